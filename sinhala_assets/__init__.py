@@ -1,0 +1,22 @@
+"""From IndicF5 to a checked Sinhala checkpoint. The names in `__all__` are the public Python interface."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sinhala_assets import definitions
+    from sinhala_assets.errors import UserError
+    from sinhala_assets.text.normalize import normalize
+    from sinhala_assets.weights.formats import open_weights
+
+__all__ = ["UserError", "definitions", "normalize", "open_weights"]
+_HOMES = {"UserError": "errors", "normalize": "text.normalize", "open_weights": "weights.formats"}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `check` starts as fast as Python does.
+    from importlib import import_module
+
+    if name == "definitions":
+        return import_module("sinhala_assets.definitions")
+    if name in _HOMES:
+        return getattr(import_module(f"sinhala_assets.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

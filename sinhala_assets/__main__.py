@@ -1,0 +1,3 @@
+from sinhala_assets.cli import main
+
+raise SystemExit(main())

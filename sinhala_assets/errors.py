@@ -1,0 +1,41 @@
+"""Failures that a user can act on."""
+
+import errno
+
+
+class UserError(Exception):
+    """A bad input or a failed check. It always has a subject (usually a file), a cause and a remedy."""
+
+    def __init__(self, subject: object, cause: str, remedy: str) -> None:
+        super().__init__(str(subject), cause, remedy)
+        self.subject, self.cause, self.remedy = str(subject), cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.cause}. {self.remedy}."
+
+
+class CircumstanceError(UserError):
+    """The inputs may be fine: the network, the disk or the installation is at fault."""
+
+
+def from_os_error(error: OSError, subject: object = None) -> UserError:
+    subject = subject or error.filename or "input or output"
+    cause = error.strerror or str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return CircumstanceError(subject, cause, "Free some disk space, then try again")
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return CircumstanceError(subject, cause, "Check its permissions, or choose another place")
+    return CircumstanceError(subject, cause, "Check the path")
+
+
+def printable(text: str, limit: int = 300) -> str:
+    """Text from a file, made safe for one line of a terminal."""
+    shown = text[:limit]
+    if not shown.isprintable():
+        shown = "".join(c if c.isprintable() or c == "\u200d" else ascii(c)[1:-1] for c in shown)
+    return shown + ("..." if len(text) > limit else "")
+
+
+def some(items: list[str], limit: int = 5) -> str:
+    rest = len(items) - limit
+    return ", ".join(map(printable, items[:limit])) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,209 @@
+"""Hashing, atomic writes, locks and progress."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sinhala_assets.errors import UserError, from_os_error
+
+log = logging.getLogger("sinhala_assets")
+
+CHUNK = 8 << 20
+Bytes = bytes | bytearray | memoryview
+
+
+class Progress:
+    """Logs how far a long job has come, every few seconds. A short job stays silent."""
+
+    def __init__(self, label: str, total: int) -> None:
+        self._label, self._total, self._done = label, max(total, 1), 0
+        self._due = time.monotonic() + 2
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if time.monotonic() > self._due:
+            self._due = time.monotonic() + 5
+            log.info("%s: %d%%", self._label, min(100, 100 * self._done // self._total))
+
+
+def read_chunks(path: Path) -> Iterator[memoryview]:
+    """Each chunk is valid until the next is asked for."""
+    with path.open("rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        buffer = memoryview(bytearray(min(size + 1, CHUNK)))
+        progress = Progress(f"Reading {path.name}", size)
+        while count := file.readinto(buffer):
+            yield buffer[:count]
+            progress.advance(count)
+
+
+def sha256_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    for chunk in read_chunks(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def sha256_json(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def stamp(path: Path) -> list[int] | None:
+    """Differs after any write to the file: unlike mtime, ctime cannot be set back."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+class Output:
+    """A file being written, hashed on a second core as the bytes go by."""
+
+    def __init__(self, descriptor: int, hasher: ThreadPoolExecutor) -> None:
+        self._descriptor, self._hasher = descriptor, hasher
+        self._digest = hashlib.sha256()
+        self._flushed = 0
+        self.size = 0
+
+    def write(self, data: Bytes, /) -> int:
+        view = memoryview(data)
+        if not view.nbytes:
+            return 0
+        view = view.cast("B")
+        if len(view) < 1 << 18:
+            self._digest.update(view)
+            self._put(view)
+        else:
+            hashing = self._hasher.submit(self._digest.update, view)
+            self._put(view)
+            hashing.result()
+        return len(view)
+
+    def _put(self, view: memoryview) -> None:
+        while view:
+            count = os.write(self._descriptor, view)
+            self.size += count
+            view = view[count:]
+        if self.size - self._flushed >= CHUNK and hasattr(os, "posix_fadvise"):
+            # Starts the write-back now, so that the closing fsync has little left to wait for.
+            os.posix_fadvise(self._descriptor, self._flushed, 0, os.POSIX_FADV_DONTNEED)
+            self._flushed = self.size
+
+    def flush(self) -> None:
+        """Nothing is buffered; zipfile asks for this method."""
+
+    def close(self) -> None:
+        """`atomic_output` closes the file; zipfile asks for this method."""
+
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[Output]:
+    """`path` gets the whole of what is written, or stays as it was."""
+    if path.exists() and not path.is_file():
+        raise UserError(path, "is a folder or a device, not a file", "Name a file to write")
+    # One fixed name, so that the next writer takes over what a killed one left.
+    partial = path.with_name(f".{path.name[:60]}.partial")
+    try:
+        with locked(partial) as descriptor, ThreadPoolExecutor(1) as hasher:
+            try:
+                os.ftruncate(descriptor, 0)
+                yield Output(descriptor, hasher)
+                os.fsync(descriptor)
+                partial.replace(path)
+            except BaseException:
+                partial.unlink(missing_ok=True)
+                raise
+        sync(path.parent)
+    except OSError as error:
+        raise from_os_error(error, None if error.filename not in (None, str(partial)) else path) from None
+
+
+def write_chunks(path: Path, chunks: Iterable[Bytes]) -> str:
+    """Writes atomically and returns the sha256."""
+    with atomic_output(path) as output:
+        for chunk in chunks:
+            output.write(chunk)
+    return output.sha256
+
+
+def write_text(path: Path, text: str) -> str:
+    return write_chunks(path, [text.encode(errors="backslashreplace")])
+
+
+def write_json(path: Path, value: object) -> str:
+    return write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of our own records; empty where it is absent or damaged."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def point_link(link: Path, target: Path) -> None:
+    """Moves a symbolic link in one step. It is relative, so the data folder can be moved."""
+    partial = link.with_name(f".{link.name}.partial")
+    partial.unlink(missing_ok=True)
+    partial.symlink_to(os.path.relpath(target, link.parent))
+    partial.replace(link)
+    sync(link.parent)
+
+
+def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise UserError(output, "is one of the inputs, which are never changed", "Choose another --output")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[int]:
+    """Holds an exclusive lock, which the kernel frees if the process dies. Yields the descriptor."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                log.info("Waiting for another process that holds %s", path)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # The last holder may have renamed or removed the file.
+            if (now := stamp(path)) and now[-1] == os.fstat(descriptor).st_ino:
+                yield descriptor
+                return
+        finally:
+            os.close(descriptor)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

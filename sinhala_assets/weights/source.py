@@ -1,0 +1,160 @@
+"""One read-only, memory-mapped view of tensors, whatever file format holds them."""
+
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from sinhala_assets.errors import UserError, printable
+from sinhala_assets.files import CHUNK, Bytes
+from sinhala_assets.weights.header import DTYPE_BITS, Layout, Shape
+
+Floats = NDArray[np.float32]
+
+NUMPY_DTYPES: dict[str, Any] = {
+    "BOOL": np.bool_, "U8": np.uint8, "I8": np.int8, "U16": np.uint16, "I16": np.int16, "U32": np.uint32,
+    "I32": np.int32, "U64": np.uint64, "I64": np.int64, "F16": np.float16, "F32": np.float32,
+    "F64": np.float64, "C64": np.complex64, "BF16": ml_dtypes.bfloat16, "F8_E5M2": ml_dtypes.float8_e5m2,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn, "F8_E8M0": ml_dtypes.float8_e8m0fnu,
+    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz, "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+}  # fmt: skip
+_HUGE_PAGE = 2 << 20
+
+
+def is_quantised(dtype: str) -> bool:
+    return dtype not in DTYPE_BITS
+
+
+def is_float(dtype: str) -> bool:
+    return is_quantised(dtype) or dtype.startswith(("F", "BF"))
+
+
+def map_file(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """Where a tensor's bytes lie. `shape` is in PyTorch order."""
+
+    dtype: str
+    shape: Shape
+    buffer: mmap.mmap | bytes
+    start: int
+    nbytes: int
+
+
+class WeightSource:
+    """Get one from `open_weights`. Arrays are numpy's, and those that are not copies are read-only."""
+
+    def __init__(self, files: list[Path], format: str, tensors: dict[str, Stored], prefix: str = "") -> None:
+        self.path, self.files, self.format = files[0], files, format
+        self._tensors, self._prefix = tensors, prefix
+
+    def names(self) -> list[str]:
+        return sorted(n.removeprefix(self._prefix) for n in self._tensors if n.startswith(self._prefix))
+
+    def layout(self) -> Layout:
+        return {name: (self.dtype(name), self.shape(name)) for name in self.names()}
+
+    def exists(self, name: str) -> bool:
+        return self._prefix + name in self._tensors
+
+    def dtype(self, name: str) -> str:
+        return self._find(name).dtype
+
+    def nbytes(self, name: str) -> int:
+        return self._find(name).nbytes
+
+    def shape(self, name: str) -> Shape:
+        return self._find(name).shape
+
+    def ggml_shape(self, name: str) -> Shape:
+        """Innermost size first, padded with 1s to four."""
+        shape = self.shape(name)
+        if len(shape) > 4:
+            raise self._error(name, f"has rank {len(shape)}, and ggml shapes have four sizes", "Use shape()")
+        return shape[::-1] + (1,) * (4 - len(shape))
+
+    def raw(self, name: str) -> memoryview:
+        stored = self._find(name)
+        return memoryview(stored.buffer)[stored.start : stored.start + stored.nbytes]
+
+    def load(self, name: str) -> NDArray[Any]:
+        """In the stored dtype, with no copy. Quantised and sub-byte types come as rows of bytes."""
+        stored = self._find(name)
+        if stored.dtype in NUMPY_DTYPES:
+            return np.frombuffer(self.raw(name), NUMPY_DTYPES[stored.dtype]).reshape(stored.shape)
+        return np.frombuffer(self.raw(name), np.uint8).reshape(*stored.shape[:-1], -1 if stored.nbytes else 0)
+
+    def load_optional(self, name: str) -> NDArray[Any] | None:
+        return self.load(name) if self.exists(name) else None
+
+    def load_float32(self, name: str) -> Floats:
+        return self.to_float32(name, self.raw(name)).reshape(self.shape(name))
+
+    def fuse_qkv(self, q: str, k: str, v: str) -> NDArray[Any] | None:
+        """Rows joined in argument order, or None where the dtypes differ."""
+        return self._fuse(q, k, v)
+
+    def fuse_pair(self, first: str, second: str) -> NDArray[Any] | None:
+        """Rows joined in argument order, or None where the dtypes differ."""
+        return self._fuse(first, second)
+
+    def chunks(self, name: str, step: int = CHUNK) -> Iterator[memoryview]:
+        """The raw bytes, `step` at a time. Pages are given back behind the reader, so memory stays flat."""
+        stored, raw = self._find(name), self.raw(name)
+        for offset in range(0, stored.nbytes, step):
+            yield raw[offset : offset + step]
+            if isinstance(stored.buffer, mmap.mmap):
+                # The kernel maps the neighbours of a touched page too, so reach well behind.
+                begin = (stored.start + offset) // _HUGE_PAGE * _HUGE_PAGE
+                stored.buffer.madvise(mmap.MADV_DONTNEED, begin, step + 2 * _HUGE_PAGE)
+
+    def float32_chunks(self, name: str) -> Iterator[Floats]:
+        """Flat runs of values. Their lengths depend on the shape alone, never on the stored dtype."""
+        stored = self._find(name)
+        count = int(np.prod(stored.shape))
+        for chunk in self.chunks(name, max(1, CHUNK // 4 * stored.nbytes // max(count, 1))):
+            yield self.to_float32(name, chunk)
+
+    def to_float32(self, name: str, raw: Bytes) -> Floats:
+        """Decodes some of a tensor's bytes (whole values or blocks) to a flat array."""
+        dtype = self.dtype(name)
+        if dtype in ("F32", "F16", "BF16"):
+            return np.frombuffer(raw, NUMPY_DTYPES[dtype]).astype(np.float32, copy=False)
+        if is_quantised(dtype):
+            from sinhala_assets.weights.gguf_file import dequantise
+
+            if (values := dequantise(dtype, raw)) is not None:
+                return values
+        remedy = "Save it as F32, F16, BF16 or a GGUF type that the gguf package decodes"
+        raise self._error(name, f"is {dtype}, which does not load as float32", remedy)
+
+    def _fuse(self, *names: str) -> NDArray[Any] | None:
+        shapes = [self.shape(name) for name in names]
+        for name, shape in zip(names, shapes, strict=True):
+            if len(shape) != 2:
+                raise self._error(name, f"has rank {len(shape)}, and only matrices fuse", "Load it alone")
+            if shape[1] != shapes[0][1]:
+                cause = f"has inner size {shape[1]}, but {names[0]} has {shapes[0][1]}"
+                raise self._error(name, cause, "Load them apart")
+        if len({self.dtype(name) for name in names}) > 1:
+            return None
+        return np.concatenate([self.load(name) for name in names])
+
+    def _find(self, name: str) -> Stored:
+        stored = self._tensors.get(self._prefix + name)
+        if stored is None:
+            cause = f"is missing (looked up as {printable(self._prefix + name)})"
+            raise self._error(name, cause, "List the names with `sinhala-assets inspect`")
+        return stored
+
+    def _error(self, name: str, cause: str, remedy: str) -> UserError:
+        return UserError(self.path, f"tensor {printable(name)} {cause}", remedy)

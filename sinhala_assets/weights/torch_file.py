@@ -1,0 +1,70 @@
+"""Reads a `.pt` with torch's own `weights_only` loader, which runs no code from the file."""
+
+import pickle
+import warnings
+import zipfile
+from pathlib import Path
+
+import torch
+
+from sinhala_assets.errors import UserError, printable
+from sinhala_assets.weights.source import NUMPY_DTYPES, Stored, map_file
+
+_NESTED_UNDER = ("ema_model_state_dict", "model_state_dict", "state_dict")
+# numpy and torch spell their types alike.
+DTYPE_NAMES = {getattr(torch, kind.__name__): name for name, kind in NUMPY_DTYPES.items()}
+
+
+def read_pt(path: Path) -> dict[str, Stored]:
+    return _mapped(path) or {
+        name: Stored(DTYPE_NAMES[t.dtype], tuple(t.shape), _to_bytes(t), 0, t.nbytes)
+        for name, t in _load(path, "cpu").items()
+    }
+
+
+def _to_bytes(tensor: torch.Tensor) -> bytes:
+    return tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+
+
+def _mapped(path: Path) -> dict[str, Stored] | None:
+    """Finds the tensors in the file without reading them, where they lie there as plain rows."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            records = archive.infolist()
+            if any(record.compress_type for record in records):
+                return None
+            if any(archive.read(r) != b"little" for r in records if r.filename.endswith("/byteorder")):
+                return None
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return None
+    buffer, tensors = map_file(path), {}
+    for name, tensor in _load(path, "meta").items():
+        # torch notes where each storage lies when it loads to the meta device.
+        offset = getattr(tensor.untyped_storage(), "_checkpoint_offset", None)
+        if offset is None or not tensor.is_contiguous():
+            return None
+        start = offset + tensor.storage_offset() * tensor.element_size()
+        if start + tensor.nbytes > len(buffer):
+            return None
+        tensors[name] = Stored(DTYPE_NAMES[tensor.dtype], tuple(tensor.shape), buffer, start, tensor.nbytes)
+    return tensors
+
+
+def _load(path: Path, device: str) -> dict[str, torch.Tensor]:
+    remedy = "Save a plain state dict with torch.save, or use safetensors"
+    try:
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            state = torch.load(file, map_location=device, weights_only=True)
+    except pickle.UnpicklingError:
+        raise UserError(path, "holds objects other than tensors, which could run code", remedy) from None
+    except Exception as error:  # torch raises a dozen kinds for a damaged file
+        cause = f"is a truncated or damaged .pt, or a zip of something else ({printable(str(error), 80)})"
+        raise UserError(path, cause, "Download or save the checkpoint again") from None
+    if not isinstance(state, dict):
+        raise UserError(path, f"holds a {type(state).__name__}, not a state dict", remedy)
+    state = next((state[key] for key in _NESTED_UNDER if isinstance(state.get(key), dict)), state)
+    for name, value in state.items():
+        dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+        if not (isinstance(name, str) and dense and value.dtype in DTYPE_NAMES):
+            raise UserError(path, f"entry {printable(str(name))} is not a plain tensor", remedy)
+    return dict(state)
