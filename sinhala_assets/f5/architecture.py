@@ -1,0 +1,126 @@
+"""An F5 architecture and the tensors that it implies, described without importing torch or f5-tts."""
+
+import importlib.util
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sinhala_assets.errors import CircumstanceError, UserError, printable
+from sinhala_assets.weights.header import Shape
+
+DEFAULT_ARCHITECTURE = "F5TTS_Base"
+EMBEDDING = "text_embed.text_embed.weight"
+# f5-tts's inference and its Vocos vocoder know no other.
+MEL_SPEC: dict[str, Any] = {
+    "target_sample_rate": 24000, "n_mel_channels": 100, "hop_length": 256, "win_length": 1024, "n_fft": 1024,
+    "mel_spec_type": "vocos",
+}  # fmt: skip
+_SIZES = {"dim": None, "depth": 8, "heads": 8, "dim_head": 64, "ff_mult": 4, "text_dim": 100, "conv_layers": 0}
+_SWITCHES = {
+    "dropout", "text_mask_padding", "text_embedding_average_upsampling", "qk_norm", "pe_attn_head",
+    "attn_backend", "attn_mask_enabled", "long_skip_connection", "checkpoint_activations",
+}  # fmt: skip
+_MOST_LAYERS = 1000
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """`flags` are the arguments of f5-tts's DiT. `name` is one of its configs, or "custom"."""
+
+    name: str
+    flags: dict[str, Any]
+
+    def size(self, key: str) -> int:
+        return int(self.flags.get(key) or _SIZES[key] or 0)
+
+    def as_yaml(self) -> str:
+        model = {"name": self.name, "backbone": "DiT", "arch": self.flags, "mel_spec": MEL_SPEC}
+        return yaml.safe_dump({"model": model}, sort_keys=False)
+
+    def shapes(self, tokens: int) -> dict[str, Shape]:
+        """The transformer's tensors, for a vocab of that many tokens."""
+        dim, text, head = self.size("dim"), self.size("text_dim"), self.size("dim_head")
+        inner, mel = head * self.size("heads"), MEL_SPEC["n_mel_channels"]
+        wide = int(dim * self.flags.get("ff_mult", 4))
+        shapes: dict[str, Shape] = {EMBEDDING: (tokens + 1, text), "rotary_embed.inv_freq": (head // 2,)}
+        layers: dict[str, Shape] = {
+            "time_embed.time_mlp.0": (dim, 256),
+            "time_embed.time_mlp.2": (dim, dim),
+            "input_embed.proj": (dim, 2 * mel + text),
+            "input_embed.conv_pos_embed.conv1d.0": (dim, dim // 16, 31),
+            "input_embed.conv_pos_embed.conv1d.2": (dim, dim // 16, 31),
+            "norm_out.linear": (2 * dim, dim),
+            "proj_out": (mel, dim),
+        }
+        for at in (f"text_embed.text_blocks.{n}." for n in range(self.size("conv_layers"))):
+            layers |= {at + "dwconv": (text, 1, 7), at + "norm": (text,)}
+            layers |= {at + "pwconv1": (2 * text, text), at + "pwconv2": (text, 2 * text)}
+            shapes |= dict.fromkeys((at + "grn.gamma", at + "grn.beta"), (1, 1, 2 * text))
+        for at in (f"transformer_blocks.{n}." for n in range(self.size("depth"))):
+            layers |= dict.fromkeys((at + "attn.to_q", at + "attn.to_k", at + "attn.to_v"), (inner, dim))
+            layers |= {at + "attn.to_out.0": (dim, inner), at + "attn_norm.linear": (6 * dim, dim)}
+            layers |= {at + "ff.ff.0.0": (wide, dim), at + "ff.ff.2": (dim, wide)}
+            if self.flags.get("qk_norm"):
+                shapes |= dict.fromkeys((at + "attn.q_norm.weight", at + "attn.k_norm.weight"), (head,))
+        if self.flags.get("long_skip_connection"):
+            shapes["long_skip_connection.weight"] = (dim, 2 * dim)
+        return shapes | with_biases(layers)
+
+
+def with_biases(layers: dict[str, Shape]) -> dict[str, Shape]:
+    weights = {f"{name}.weight": shape for name, shape in layers.items()}
+    return weights | {f"{name}.bias": shape[:1] for name, shape in layers.items()}
+
+
+def _configs() -> dict[str, Path]:
+    spec = importlib.util.find_spec("f5_tts")
+    if spec is None or not spec.submodule_search_locations:
+        raise CircumstanceError("f5-tts", "is not installed", "Install sinhala-assets with its dependencies")
+    return {p.stem: p for p in sorted(Path(spec.submodule_search_locations[0], "configs").glob("F5*.yaml"))}
+
+
+def load_architecture(name_or_path: str) -> Architecture:
+    """From the name of an f5-tts config, or a YAML file of that form."""
+    path, name = Path(name_or_path), "custom"
+    if not path.is_file():
+        configs = _configs()
+        if name_or_path not in configs:
+            remedy = f"Give --architecture a YAML file or one of {', '.join(configs)}"
+            raise UserError(name_or_path, "is neither a file nor an F5 config of f5-tts", remedy)
+        path, name = configs[name_or_path], name_or_path
+    remedy = "Write it like f5-tts's configs/F5TTS_Base.yaml"
+    if path.stat().st_size > 1 << 20:
+        raise UserError(path, "is over the limit of 1 MiB for an architecture", remedy)
+    try:
+        model = yaml.safe_load(path.read_bytes())["model"]
+        flags, backbone, mel_spec = {**model["arch"]}, model.get("backbone", "DiT"), {**model.get("mel_spec", {})}
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UserError(path, f"is not valid YAML ({' '.join(str(error).split())})", remedy) from None
+    except (LookupError, TypeError):
+        raise UserError(path, "has no model.arch section", remedy) from None
+    if backbone != "DiT":
+        raise UserError(path, "has a backbone other than DiT, which is the only one supported", remedy)
+    if odd := [key for key, value in MEL_SPEC.items() if mel_spec.get(key, value) != value]:
+        raise UserError(path, f"mel_spec.{odd[0]} must be {MEL_SPEC[odd[0]]}", remedy)
+    if cause := _fault(flags):
+        raise UserError(path, cause, remedy)
+    return Architecture(name, flags)
+
+
+def _fault(flags: dict[str, Any]) -> str | None:
+    for key, value in {"dim": None, **flags}.items():
+        if key in _SIZES:
+            kinds = (int, float) if key == "ff_mult" else (int,)
+            most = _MOST_LAYERS if key in ("depth", "conv_layers") else 1 << 16
+            if type(value) not in kinds or not (key != "conv_layers") <= value <= most:
+                return f"model.arch.{key} must be a positive whole number up to {most}"
+        elif key not in _SWITCHES:
+            return f"model.arch.{printable(str(key))} is no argument of f5-tts's DiT"
+        elif key in ("qk_norm", "attn_backend"):
+            if value not in (None, "rms_norm", "torch", "flash_attn"):
+                return f"model.arch.{key} has a value that f5-tts does not know"
+        elif not isinstance(value, bool | int | float | None):
+            return f"model.arch.{key} must be true, false, null or a number, without quotes"
+    return "model.arch.dim must be a multiple of 16" if flags["dim"] % 16 else None

@@ -1,0 +1,54 @@
+"""The real f5-tts model. It takes many seconds and a gigabyte to import, so that happens on demand."""
+
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+from sinhala_assets.errors import CircumstanceError, printable
+from sinhala_assets.f5.architecture import MEL_SPEC, Architecture
+from sinhala_assets.files import log
+
+
+def f5_module(name: str) -> Any:
+    if "f5_tts.model" not in sys.modules:
+        log.info("Loading f5-tts")
+    module = "torchaudio"
+    try:
+        # pydub warns that FFmpeg is absent, and nothing here uses it.
+        with warnings.catch_warnings(action="ignore"):
+            import_module(module)
+            module = f"f5_tts.{name}"
+            return import_module(module)
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = f"cannot be imported ({printable(str(error), 200)})"
+        if module != "torchaudio":
+            raise CircumstanceError(module, cause, "Reinstall sinhala-assets in a new environment") from None
+        raise CircumstanceError(
+            module,
+            f"{cause}, and f5-tts needs it. PyPI's torchaudio loads only beside a CUDA build of torch",
+            "Install PyPI's torch, which also runs with no GPU (pip install --force-reinstall torch), or "
+            "the CPU builds of both torch and torchaudio from pytorch.org",
+        ) from None
+
+
+def build_model(architecture: Architecture, tokens: int, vocab_map: dict[str, int] | None = None) -> Any:
+    f5 = f5_module("model")
+    transformer = f5.DiT(**architecture.flags, text_num_embeds=tokens, mel_dim=MEL_SPEC["n_mel_channels"])
+    return f5.CFM(transformer=transformer, mel_spec_kwargs=MEL_SPEC, vocab_char_map=vocab_map)
+
+
+def describe_ema(architecture: Architecture, tokens: int) -> dict[str, Any]:
+    """The tensors of f5-tts's own EMA(CFM(DiT)), built on the meta device, and which are embeddings."""
+    f5_module("model")
+    import torch
+    from ema_pytorch import EMA
+
+    from sinhala_assets.weights.torch_file import DTYPE_NAMES
+
+    with torch.device("meta"):
+        ema = EMA(build_model(architecture, tokens), include_online_model=False)
+    return {
+        "tensors": {name: [DTYPE_NAMES[t.dtype], list(t.shape)] for name, t in ema.state_dict().items()},
+        "embeddings": [f"{n}.weight" for n, part in ema.named_modules() if isinstance(part, torch.nn.Embedding)],
+    }

@@ -1,0 +1,1 @@
+"""Sinhala transcripts, their safe repairs, and the vocab."""

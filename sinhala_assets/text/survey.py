@@ -1,0 +1,120 @@
+"""One pass over a corpus: the tokens that it needs, and what its owner should look at."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from sinhala_assets.errors import some
+from sinhala_assets.files import log
+from sinhala_assets.text.decoding import looks_like_legacy_font
+from sinhala_assets.text.normalize import misplaced_sign, repair
+from sinhala_assets.text.tokens import SINHALA, has_sinhala, looked_up
+from sinhala_assets.text.transcripts import open_transcripts
+
+RARE_BELOW = 5
+_EXAMPLES = 10
+_BATCH_CHARACTERS = 1 << 20
+# No modern text needs these, so their absence is no finding.
+_ARCHAIC = set("\u0d81\u0d8e\u0d8f\u0d90\u0da6\u0ddf\u0df3\u0df4") | set(map(chr, range(0x0DE6, 0x0DF0)))
+_has_digit = re.compile(r"\d").search
+_has_latin = re.compile("[A-Za-z]").search
+
+
+@dataclass
+class Tally:
+    """How many rows are of some kind, and the first few."""
+
+    rows: int = 0
+    examples: list[dict[str, str | int]] = field(default_factory=list)
+
+    def add(self, file: Path, line: int, text: str, note: str = "") -> None:
+        self.rows += 1
+        if len(self.examples) < _EXAMPLES:
+            self.examples.append({"file": str(file), "line": line, "text": text[:200], "note": note[:200]})
+
+
+@dataclass
+class Survey:
+    rows: int = 0
+    files: list[dict[str, str | int]] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    repairs: dict[str, Tally] = field(default_factory=dict)
+    findings: dict[str, Tally] = field(default_factory=dict)
+    absent: list[str] = field(default_factory=list)
+    rare: list[str] = field(default_factory=list)
+
+
+def survey_corpus(paths: list[Path], text_column: str | None = None) -> Survey:
+    survey, counts = Survey(), _TokenCounter()
+    left_out: list[Path] = []
+    # Hashes and packed places, not texts: a million rows must fit in memory.
+    first_seen: dict[int, int] = {}
+
+    def note(kinds: dict[str, Tally], kind: str, line: int, text: str, remark: str = "") -> None:
+        kinds.setdefault(kind, Tally()).add(transcript.path, line, text, remark)
+
+    for transcript in open_transcripts(paths, text_column, left_out):
+        before = survey.rows
+        survey.files.append({"file": str(transcript.path), "layout": transcript.layout})
+        for line, written, _ in transcript:
+            text, kinds = repair(written)
+            survey.rows += 1
+            if survey.rows % 200_000 == 0:
+                log.info("Reading transcripts: %d rows", survey.rows)
+            counts.add(looked_up(text))
+            for kind in kinds:
+                note(survey.repairs, kind, line, written, f"became {text}")
+            if _has_digit(text):
+                note(survey.findings, "digits", line, text)
+            if _has_latin(text):
+                legacy = not has_sinhala(text) and looks_like_legacy_font(text)
+                note(survey.findings, "legacy FM font" if legacy else "Latin text", line, text)
+            if misplaced_sign(text):
+                note(survey.findings, "misplaced sign", line, text)
+            place = (len(survey.files) - 1) << 32 | line
+            if (first := first_seen.setdefault(hash(text), place)) != place:
+                where = f"same as {survey.files[first >> 32]['file']} line {first & 0xFFFFFFFF}"
+                note(survey.findings, "duplicate", line, text, where)
+        survey.files[-1]["rows"] = survey.rows - before
+        for line in transcript.skipped:
+            note(survey.findings, "no utterance", line, "", "a title, a comment, or an empty text cell")
+    for path in left_out:
+        survey.findings.setdefault("file with no Sinhala", Tally()).add(path, 1, "", "left out")
+    if left_out:
+        log.warning("Left out, as they have no Sinhala: %s", some([str(path) for path in left_out]))
+    survey.counts = counts.totals()
+    if survey.rows:
+        modern = [letter for letter in SINHALA if letter not in _ARCHAIC]
+        survey.absent = [letter for letter in modern if letter not in survey.counts]
+        survey.rare = [letter for letter in modern if 0 < survey.counts.get(letter, 0) < RARE_BELOW]
+    return survey
+
+
+class _TokenCounter:
+    """Counts in batches with numpy, which is many times faster than a Counter over characters."""
+
+    def __init__(self) -> None:
+        self._totals: Counter[str] = Counter()
+        self._batch: list[str] = []
+        self._size = 0
+
+    def add(self, tokens: str | list[str]) -> None:
+        if isinstance(tokens, list):
+            self._totals.update(tokens)
+            return
+        self._batch.append(tokens)
+        self._size += len(tokens)
+        if self._size > _BATCH_CHARACTERS:
+            self._flush()
+
+    def totals(self) -> dict[str, int]:
+        self._flush()
+        return dict(self._totals.most_common())
+
+    def _flush(self) -> None:
+        counts = np.bincount(np.frombuffer("".join(self._batch).encode("utf-32-le"), np.uint32))
+        self._totals.update({chr(point): int(counts[point]) for point in np.flatnonzero(counts)})
+        self._batch, self._size = [], 0

@@ -1,0 +1,38 @@
+"""The tokens that f5-tts looks up for a text, worked out without importing f5-tts."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+SINHALA = tuple(c for c in map(chr, range(0x0D80, 0x0E00)) if unicodedata.category(c) != "Cn")
+has_sinhala = re.compile("[\u0d80-\u0dff]").search
+
+_REWRITES = {";": ",", "“": '"', "”": '"', "‘": "'", "’": "'"}
+_rewritten = re.compile(f"[{''.join(_REWRITES)}]").sub
+_may_have_pinyin = re.compile("[\u3007\u3100-\u9fff\ue815-\ue864\uf900-\ufaff]").search
+
+
+def looked_up(text: str) -> str | list[str]:
+    """The tokens in order, less the spaces that f5-tts inserts: space is always in a vocab."""
+    text = _rewritten(lambda match: _REWRITES[match[0]], text)
+    return list(_with_pinyin(text)) if _may_have_pinyin(text) else text
+
+
+def _with_pinyin(text: str) -> Iterable[str]:
+    import rjieba
+    from pypinyin import Style, lazy_pinyin
+
+    for word in rjieba.cut(text):
+        # A word's syllables depend on each other; in a word of mixed scripts each is read alone.
+        whole = len(word.encode()) == 3 * len(word)
+        for part in [word] if whole else word:
+            if whole or "\u3100" <= part <= "\u9fff":
+                yield from lazy_pinyin(part, style=Style.TONE3, tone_sandhi=True)
+            else:
+                yield part
+
+
+def spell(token: str) -> str:
+    """A token for a message, readable even where it is invisible."""
+    points = " ".join(f"U+{ord(c):04X}" for c in token[:8]) or "an empty line"
+    return f"{token[:20]} ({points})" if token.strip() and token.isprintable() else points
