@@ -25,7 +25,9 @@ def from_os_error(error: OSError, subject: object = None) -> UserError:
         return CircumstanceError(subject, cause, "Free some disk space, then try again")
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return CircumstanceError(subject, cause, "Check its permissions, or choose another place")
-    return CircumstanceError(subject, cause, "Check the path")
+    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG):
+        return UserError(subject, cause, "Check the path")
+    return CircumstanceError(subject, cause, "Check the path and the disk")
 
 
 def printable(text: str, limit: int = 300) -> str:

@@ -45,11 +45,21 @@ def read_chunks(path: Path) -> Iterator[memoryview]:
             progress.advance(count)
 
 
-def sha256_file(path: Path) -> str:
-    digest = hashlib.sha256()
+def _hash_file(path: Path, digest: "hashlib._Hash") -> str:
     for chunk in read_chunks(path):
         digest.update(chunk)
     return digest.hexdigest()
+
+
+def sha256_file(path: Path) -> str:
+    return _hash_file(path, hashlib.sha256())
+
+
+def has_digest(path: Path, digest: str) -> bool:
+    """`digest` is a sha256, or the git blob id by which the Hub knows a small file."""
+    if len(digest) == 64:
+        return sha256_file(path) == digest
+    return _hash_file(path, hashlib.sha1(f"blob {path.stat().st_size}\0".encode())) == digest
 
 
 def sha256_json(value: object) -> str:

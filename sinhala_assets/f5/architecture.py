@@ -17,7 +17,15 @@ MEL_SPEC: dict[str, Any] = {
     "target_sample_rate": 24000, "n_mel_channels": 100, "hop_length": 256, "win_length": 1024, "n_fft": 1024,
     "mel_spec_type": "vocos",
 }  # fmt: skip
-_SIZES = {"dim": None, "depth": 8, "heads": 8, "dim_head": 64, "ff_mult": 4, "text_dim": 100, "conv_layers": 0}
+_SIZES = {
+    "dim": None,
+    "depth": 8,
+    "heads": 8,
+    "dim_head": 64,
+    "ff_mult": 4,
+    "text_dim": 100,
+    "conv_layers": 0,
+}
 _SWITCHES = {
     "dropout", "text_mask_padding", "text_embedding_average_upsampling", "qk_norm", "pe_attn_head",
     "attn_backend", "attn_mask_enabled", "long_skip_connection", "checkpoint_activations",
@@ -95,7 +103,11 @@ def load_architecture(name_or_path: str) -> Architecture:
         raise UserError(path, "is over the limit of 1 MiB for an architecture", remedy)
     try:
         model = yaml.safe_load(path.read_bytes())["model"]
-        flags, backbone, mel_spec = {**model["arch"]}, model.get("backbone", "DiT"), {**model.get("mel_spec", {})}
+        flags, backbone, mel_spec = (
+            {**model["arch"]},
+            model.get("backbone", "DiT"),
+            {**model.get("mel_spec", {})},
+        )
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(path, f"is not valid YAML ({' '.join(str(error).split())})", remedy) from None
     except (LookupError, TypeError):
@@ -110,7 +122,7 @@ def load_architecture(name_or_path: str) -> Architecture:
 
 
 def _fault(flags: dict[str, Any]) -> str | None:
-    for key, value in {"dim": None, **flags}.items():
+    for key, value in ({"dim": 0} | flags).items():
         if key in _SIZES:
             kinds = (int, float) if key == "ff_mult" else (int,)
             most = _MOST_LAYERS if key in ("depth", "conv_layers") else 1 << 16

@@ -10,26 +10,30 @@ from sinhala_assets.f5.architecture import MEL_SPEC, Architecture
 from sinhala_assets.files import log
 
 
-def f5_module(name: str) -> Any:
-    if "f5_tts.model" not in sys.modules:
-        log.info("Loading f5-tts")
-    module = "torchaudio"
+def require_torchaudio() -> None:
     try:
-        # pydub warns that FFmpeg is absent, and nothing here uses it.
-        with warnings.catch_warnings(action="ignore"):
-            import_module(module)
-            module = f"f5_tts.{name}"
-            return import_module(module)
+        import_module("torchaudio")
     except (ImportError, OSError, RuntimeError) as error:
-        cause = f"cannot be imported ({printable(str(error), 200)})"
-        if module != "torchaudio":
-            raise CircumstanceError(module, cause, "Reinstall sinhala-assets in a new environment") from None
         raise CircumstanceError(
-            module,
-            f"{cause}, and f5-tts needs it. PyPI's torchaudio loads only beside a CUDA build of torch",
+            "torchaudio",
+            f"cannot be imported ({printable(str(error), 200)}), and f5-tts needs it. "
+            "PyPI's torchaudio loads only beside a CUDA build of torch",
             "Install PyPI's torch, which also runs with no GPU (pip install --force-reinstall torch), or "
             "the CPU builds of both torch and torchaudio from pytorch.org",
         ) from None
+
+
+def f5_module(name: str) -> Any:
+    if "f5_tts.model" not in sys.modules:
+        log.info("Loading f5-tts")
+    require_torchaudio()
+    try:
+        # pydub warns that FFmpeg is absent, and nothing here uses it.
+        with warnings.catch_warnings(action="ignore"):
+            return import_module(f"f5_tts.{name}")
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = f"cannot be imported ({printable(str(error), 200)})"
+        raise CircumstanceError("f5-tts", cause, "Reinstall sinhala-assets in a new environment") from None
 
 
 def build_model(architecture: Architecture, tokens: int, vocab_map: dict[str, int] | None = None) -> Any:
@@ -50,5 +54,7 @@ def describe_ema(architecture: Architecture, tokens: int) -> dict[str, Any]:
         ema = EMA(build_model(architecture, tokens), include_online_model=False)
     return {
         "tensors": {name: [DTYPE_NAMES[t.dtype], list(t.shape)] for name, t in ema.state_dict().items()},
-        "embeddings": [f"{n}.weight" for n, part in ema.named_modules() if isinstance(part, torch.nn.Embedding)],
+        "embeddings": [
+            f"{n}.weight" for n, part in ema.named_modules() if isinstance(part, torch.nn.Embedding)
+        ],
     }

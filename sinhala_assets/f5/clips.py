@@ -1,13 +1,13 @@
 """f5-tts's dataset, with its one use of FFmpeg replaced. Importing this imports f5-tts."""
 
-from contextlib import redirect_stdout
-from io import StringIO
+import json
 from pathlib import Path
 from typing import Any
 
 import torch
 import torchaudio
-from f5_tts.model.dataset import CustomDataset, load_dataset
+from datasets import Dataset
+from f5_tts.model.dataset import CustomDataset
 
 from sinhala_assets.f5.architecture import MEL_SPEC
 from sinhala_assets.f5.audio import SAMPLE_RATE, read_clip
@@ -15,9 +15,9 @@ from sinhala_assets.f5.audio import SAMPLE_RATE, read_clip
 
 class Clips(CustomDataset):  # type: ignore[misc]
     def __init__(self, folder: Path) -> None:
-        with redirect_stdout(StringIO()):
-            loaded = load_dataset(str(folder), dataset_type="CustomDatasetPath", mel_spec_kwargs=MEL_SPEC)
-        super().__init__(loaded.data, loaded.durations, **MEL_SPEC)
+        # f5-tts's load_dataset looks inside the virtual environment, and its option for a path crashes.
+        rows = Dataset.from_file(str(folder / "raw.arrow"))
+        super().__init__(rows, json.loads((folder / "duration.json").read_bytes())["duration"], **MEL_SPEC)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = self.data[index]

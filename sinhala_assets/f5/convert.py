@@ -43,7 +43,9 @@ class Conversion:
                 f"{PREFIX}{EMBEDDING} has rows for {self.plan.trained_tokens} tokens, "
                 f"but the base vocab has {len(base_tokens)}"
             )
-            raise UserError(source.path, cause, "Give --base-vocab the vocab that these weights were trained on")
+            raise UserError(
+                source.path, cause, "Give --base-vocab the vocab that these weights were trained on"
+            )
         self.rows = plan_rows(tokens, base_tokens or [" "], mode)
         name = self.plan.sources[PREFIX + EMBEDDING]
         self._table = build_table(self.rows, self._finite(name, source.load_float32(name)), seed)
@@ -80,7 +82,9 @@ class Conversion:
     def _finite(self, name: str, values: Floats) -> Floats:
         if not np.isfinite(values).all():
             cause = f"tensor {name} is not finite: it holds NaN or infinity"
-            raise UserError(self._source.path, cause, "Download the weights again, or use an earlier checkpoint")
+            raise UserError(
+                self._source.path, cause, "Download the weights again, or use an earlier checkpoint"
+            )
         return values
 
 

@@ -67,18 +67,24 @@ def _match(transcript: Transcript, clips: _Clips) -> Iterator[Row]:
         for place in range(max((len(cells) for _, _, cells in utterances), default=0))
     ] + [own_name or [""] * len(utterances)]
     # Count distinct clips: a speaker's number may happen to name one.
-    names = max(reversed(columns), key=lambda column: len({c for name in column for c in clips.find(name)[:1]}))
+    names = max(
+        reversed(columns), key=lambda column: len({c for name in column for c in clips.find(name)[:1]})
+    )
     for (line, text, cells), name in zip(utterances, names, strict=True):
         found = clips.find(name)
         reason = "" if len(found) == 1 else "several clips have this name" if found else "missing"
         text = normalize(text).strip()
         shown = name or (cells[0] if len(cells) > 1 else "")
-        yield Row(transcript.path, line, text, shown, found[0] if found else None, reason or "no text" * (not text))
+        yield Row(
+            transcript.path, line, text, shown, found[0] if found else None, reason or "no text" * (not text)
+        )
 
 
 def match_rows(corpus: list[Path], audio: Path, text_column: str | None) -> list[Row]:
     clips = _Clips(audio)
-    rows = [row for transcript in open_transcripts(corpus, text_column, []) for row in _match(transcript, clips)]
+    rows = [
+        row for transcript in open_transcripts(corpus, text_column, []) for row in _match(transcript, clips)
+    ]
     taken = set()
     for row in rows:
         if not row.reason:
@@ -102,8 +108,10 @@ def match_rows(corpus: list[Path], audio: Path, text_column: str | None) -> list
 
 
 def split(rows: list[Row], share: float, seed: int) -> tuple[list[Row], list[Row]]:
-    """Training and validation rows. Ranked by a seeded hash, so the order of the transcripts plays no part."""
-    ranked = sorted(rows, key=lambda row: hashlib.sha256(ascii((seed, _parts(row.name)[-1], row.text)).encode()).digest())
+    """Training and validation rows. Ranked by a seeded hash, so the rows' order plays no part."""
+    ranked = sorted(
+        rows, key=lambda row: hashlib.sha256(ascii((seed, _parts(row.name)[-1], row.text)).encode()).digest()
+    )
     held = min(max(1, round(share * len(rows))), _MOST_VALIDATION_CLIPS, len(rows) - 1) if share else 0
     return ranked[held:], ranked[:held]
 
@@ -116,7 +124,9 @@ def write_split(folder: Path, rows: list[Row]) -> None:
     with ArrowWriter(path=str(folder / "raw.arrow")) as writer:
         for row in rows:
             # f5-tts transforms text when it prepares a dataset and when it infers, but not when it trains.
-            writer.write({"audio_path": str(row.clip), "text": tokenise([row.text])[0], "duration": row.duration})
+            writer.write(
+                {"audio_path": str(row.clip), "text": tokenise([row.text])[0], "duration": row.duration}
+            )
         writer.finalize()
     sync(folder / "raw.arrow")
     write_json(folder / "duration.json", {"duration": [row.duration for row in rows]})

@@ -18,7 +18,7 @@ _MEL_BUFFERS = ("mel_spec.mel_stft.mel_scale.fb", "mel_spec.mel_stft.spectrogram
 
 @dataclass(frozen=True)
 class Plan:
-    """`sources` maps each output weight to its name in the input. `trained_tokens` is the old vocab's size."""
+    """`sources` maps each output weight to its name in the input. `trained_tokens` counts the old vocab."""
 
     layout: Layout
     sources: dict[str, str]

@@ -42,7 +42,9 @@ def vocoder_names(weights: WeightSource) -> dict[str, str]:
     if "head.istft.window" not in names:
         remedy = "Give --vocoder IndicF5's model.safetensors, or charactr/vocos-mel-24khz's pytorch_model.bin"
         raise UserError(weights.path, "carries no Vocos vocoder", remedy)
-    return {n: name for n, name in names.items() if n.startswith(("backbone.", "head.", "feature_extractor."))}
+    return {
+        n: name for n, name in names.items() if n.startswith(("backbone.", "head.", "feature_extractor."))
+    }
 
 
 def _load_vocoder(weights: WeightSource, names: dict[str, str]) -> Any:
@@ -103,7 +105,14 @@ def speak(
         reference = torch.from_numpy(samples)[None], rate
         with redirect_stdout(sys.stderr):
             process = infer.infer_batch_process(
-                reference, clip_text, [part], model, decoder, progress=None, nfe_step=steps, device=infer.device
+                reference,
+                clip_text,
+                [part],
+                model,
+                decoder,
+                progress=None,
+                nfe_step=steps,
+                device=infer.device,
             )
             waves.append(next(process)[0])
     wave: Floats = np.concatenate(waves)

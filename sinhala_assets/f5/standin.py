@@ -51,13 +51,17 @@ def _vocoder_shapes(dim: int) -> dict[str, Shape]:
     return shapes | with_biases(layers)
 
 
-def write_stand_in(folder: Path, architecture: Architecture, vocab: Vocab | None = None, seed: int = 0) -> None:
+def write_stand_in(
+    folder: Path, architecture: Architecture, vocab: Vocab | None = None, seed: int = 0
+) -> None:
     """Writes model.safetensors and checkpoints/vocab.txt, as the Hub repository has them."""
     parts = {
         "ema_model._orig_mod.transformer.": architecture.shapes(len(vocab.tokens) if vocab else _BASE_TOKENS),
         "vocoder._orig_mod.": _vocoder_shapes(architecture.size("text_dim")),
     }
-    layout: Layout = {at + name: ("F32", shape) for at, shapes in parts.items() for name, shape in shapes.items()}
+    layout: Layout = {
+        at + name: ("F32", shape) for at, shapes in parts.items() for name, shape in shapes.items()
+    }
 
     def produce(name: str) -> Iterator[Bytes]:
         shape = layout[name][1]
@@ -67,13 +71,14 @@ def write_stand_in(folder: Path, architecture: Architecture, vocab: Vocab | None
         elif name.endswith("window"):
             values[:] = np.hanning(shape[0] + 1)[:-1]
         elif name.endswith("norm.weight"):
-            values = 1 + values / 50
+            values[:] = 1 + values / 50
         elif not name.endswith(EMBEDDING):
             # Scaled so that activations stay finite, and the model can be trained and sampled.
             values *= 0.5 / math.sqrt(math.prod(shape[1:])) if len(shape) > 1 else 0.02
         yield values.data
 
     write_text(folder / MARKER, NOTICE + "\n")
+    write_text(folder / "architecture.yaml", architecture.as_yaml())
     own_vocab = "".join(token + "\n" for token in base_tokens()).encode()
     write_chunks(folder / "checkpoints/vocab.txt", [vocab.raw if vocab else own_vocab])
     write_safetensors(folder / "model.safetensors", layout, produce, {"format": "pt"})

@@ -42,7 +42,10 @@ def held_out_loss(model: Any, batches: Iterable[dict[str, Any]], seed: int = 0) 
     with torch.no_grad(), torch.random.fork_rng([model.device] if model.device.type == "cuda" else []):
         torch.manual_seed(seed)
         for batch in batches:
-            mel, lengths = batch["mel"].permute(0, 2, 1).to(model.device), batch["mel_lengths"].to(model.device)
+            mel, lengths = (
+                batch["mel"].permute(0, 2, 1).to(model.device),
+                batch["mel_lengths"].to(model.device),
+            )
             total += len(mel) * model(mel, text=batch["text"], lens=lengths)[0].item()
             clips += len(mel)
     model.audio_drop_prob, model.cond_drop_prob = before[:2]
@@ -83,7 +86,11 @@ class FineTuner(Trainer):  # type: ignore[misc]
         if len(batches_of(clips, self._job.batch_frames)) < self.accelerator.num_processes:
             raise SystemExit("There are fewer batches than processes: set processes = 1, or add clips")
         with suppress(_Finished):
-            self.train(clips, num_workers=max(1, min(8, (os.cpu_count() or 1) // 2)), resumable_with_seed=self._job.seed)
+            self.train(
+                clips,
+                num_workers=max(1, min(8, (os.cpu_count() or 1) // 2)),
+                resumable_with_seed=self._job.seed,
+            )
         self.accelerator.end_training()
 
     def load_checkpoint(self) -> int:

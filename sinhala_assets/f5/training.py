@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from sinhala_assets.errors import CircumstanceError, printable
+from sinhala_assets.f5.bridge import require_torchaudio
 from sinhala_assets.files import log, write_json
 
 LAST = "model_last.pt"
@@ -37,7 +38,9 @@ class Job:
 
     def rate_factor(self, done: int) -> float:
         """A linear rise, then a linear fall; no update of the run has a rate of zero."""
-        return max(0.0, min((done + 1) / self.warmup, (self.updates - done) / (self.updates - self.warmup + 1)))
+        return max(
+            0.0, min((done + 1) / self.warmup, (self.updates - done) / (self.updates - self.warmup + 1))
+        )
 
 
 def read_losses(folder: Path) -> list[dict[str, float]]:
@@ -48,6 +51,7 @@ def read_losses(folder: Path) -> list[dict[str, float]]:
 
 def train(job: Job, processes: int, lock: int) -> None:
     """`processes` of 0 means one for each GPU. The trainer inherits `lock`, in case it outlives us."""
+    require_torchaudio()
     import torch
 
     folder = Path(job.folder)

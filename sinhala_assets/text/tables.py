@@ -66,7 +66,7 @@ def _find_separator(sample: list[str]) -> str | None:
         return declared[1]
     # Titles and comments are no evidence, unless there is nothing else.
     body = [line for line in sample if has_sinhala(line) and not line.startswith("#")] or sample
-    found = []
+    found: list[tuple[int, int, str]] = []
     for separator in _SEPARATORS:
         rows = [cells for line in body if len(cells := _split(line.strip(" "), separator)) > 1]
         if not rows or 2 * len(rows) < len(body):
@@ -77,7 +77,8 @@ def _find_separator(sample: list[str]) -> str | None:
         beside = sum(any(cell.strip() and not has_sinhala(cell) for cell in cells) for cells in rows)
         padded = all(not cells[0] or not cells[-1] for cells in rows) and len(rows) == len(body) > 2
         headed = any(
-            not has_sinhala(line) and re.fullmatch(rf'[\w "]*({separator}[\w "]*){{{len(rows[0]) - 1}}}', line)
+            not has_sinhala(line)
+            and re.fullmatch(rf'[\w "]*({separator}[\w "]*){{{len(rows[0]) - 1}}}', line)
             for line in sample[:5]
         )
         if beside >= 0.8 * len(rows) or headed or padded:
@@ -156,7 +157,7 @@ def _sheet_rows(path: Path) -> Iterator[Cells]:
                 raise UserError(path, "unpacks to over the limit of 1 GiB", "Save it as CSV in UTF-8")
 
             def rows_of(sheet: int) -> Iterator[Cells]:
-                book.worksheets[sheet].reset_dimensions()  # type: ignore[attr-defined]
+                book.worksheets[sheet].reset_dimensions()
                 for number, values in enumerate(book.worksheets[sheet].iter_rows(values_only=True), 1):
                     yield number, ["" if value is None else str(value) for value in values]
 
@@ -168,7 +169,9 @@ def _sheet_rows(path: Path) -> Iterator[Cells]:
                 raise UserError(path, f"has Sinhala on several sheets ({names})", "Save each as its own file")
             yield from rows_of(filled[0] if filled else 0)
     except (zipfile.BadZipFile, LookupError, ValueError, SyntaxError, OSError):
-        raise UserError(path, "is a zip but no readable .xlsx", "Save it as .xlsx, or as CSV in UTF-8") from None
+        raise UserError(
+            path, "is a zip but no readable .xlsx", "Save it as .xlsx, or as CSV in UTF-8"
+        ) from None
 
 
 def _json_table(path: Path) -> Table:
@@ -182,13 +185,16 @@ def _json_table(path: Path) -> Table:
                 if places.setdefault(key, len(keys)) == len(keys):
                     keys.append(key)
             if len(keys) > 1000:
-                raise UserError(path, "has over the limit of 1,000 fields", "Give one flat record an utterance")
+                raise UserError(
+                    path, "has over the limit of 1,000 fields", "Give one flat record an utterance"
+                )
             yield number, [values.get(key, "") for key in keys]
 
     start = [line.strip() for _, line in islice(read_lines(path, MAX_JSON_BYTES), 2)]
     if len(start) == 2 and start[0][-1] in "}]" and start[1][0] == start[0][0]:
-        lines = lambda: ((n, _parse_json(line, path, n)) for n, line in read_lines(path))  # noqa: E731
-        return Table("JSON Lines", lambda: rows(lines()), keys=keys)
+        return Table(
+            "JSON Lines", lambda: rows((n, _parse_json(t, path, n)) for n, t in read_lines(path)), keys=keys
+        )
     if path.stat().st_size > MAX_JSON_BYTES:
         raise UserError(path, "is over the limit of 64 MiB for one JSON document", "Save it as JSON Lines")
     text, reached = [], 1
@@ -207,7 +213,9 @@ def _parse_json(text: str, path: Path, line: int) -> object:
         cause = f"line {line + error.lineno - 1} is not valid JSON ({error.msg})"
         raise UserError(path, cause, "Mend that line; JSON has no comments or trailing commas") from None
     except RecursionError:
-        raise UserError(path, f"line {line} is nested too deeply", "Give one flat record an utterance") from None
+        raise UserError(
+            path, f"line {line} is nested too deeply", "Give one flat record an utterance"
+        ) from None
 
 
 def _records(document: object) -> list[object]:
@@ -221,7 +229,8 @@ def _records(document: object) -> list[object]:
     if tables:
         return [record for table in tables for record in table]
     keyed = all(isinstance(value, dict | list) for value in values) or all(
-        isinstance(value, str) and (has_sinhala(value) or re.search(r"\d", key)) for key, value in document.items()
+        isinstance(value, str) and (has_sinhala(value) or re.search(r"\d", key))
+        for key, value in document.items()
     )
     return [{"(key)": key, "": value} for key, value in document.items()] if keyed else [document]
 

@@ -80,7 +80,9 @@ class Transcript:
         letters: Counter[int] = Counter()
         widths: Counter[int] = Counter()
         for _, cells in self._table.rows():
-            counts = [(i, n) for i, cell in enumerate(cells) if not cell.isascii() and (n := _sinhala_letters(cell))]
+            counts = [
+                (i, n) for i, cell in enumerate(cells) if not cell.isascii() and (n := _sinhala_letters(cell))
+            ]
             for place, count in counts:
                 letters[place] += count
             widths[len(cells)] += bool(counts)
@@ -182,20 +184,28 @@ class Transcript:
         if all(self._repeats(column, rivals[-1]) for column in rivals[:-1]):
             return rivals[-1]
         cause = f"{' and '.join(map(self._label, rivals))} are equally likely to be the text"
-        raise UserError(self.path, cause, f"Choose one with --text-column, as in --text-column {rivals[0] + 1}")
+        raise UserError(
+            self.path, cause, f"Choose one with --text-column, as in --text-column {rivals[0] + 1}"
+        )
 
     def _repeats(self, first: int, second: int) -> bool:
-        pairs = ((c[first], c[second]) for _, c in self._table.rows() if len(c) > second and has_sinhala(c[first]))
+        pairs = (
+            (c[first], c[second]) for _, c in self._table.rows() if len(c) > second and has_sinhala(c[first])
+        )
         same = Counter(a.strip('" ') == b.strip('" ') or bool(re.search(r"\d", a)) for a, b in pairs)
         return same[True] >= same[False]
 
     def _no_sinhala(self) -> UserError:
-        top = [(line, cell) for line, cells in islice(self._table.rows(), 200) for cell in cells if cell.strip()]
+        top = [
+            (line, cell) for line, cells in islice(self._table.rows(), 200) for cell in cells if cell.strip()
+        ]
         if not top:
             return NoSinhalaError(self.path, "is empty, so it has no Sinhala", "Name a file of transcripts")
         legacy = [(line, cell) for line, cell in top if looks_like_legacy_font(cell)]
         if legacy and len(legacy) >= len({line for line, _ in top}) / 4:
-            cause = f"line {legacy[0][0]} looks like a legacy FM font, not Unicode: {printable(legacy[0][1], 40)}"
+            cause = (
+                f"line {legacy[0][0]} looks like a legacy FM font, not Unicode: {printable(legacy[0][1], 40)}"
+            )
             return UserError(self.path, cause, "Convert it to Unicode Sinhala with an FM-font converter")
         for line, cell in top:
             if "à¶" in cell or "à·" in cell or "???" in cell:
@@ -205,7 +215,9 @@ class Transcript:
         return NoSinhalaError(self.path, cause, "Name the file with the transcripts in Sinhala script")
 
 
-def open_transcripts(paths: list[Path], text_column: str | None, left_out: list[Path]) -> Iterator[Transcript]:
+def open_transcripts(
+    paths: list[Path], text_column: str | None, left_out: list[Path]
+) -> Iterator[Transcript]:
     """A folder may hold other text files. Those with no Sinhala are added to `left_out`."""
     seen: set[Path] = set()
     for path in paths:

@@ -74,6 +74,10 @@ def read_vocab(path: Path) -> Vocab:
     return vocab
 
 
+def base_vocab_beside(weights: Path) -> list[Path]:
+    return [path for name in BASE_VOCAB_NAMES if (path := weights.parent / name).is_file()]
+
+
 def warn_if_stock(base: Vocab, subject: object) -> str | None:
     if has_donor_scripts(set(base.tokens)):
         return None

@@ -44,7 +44,9 @@ def stored_flavour(packed: WeightSource) -> str | None:
 
 def measure(packed: WeightSource, source: WeightSource, flavour: str) -> Fidelity:
     errors, worst_of_all = {}, 0.0
-    problems = [f"{printable(name)} is not in the source" for name in packed.names() if not source.exists(name)]
+    problems = [
+        f"{printable(name)} is not in the source" for name in packed.names() if not source.exists(name)
+    ]
     progress = Progress(f"Decoding {packed.path.name}", sum(map(source.nbytes, source.names())))
     with workers() as pool:
         for name, (dtype, shape) in source.layout().items():
@@ -58,7 +60,8 @@ def measure(packed: WeightSource, source: WeightSource, flavour: str) -> Fidelit
                     continue
                 compare = partial(_compare_strip, packed, source, name, flavour)
                 wrong, size, worsts, tiles = zip(
-                    *(part for batch in strips(source, name) for part in pool.map(compare, batch)), strict=True
+                    *(part for batch in strips(source, name) for part in pool.map(compare, batch)),
+                    strict=True,
                 )
                 errors[name], worst = _ratio(sum(wrong), sum(size)), max(worsts)
                 worst_of_all = max(worst_of_all, worst)
@@ -118,4 +121,9 @@ def _compare_strip(
     size[:, :count] = np.einsum("prg,prg->rg", wanted, wanted)
     row, group = divmod(int(np.argmax(wrong / (size + _FLOOR))), wrong.shape[1])
     tile = first + row // q4nx.TILE_ROWS * (wrong.shape[1] // 8) + group // 8
-    return float(wrong.sum()), float(size.sum()), _ratio(float(wrong[row, group]), float(size[row, group])), tile
+    return (
+        float(wrong.sum()),
+        float(size.sum()),
+        _ratio(float(wrong[row, group]), float(size[row, group])),
+        tile,
+    )

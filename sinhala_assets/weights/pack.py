@@ -46,7 +46,9 @@ def strips(source: WeightSource, name: str) -> Iterator[list[tuple[int, memoryvi
     step = max(1, _STRIP_WEIGHTS // (columns * q4nx.TILE_ROWS)) * q4nx.TILE_ROWS * row_bytes
     batch = step * max(2, 2 * CHUNK // step)
     for number, chunk in enumerate(source.chunks(name, batch)):
-        yield [((number * batch + at) // row_bytes, chunk[at : at + step]) for at in range(0, len(chunk), step)]
+        yield [
+            ((number * batch + at) // row_bytes, chunk[at : at + step]) for at in range(0, len(chunk), step)
+        ]
 
 
 def pack(source: WeightSource, output: Path, flavour: str) -> str:

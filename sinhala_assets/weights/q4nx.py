@@ -71,10 +71,10 @@ def from_gguf_blocks(raw: Bytes, columns: int, flavour: str) -> Groups:
     blocks = np.frombuffer(raw, np.uint8).reshape(-1, columns // GROUP, head + GROUP // 2)
     numbers = blocks[..., :head].copy().view(np.float16)
     pairs = blocks[..., head:].transpose(2, 0, 1).copy()
-    codes = np.concatenate([pairs & 15, pairs >> 4])
+    codes = np.concatenate([pairs & 15, pairs >> 4], dtype=np.uint8)
     if flavour == "q4_1":
         return Groups(codes, numbers[..., 0], numbers[..., 1])
-    return Groups(codes ^ 8, numbers[..., 0], np.zeros_like(numbers[..., 0]))
+    return Groups(codes ^ np.uint8(8), numbers[..., 0], np.zeros_like(numbers[..., 0]))
 
 
 def to_tiles(groups: Groups) -> Codes:

@@ -1,0 +1,49 @@
+"""The `sinhala-assets` program. A command's module is imported only when that command runs."""
+
+import json
+import os
+import sys
+from importlib import import_module
+
+from sinhala_assets.cli.arguments import COMMANDS, parse
+from sinhala_assets.errors import UserError, from_os_error
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        if arguments.command != "check":
+            _show_progress()
+        module = import_module(f"sinhala_assets.cli.{COMMANDS[arguments.command][0]}")
+        status = int(getattr(module, arguments.command.replace("-", "_"))(arguments))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. No finished file was changed.", file=sys.stderr)
+        return 130
+    except (UserError, OSError) as caught:
+        error = caught if isinstance(caught, UserError) else from_os_error(caught)
+        print(f"error: {error}", file=sys.stderr)
+        if getattr(arguments, "json", False):
+            is_job = arguments.command in ("run", "finetune")
+            empty: dict[str, object] = {"assets": {}, "checks": []} if is_job else {}
+            print(json.dumps({"ok": False, "error": str(error), **empty}))
+        return 1
+
+
+def _show_progress() -> None:
+    import logging
+
+    class ToStandardError(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            print("warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr)
+
+    log = logging.getLogger("sinhala_assets")
+    log.handlers, log.propagate = [ToStandardError()], False
+    log.setLevel(logging.INFO)
+    # Nothing here multiplies matrices with numpy, and its idle BLAS threads would spin on a core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,0 +1,165 @@
+"""The commands and their flags."""
+
+from argparse import ArgumentParser, Namespace
+
+_MODES = ("related", "sampled", "reset")
+_FLAVOURS = ("q4_1", "q4_0")
+_ARCHITECTURE = "an f5-tts config name or a YAML file of that form (default F5TTS_Base)"
+_COLUMN = "the transcripts' text column, by name or by number from 1 (default: detected)"
+
+
+def _json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def _place(parser: ArgumentParser) -> None:
+    parser.add_argument("--demo", action="store_true", help="use a generated stand-in, in DIR/demo")
+    parser.add_argument("--data-dir", metavar="DIR", help="the folder of builds and history (default ./data)")
+
+
+def _corpus(parser: ArgumentParser) -> None:
+    about = "transcript files or folders; '' for none"
+    parser.add_argument("--corpus", action="extend", nargs="+", metavar="PATH", help=about)
+    parser.add_argument("--text-column", metavar="C", help=_COLUMN)
+
+
+def _run(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Flags of a run that passes are saved in DIR/settings.toml, for the UI and the schedule too."
+    )
+    _place(parser)
+    parser.add_argument("--source", metavar="REPO|PATH", help="the weights (default ai4bharat/IndicF5)")
+    parser.add_argument("--revision", metavar="R", help="a Hub branch, tag or commit; '' for the newest")
+    parser.add_argument(
+        "--base-vocab", metavar="F", help="the weights' own vocab (default: found beside them)"
+    )
+    _corpus(parser)
+    parser.add_argument("--vocab", metavar="F", help="your own vocab.txt, in place of a built one")
+    parser.add_argument("--embedding", choices=_MODES, help="how new rows start (default related)")
+    parser.add_argument("--architecture", metavar="A", help=_ARCHITECTURE)
+    _json(parser)
+
+
+def _ui(parser: ArgumentParser) -> None:
+    _place(parser)
+    parser.add_argument("--port", type=int, default=3000, metavar="N", help="default 3000")
+
+
+def _convert(parser: ArgumentParser) -> None:
+    add, default = parser.add_argument, "(default %(default)s)"
+    add("--input", default="pretrained_models/model.safetensors", metavar="F", help=f"the weights {default}")
+    add(
+        "--output",
+        default="pretrained_models/indicf5_for_sinhala.pt",
+        metavar="F",
+        help=f".pt or .safetensors {default}",
+    )
+    add("--vocab", default="data/sinhala_vocab/vocab.txt", metavar="F", help=f"the new vocab {default}")
+    add("--base-vocab", metavar="F", help="the input's own vocab (default: found beside it)")
+    add("--embedding", choices=_MODES, default="related", help=f"how new rows start {default}")
+    add("--architecture", default="F5TTS_Base", metavar="A", help=_ARCHITECTURE)
+    add("--seed", type=int, default=0, metavar="N", help=f"for drawn rows {default}")
+
+
+def _vocab(parser: ArgumentParser) -> None:
+    parser.add_argument("corpus", nargs="*", metavar="CORPUS", help="transcript files or folders")
+    parser.add_argument("--output", required=True, metavar="F", help="the vocab.txt to write")
+    parser.add_argument(
+        "--base-vocab", metavar="F", help="the vocab to extend; without it, the compact vocab"
+    )
+    parser.add_argument("--text-column", metavar="C", help=_COLUMN)
+    _json(parser)
+
+
+def _normalize(parser: ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
+
+
+def _check(parser: ArgumentParser) -> None:
+    parser.epilog = "A match of layouts does not prove that the encodings agree; --source tests that."
+    parser.add_argument("converted", metavar="CONVERTED")
+    parser.add_argument("reference", metavar="REFERENCE", help="a file, or hf://OWNER/REPO[@REVISION]/FILE")
+    parser.add_argument("--source", metavar="WEIGHTS", help="also decode CONVERTED and compare it with these")
+    parser.add_argument(
+        "--flavour", choices=_FLAVOURS, help="how to decode (default: as the reference is coded)"
+    )
+    _json(parser)
+
+
+def _inspect(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="safetensors, q4nx, GGUF, .pt, or a folder of shards")
+    _json(parser)
+
+
+def _pack(parser: ArgumentParser) -> None:
+    parser.add_argument("--input", required=True, metavar="PATH", help="any weight source")
+    parser.add_argument("--output", required=True, metavar="F", help="the q4nx file to write")
+    parser.add_argument("--flavour", choices=_FLAVOURS, help="default q4_1, or q4_0 for a Q4_0 GGUF")
+
+
+def _finetune(parser: ArgumentParser) -> None:
+    _place(parser)
+    _corpus(parser)
+    parser.add_argument("--audio", metavar="DIR", help="the folder of WAV or FLAC clips")
+    parser.add_argument("--updates", type=int, metavar="N", help="train until this update (default 5000)")
+    parser.add_argument("--name", help="the fine-tune to start or resume (default 'default')")
+    _json(parser)
+
+
+def _speak(parser: ArgumentParser) -> None:
+    _place(parser)
+    add = parser.add_argument
+    add("--text", required=True, help="what to say, in Sinhala")
+    add("--ref-audio", metavar="F", help="a clip of the voice, up to 15 s (the demo has one)")
+    add("--ref-text", metavar="TEXT", help="what that clip says")
+    add("--output", required=True, metavar="F", help="the WAV file to write")
+    add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")
+    add("--name", help="the fine-tune (default: the last one named)")
+    add("--vocoder", metavar="F", help="Vocos weights, if the snapshot carries none")
+    add("--steps", type=int, default=32, metavar="N", help="sampling steps (default 32)")
+    add("--seed", type=int, default=0, metavar="N", help="default 0")
+
+
+def _stand_in(parser: ArgumentParser) -> None:
+    parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
+    parser.add_argument("--base-vocab", metavar="F", help="default: a generated one of 2,545 tokens")
+    parser.add_argument("--architecture", default="F5TTS_Base", metavar="A", help=_ARCHITECTURE)
+
+
+# name: (its module in this package, its flags, what it does)
+COMMANDS = {
+    "run": ("jobs", _run, "convert IndicF5 through Dagster, with every check"),
+    "ui": ("jobs", _ui, "serve the Dagster UI, schedule and sensor on loopback"),
+    "finetune": ("jobs", _finetune, "build a dataset and fine-tune the checkpoint"),
+    "speak": ("voice", _speak, "turn Sinhala text into a WAV file"),
+    "convert": ("model", _convert, "the conversion alone, without Dagster"),
+    "vocab": ("text", _vocab, "build a vocab from transcripts"),
+    "normalize": ("text", _normalize, "repair Sinhala text line by line"),
+    "check": ("compare", _check, "compare the header and layout of a q4nx file with a reference"),
+    "inspect": ("tensors", _inspect, "list the tensors of any weight source"),
+    "pack": ("tensors", _pack, "write any weight source as q4nx"),
+    "stand-in": ("model", _stand_in, "write random weights with IndicF5's layout, at full size"),
+}
+
+
+def parse(argv: list[str]) -> Namespace:
+    parser = ArgumentParser("sinhala-assets", description="From IndicF5 to a checked Sinhala checkpoint.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    # Building every parser would take longer than `check` does.
+    for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
+        _, add_flags, about = COMMANDS[name]
+        add_flags(command := commands.add_parser(name, help=about, description=about))
+    arguments = parser.parse_args(argv)
+    given = {key for key, value in vars(arguments).items() if value not in (None, False)}
+    if "demo" in given and given & {"source", "revision", "base_vocab", "architecture"}:
+        command.error("--demo always uses its own stand-in, so it takes no other source or architecture")
+    if arguments.command == "speak":
+        if len(given & {"ref_audio", "ref_text"}) not in (2, 0 if "demo" in given else 2):
+            command.error("give both --ref-audio and --ref-text")
+        if arguments.steps < 1:
+            command.error("--steps must be at least 1")
+    if arguments.command == "finetune" and arguments.updates is not None and arguments.updates < 1:
+        command.error("--updates must be at least 1")
+    if arguments.command == "ui" and not 0 < arguments.port < 65536:
+        command.error("--port must be from 1 to 65535")
+    return arguments

@@ -1,0 +1,97 @@
+"""`convert` and `stand-in`."""
+
+import shlex
+from argparse import Namespace
+from pathlib import Path
+
+from sinhala_assets.errors import UserError
+from sinhala_assets.f5.architecture import load_architecture
+from sinhala_assets.f5.convert import Conversion, f5_tts_flags
+from sinhala_assets.f5.plan import make_plan
+from sinhala_assets.f5.standin import MARKER, NOTICE, write_stand_in
+from sinhala_assets.files import log, refuse_overwrite
+from sinhala_assets.store import write_versioned
+from sinhala_assets.text.tokens import SINHALA
+from sinhala_assets.text.vocab import base_vocab_beside, read_vocab, warn_if_stock
+from sinhala_assets.weights.formats import open_weights
+from sinhala_assets.weights.source import is_quantised
+
+
+def _find_base_vocab(weights: Path, vocab: Path, trained_tokens: int) -> Path | None:
+    for path in base_vocab_beside(weights):
+        # The new vocab may itself lie beside the weights.
+        if not path.samefile(vocab) or len(read_vocab(path).tokens) == trained_tokens:
+            return path
+    return None
+
+
+def convert(arguments: Namespace) -> int:
+    output, vocab_path = Path(arguments.output), Path(arguments.vocab)
+    if output.suffix not in (".pt", ".safetensors"):
+        raise UserError(output, "has a suffix that f5-tts does not load", "End it in .pt or .safetensors")
+    architecture, weights = load_architecture(arguments.architecture), open_weights(arguments.input)
+    vocab = read_vocab(vocab_path)
+    trained_tokens = make_plan(weights, architecture, len(vocab.tokens)).trained_tokens
+    base_path = (
+        Path(arguments.base_vocab)
+        if arguments.base_vocab
+        else _find_base_vocab(weights.path, vocab_path, trained_tokens)
+    )
+    base = read_vocab(base_path) if base_path else None
+    refuse_overwrite(output, [*weights.files, vocab_path, base_path or vocab_path])
+    if base:
+        warn_if_stock(base, base_path)
+    elif arguments.embedding != "reset":
+        log.warning(
+            "No base vocab lies beside %s, so trained rows cannot be matched to tokens. Only the filler and "
+            "space rows are kept. Give --base-vocab IndicF5's checkpoints/vocab.txt to keep the rest.",
+            weights.path,
+        )
+    if not set(vocab.tokens) & set(SINHALA):
+        log.warning("%s has no Sinhala letters. `sinhala-assets vocab` builds a vocab that has.", vocab_path)
+    if any(is_quantised(dtype) for dtype, _ in weights.layout().values()):
+        log.warning("%s is quantised, so the output has its rounding errors.", weights.path)
+    conversion = Conversion(
+        weights,
+        architecture,
+        vocab.tokens,
+        base.tokens if base else None,
+        arguments.embedding,
+        arguments.seed,
+    )
+    sha256, record = conversion.write(output), conversion.record()
+    flags = f5_tts_flags(architecture, str(output), str(vocab_path), arguments.architecture)
+    stand_in = (weights.path.parent / MARKER).exists()
+    origin = {
+        "source": str(weights.path),
+        "stand_in": stand_in,
+        "vocab": str(vocab_path),
+        "f5_tts_flags": flags,
+    }
+    manifest = output.with_name(f"{output.name}.manifest.json")
+    write_versioned(manifest, {"files": {output.name: sha256}, **origin, **record})
+    print(f"Wrote {output} (sha256 {sha256}) and {manifest.name}")
+    counts = record["tensors"] | {"kept": len(conversion.plan.sources)}
+    print("Tensors: {in} in, {kept} kept, {dropped} dropped, {out} out".format(**counts))
+    print("Embedding rows: " + ", ".join(f"{count} {kind}" for kind, count in record["row_sources"].items()))
+    print(
+        f"Train with: f5-tts_finetune-cli {shlex.join(flags['train'])}"
+        if flags["train"]
+        else "Train with: sinhala-assets finetune"
+    )
+    print(f"Infer with: f5-tts_infer-cli {shlex.join(flags['infer'])}")
+    if stand_in:
+        print(NOTICE)
+    return 0
+
+
+def stand_in(arguments: Namespace) -> int:
+    folder = Path(arguments.output)
+    if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
+        raise UserError(
+            folder, "is not empty, and real weights must never be overwritten", "Name a new folder"
+        )
+    vocab = read_vocab(Path(arguments.base_vocab)) if arguments.base_vocab else None
+    write_stand_in(folder, load_architecture(arguments.architecture), vocab)
+    print(f"Wrote {folder}. {NOTICE}")
+    return 0

@@ -1,0 +1,1 @@
+"""The only Dagster code: thin wrappers round the steps in `pipeline`."""

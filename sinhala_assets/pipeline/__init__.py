@@ -1,0 +1,1 @@
+"""What each asset is made from, how it is written and checked, and when. No Dagster here."""
