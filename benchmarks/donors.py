@@ -19,13 +19,13 @@ from pathlib import Path
 os.environ["TQDM_DISABLE"] = "1"
 
 import numpy as np
+import soundfile
 import torch
 from f5_tts.model.dataset import collate_fn
 
 from sinhala_assets import open_weights
 from sinhala_assets.f5 import trainer
 from sinhala_assets.f5.architecture import Architecture
-from sinhala_assets.f5.audio import read_clip
 from sinhala_assets.f5.bridge import build_model
 from sinhala_assets.f5.clips import Clips
 from sinhala_assets.f5.convert import Conversion
@@ -40,7 +40,7 @@ from sinhala_assets.weights.source import WeightSource
 ARCHITECTURE = Architecture(
     "custom",
     {
-        "dim": 192, "depth": 4, "heads": 3, "ff_mult": 2, "text_dim": 96, "conv_layers": 2,
+        "dim": 128, "depth": 3, "heads": 2, "ff_mult": 2, "text_dim": 64, "conv_layers": 2, "dropout": 0.0,
         "text_mask_padding": False, "pe_attn_head": 1,
     },
 )  # fmt: skip
@@ -50,7 +50,7 @@ LETTERS = {
     "te": ("అఆఇఈఉఎఏఒ", "కగచజటడణతదనపబమయరలవశషసహళఖధభ", "ాిీుూెేొో", "్"),
     "si": ("අආඇඉඊඋඑඒඔ", "කගචජටඩණතදනපබමයරලවශෂසහළඛධභඳඹ", "ාැෑිීුූෙේොෝ", "්"),
 }
-BATCH_FRAMES = 4000
+BATCH_FRAMES = 1000
 
 
 def made_up_words(voice: str, count: int) -> list[str]:
@@ -70,8 +70,10 @@ def made_up_words(voice: str, count: int) -> list[str]:
 def spoken(folder: Path, voice: str, count: int) -> list[Row]:
     def say(word: str) -> Row:
         clip = folder / f"{voice}_{word.encode().hex()}.wav"
-        subprocess.run(["espeak-ng", "-v", voice, "-w", clip, word], check=True)
-        samples, rate = read_clip(clip)
+        subprocess.run(["espeak-ng", "-z", "-v", voice, "-w", clip, word], check=True)
+        samples, rate = soundfile.read(clip)
+        # f5-tts skips clips under 0.3 s.
+        soundfile.write(clip, samples := np.pad(samples, (0, max(0, int(0.31 * rate) - len(samples)))), rate)
         return Row(clip, 0, word, word, clip, duration=len(samples) / rate)
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -128,13 +130,14 @@ def spread(values: list[float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a new scratch folder")
-    parser.add_argument("--words", type=int, default=4000, help="of each donor language")
-    parser.add_argument("--pretrain", type=int, default=6000, help="updates")
-    parser.add_argument("--finetune", type=int, default=300, help="updates")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--words", type=int, default=2000, help="of each donor language")
+    parser.add_argument("--pretrain", type=int, default=7000, help="updates")
+    parser.add_argument("--finetune", type=int, default=200, help="updates")
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     work, started = arguments.work.absolute(), time.monotonic()
     work.mkdir(parents=True)
+    torch.set_num_threads(1)  # a second thread only spins on a model this small
 
     kannada, telugu = (spoken(work / "clips", voice, arguments.words + 150) for voice in ("kn", "te"))
     sinhala = spoken(work / "clips", "si", 800)

@@ -15,10 +15,12 @@ from typing import Any
 
 import torch
 from f5_tts.model import Trainer
+from f5_tts.model import trainer as f5_trainer
 from f5_tts.model.dataset import DynamicBatchSampler, collate_fn
 from f5_tts.model.utils import get_tokenizer
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import SequentialSampler
+from tqdm import tqdm
 
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.f5.bridge import build_model
@@ -100,14 +102,16 @@ class FineTuner(Trainer):  # type: ignore[misc]
         for group in self.optimizer.param_groups:
             group["initial_lr"] = job.learning_rate
         self.scheduler = LambdaLR(self.optimizer.optimizer, lambda step: job.rate_factor(start + step))
-        seed = job.seed + start * self.accelerator.num_processes + self.accelerator.process_index
+        count = self.accelerator.num_processes
+        seed = job.seed + start * count + self.accelerator.process_index
         torch.manual_seed(seed)
         random.seed(seed)
         if self.is_main:
             # Updates after the last save are about to be done again.
             kept = [entry for entry in read_losses(self._folder) if start and entry["update"] <= start]
             write_text(self._folder / LOSSES, "".join(json.dumps(entry) + "\n" for entry in kept))
-            print(f"> {'Resuming' if start else 'Starting'} at update {start} on {self.accelerator.device}")
+            where = f"{self.accelerator.device.type}" + f", {count} processes" * (count > 1)
+            print(f"> {'Resuming' if start else 'Starting'} at update {start} on {where}")
             if not start:
                 self._record({"update": 0}, validate=True)
         if start >= job.updates:
@@ -144,6 +148,8 @@ class FineTuner(Trainer):  # type: ignore[misc]
 
 
 def main(job: Job) -> None:
+    # The Trainer's bar counts epochs that will never run, and has no switch.
+    f5_trainer.tqdm = lambda steps, **_: tqdm(steps, disable=True)
     vocab_map, tokens = get_tokenizer(job.vocab, "custom")
     validation = []
     if (folder := Path(job.dataset, "validation")).exists():

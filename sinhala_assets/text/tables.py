@@ -134,12 +134,16 @@ def _split_rows(path: Path, separator: str) -> Iterator[Cells]:
         yield number, _split(line, separator)
 
 
+def _kind_of(cell: str) -> str:
+    return "Sinhala" if has_sinhala(cell) else "id" if re.search(r"\w", cell) else "blank"
+
+
 def _join_broken_cell(line: str, following: list[str], separator: str) -> tuple[int, list[str]] | None:
     """A quoted cell with line breaks in it, as (lines used, cells). None where the quote is just unclosed."""
     before = line.split(separator)
     for used, text in enumerate(following, 1):
         cells = text.split(separator)
-        if len(cells) > 1 and bool(has_sinhala(cells[0])) == bool(has_sinhala(before[0])):
+        if len(cells) > 1 and _kind_of(cells[0]) == _kind_of(before[0]):
             return None  # it starts as a row starts
         line += " " + text
         if '"' in text:

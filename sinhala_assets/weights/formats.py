@@ -32,8 +32,10 @@ def open_weights(path: str | os.PathLike[str], prefix: str = "") -> WeightSource
             from sinhala_assets.weights.gguf_file import read_gguf
 
             return WeightSource([file], "gguf", read_gguf(file))
-        # A zip, or the pickle that torch wrote before 1.6.
-        if start.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a")):
+        if start.startswith(b"\x80\x02\x8a\x0a"):
+            cause = "is a .pt in the format of torch before 1.6, which cannot be read safely"
+            raise UserError(file, cause, "If you trust it, load it in torch and save it again")
+        if start.startswith(b"PK\x03\x04"):
             from sinhala_assets.weights.torch_file import read_pt
 
             return WeightSource([file], "pt", read_pt(file), prefix)

@@ -1,0 +1,81 @@
+import os
+import shutil
+
+# Before any library reads them. Two test workers with two threads each would fight over the cores.
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DAGSTER_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
+for name in ("DAGSTER_HOME", "SINHALA_ASSETS_DATA_DIR", "HF_TOKEN"):
+    os.environ.pop(name, None)
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+from sinhala_assets import hub as hub_client  # noqa: E402
+from sinhala_assets.cli import main  # noqa: E402
+from sinhala_assets.f5.standin import write_stand_in  # noqa: E402
+from sinhala_assets_tests.loopback_hub import LoopbackHub  # noqa: E402
+from sinhala_assets_tests.support import ROOT, TINY, Result  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def shared():
+    folder = ROOT.parent / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the program in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def pristine_stand_in(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand-in")
+    write_stand_in(folder, TINY)
+    return folder
+
+
+@pytest.fixture
+def stand_in(pristine_stand_in, tmp_path):
+    return shutil.copytree(pristine_stand_in, tmp_path / "stand-in")
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with LoopbackHub() as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setattr(hub_client, "FIRST_WAIT_SECONDS", 0)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def instance_template(tmp_path_factory):
+    """Creating Dagster's tables takes longer than a run does."""
+    from sinhala_assets.defs.launch import instance_home, open_instance
+
+    home = instance_home(tmp_path_factory.mktemp("template"))
+    open_instance(home).dispose()
+    return home
+
+
+@pytest.fixture
+def project(tmp_path, stand_in, instance_template):
+    from sinhala_assets_tests.project import Project
+
+    made = Project(tmp_path / "data dir", stand_in, instance_template)
+    yield made
+    made.instance.dispose()

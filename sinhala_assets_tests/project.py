@@ -1,0 +1,129 @@
+"""A data folder with a real Dagster instance, and the tiny stand-in as its source."""
+
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from functools import cache
+
+import dagster as dg
+import psutil
+
+from sinhala_assets.defs.launch import open_instance
+from sinhala_assets.defs.project import build_definitions
+from sinhala_assets.f5.bridge import describe_ema
+from sinhala_assets.pipeline.step import f5_versions
+from sinhala_assets.settings import load_settings, save_settings
+from sinhala_assets.store import Store
+from sinhala_assets_tests.support import TINY
+
+CONVERSION = ["indicf5_snapshot", "sinhala_vocab", "ema_checkpoint", "q4nx_model", "q4nx_validation_report"]
+_real_ema = cache(lambda tokens: describe_ema(TINY, tokens))
+
+
+class Run:
+    def __init__(self, result):
+        self.result, self.ok = result, result.success
+        made = [
+            e.step_materialization_data.materialization for e in result.get_asset_materialization_events()
+        ]
+        self.assets = {m.asset_key.path[0]: {k: v.value for k, v in m.metadata.items()} for m in made}
+        self.built = [name for name, metadata in self.assets.items() if not metadata["reused"]]
+        self.checks = {
+            f"{c.asset_key.path[0]}.{c.check_name}": c for c in result.get_asset_check_evaluations()
+        }
+        self.failed = {name: c.metadata["result"].value for name, c in self.checks.items() if not c.passed}
+        self.error = " ".join(str(e.step_failure_data.error) for e in result.get_step_failure_events())
+
+    def table(self, asset, label):
+        return [record.data for record in self.assets[asset][label].records]
+
+
+class Project:
+    def __init__(self, root, stand_in, instance_template):
+        self.root, self.stand_in, self.store = root, stand_in, Store(root)
+        self.instance = open_instance(shutil.copytree(instance_template, root / "dagster"))
+        self.set(source=str(stand_in), architecture=str(stand_in / "architecture.yaml"))
+        self.defs = build_definitions(root)
+        self.repository = self.defs.get_repository_def()
+
+    def set(self, **changes):
+        save_settings(self.root, load_settings(self.root, changes))
+
+    def with_corpus(self, *lines):
+        path = self.root.parent / "corpus.txt"
+        path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+        self.set(corpus=[str(path)])
+        return path
+
+    def warm(self):
+        """Leaves f5-tts's layouts in the store, so that other processes need not import it again."""
+        for tokens in (2545, 2636):
+            self.store.remembered([f5_versions(), TINY.flags, tokens], lambda n=tokens: _real_ema(n))
+
+    def run(self, request=None, job="convert_indicf5", config=None, **selection):
+        config = (request.run_config if request else config) or {}
+        config |= {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+        definition = self.repository.get_job(job)
+        definition = definition.get_subset(**selection) if selection else definition
+        tags = request.tags if request else None
+        return Run(definition.execute_in_process(config, self.instance, raise_on_error=False, tags=tags))
+
+    def materialize(self, *assets, config=None):
+        return self.run(job="__ASSET_JOB", config=config, asset_selection={dg.AssetKey(a) for a in assets})
+
+    def check(self, asset, name):
+        """One check alone, as the UI's Execute button runs it."""
+        key = dg.AssetCheckKey(dg.AssetKey(asset), name)
+        return self.run(job="__ASSET_JOB", asset_selection=set(), asset_check_selection={key})
+
+    def schedule(self):
+        context = dg.build_schedule_context(self.instance, repository_def=self.repository)
+        return self._outcome(self.repository.get_schedule_def("upstream_changes").evaluate_tick(context))
+
+    def sensor(self):
+        context = dg.build_sensor_context(self.instance, repository_def=self.repository)
+        return self._outcome(self.repository.get_sensor_def("local_changes").evaluate_tick(context))
+
+    def _outcome(self, tick):
+        """The one run request, or why there is none."""
+        (outcome,) = tick.run_requests or [tick.skip_message]
+        return outcome
+
+    def current(self):
+        return {path.name: path.read_bytes() for path in (self.root / "current").glob("[!.]*")}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, what, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.2)
+    return value
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def background(command, log, **options):
+    """A server, ended with everything that it started."""
+    with log.open("a") as output:
+        process = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children(recursive=True)]
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.wait()

@@ -1,0 +1,113 @@
+"""Helpers that need no Dagster."""
+
+import json
+import struct
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import gguf
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from sinhala_assets.f5.architecture import Architecture
+
+ROOT = Path(__file__).parent.parent
+PROGRAM = [sys.executable, "-m", "sinhala_assets"]
+TINY = Architecture(
+    "custom",
+    {
+        "dim": 64, "depth": 2, "heads": 2, "dim_head": 32, "ff_mult": 2, "text_dim": 32, "conv_layers": 1,
+        "text_mask_padding": False, "pe_attn_head": 1,
+    },
+)  # fmt: skip
+IN = "ema_model._orig_mod.transformer."
+OUT = "ema_model.transformer."
+EMBEDDING = "text_embed.text_embed.weight"
+SENTENCES = ["ශ්‍රී ලංකාව ලස්සන රටක්", "මම, හෙට ගෙදර යනවා.", "ඔබේ නම මොකක්ද?", "අද කාලගුණය හොඳයි"]
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def raw_file(header, data=b""):
+    text = header if isinstance(header, bytes) else json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def edit_tensors(path, change):
+    tensors = {name: array.copy() for name, array in load_file(path).items()}
+    change(tensors)
+    save_file(tensors, path)
+
+
+def flip_bit(path, offset=-100):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= 1
+    path.write_bytes(data)
+
+
+def save_gguf(path, tensors, kind=None):
+    writer = gguf.GGUFWriter(path, "test")
+    for name, array in tensors.items():
+        if kind and array.ndim == 2:
+            quantised = gguf.GGMLQuantizationType[kind]
+            writer.add_tensor(name, gguf.quantize(array, quantised), raw_dtype=quantised)
+        else:
+            writer.add_tensor(name, array)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def save_shards(folder, tensors, count=3, stem="model"):
+    folder.mkdir(exist_ok=True)
+    shard_of = {name: f"{stem}-{i % count:05}-of-{count:05}.safetensors" for i, name in enumerate(tensors)}
+    for shard in set(shard_of.values()):
+        save_file({name: array for name, array in tensors.items() if shard_of[name] == shard}, folder / shard)
+    (folder / f"{stem}.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    return folder
+
+
+def save_as(form, folder, tensors):
+    """The same weights in each form that a user may bring. Returns the path to give."""
+    folder.mkdir(exist_ok=True)
+    if form == "shards":
+        return save_shards(folder, tensors)
+    if form == "diffusers":
+        return save_shards(folder, tensors, stem="diffusion_pytorch_model")
+    if form == "gguf":
+        return save_gguf(folder / "model.gguf", tensors)
+    if form == "pt":
+        import torch
+
+        torch.save(
+            {"ema_model_state_dict": {n: torch.tensor(a) for n, a in tensors.items()}}, folder / "model.pt"
+        )
+        return folder / "model.pt"
+    save_file(tensors, folder / "model.safetensors")
+    return folder / "model.safetensors"
+
+
+def require_public_hub():
+    from sinhala_assets.errors import CircumstanceError
+    from sinhala_assets.hub import Hub
+
+    try:
+        Hub(attempts=1).listing("openai/whisper-tiny", None)
+    except CircumstanceError as error:
+        pytest.skip(f"the Hugging Face Hub is not available: {error.cause}")

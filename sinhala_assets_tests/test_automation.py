@@ -1,0 +1,220 @@
+"""When the schedule and the sensor ask for a run, against a loopback Hub."""
+
+import os
+import sys
+from pathlib import Path
+
+import dagster as dg
+import pytest
+from safetensors.numpy import load, save
+
+from sinhala_assets import hub as client
+from sinhala_assets.defs import automation
+from sinhala_assets.pipeline.checkpoint import Checkpoint
+from sinhala_assets_tests.loopback_hub import REPO
+from sinhala_assets_tests.project import CONVERSION, background, wait_for
+from sinhala_assets_tests.support import IN, edit_tensors, flip_bit, normal
+
+
+@pytest.fixture
+def watched(project, hub, stand_in):
+    hub.commit_folder(stand_in)
+    project.set(source=REPO)
+    return project
+
+
+@pytest.fixture
+def built(watched):
+    assert watched.run(watched.schedule()).ok
+    return watched
+
+
+def weights(stand_in, seed=None, **more):
+    original = (stand_in / "model.safetensors").read_bytes()
+    changed = {IN + "proj_out.bias": normal(100, seed=seed)} | more
+    return {"model.safetensors": original if seed is None else save(load(original) | changed)}
+
+
+def test_new_weights_give_one_run_and_a_readme_none(watched, hub, stand_in):
+    assert "left to the schedule" in watched.sensor()
+    request = watched.schedule()
+    assert not hub.downloads()
+    assert watched.run(request).built == CONVERSION
+    hub.commit({"README.md": b"edited"})
+    assert "Nothing changed" in watched.schedule()
+    hub.commit(weights(stand_in, 1))
+    assert "Nothing changed" in watched.sensor()
+    run = watched.run(watched.schedule())
+    assert run.built == CONVERSION
+    assert run.table("indicf5_snapshot", "changes") == [
+        {"change": "tensor altered", "name": IN + "proj_out.bias", "detail": ""}
+    ]
+    assert "Nothing changed" in watched.schedule()
+    assert (len(hub.downloads()), len(hub.downloads("checkpoints/vocab.txt"))) == (2, 1)
+
+
+def test_from_a_to_b_and_back(built, hub, stand_in):
+    first = built.current()
+    for seed in (1, None):
+        hub.commit(weights(stand_in, seed))
+        assert built.run(built.schedule()).ok
+        assert (built.current() == first) == (seed is None)
+
+
+def test_a_change_during_a_run(watched, hub, stand_in):
+    seen, request = hub.head, watched.schedule()
+    hub.commit(weights(stand_in, 1))
+    hub.on_download = lambda: hub.commit(weights(stand_in, 2))
+    assert watched.run(request).assets["indicf5_snapshot"]["commit"] == seen
+    hub.on_download = None
+    assert watched.run(watched.schedule()).assets["indicf5_snapshot"]["commit"] == hub.head
+
+
+def test_a_corpus_that_changes_while_it_is_read(project, monkeypatch):
+    from sinhala_assets.pipeline import vocab
+
+    project.with_corpus("ක")
+    survey = vocab.survey_corpus
+    with monkeypatch.context() as patch:
+        patch.setattr(vocab, "survey_corpus", lambda *a: (survey(*a), project.with_corpus("ක €"))[0])
+        assert "changed while it was being read" in project.run(project.sensor()).error
+    assert project.run(project.sensor()).assets["sinhala_vocab"]["tokens"] == 2637
+
+
+def alter_quietly(path):
+    before = path.stat()
+    flip_bit(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_deleted_or_altered_outputs_are_rebuilt(built):
+    good, current = built.current(), built.root / "current"
+    for damage, rebuilt in (
+        (lambda: (current / "model.pt").unlink(), ["ema_checkpoint"]),
+        (lambda: alter_quietly(current / "model.safetensors"), ["ema_checkpoint"]),
+        (lambda: (current / "manifest.json").write_text("{"), ["ema_checkpoint"]),
+        (lambda: flip_bit(built.store.published("indicf5_snapshot").path), ["indicf5_snapshot"]),
+        (current.unlink, []),
+    ):
+        damage()
+        assert built.run(built.sensor()).built == rebuilt
+        assert built.current() == good
+        assert "Nothing changed" in built.sensor()
+
+
+def test_a_new_version_or_setting_rebuilds(built, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "version", "next")
+    assert built.run(built.schedule()).built == ["ema_checkpoint"]
+    built.set(flavour="q4_0")
+    request = built.sensor()
+    assert request.tags["sinhala_assets/why"] == "q4nx_model: flavour changed"
+    assert built.run(request).built == CONVERSION[3:]
+
+
+def test_a_corpus_edit_that_leaves_the_vocab_the_same(built, hub):
+    hub.requests.clear()
+    built.with_corpus("මම ගියා")
+    assert built.run(built.sensor()).built == ["sinhala_vocab"]
+    assert "Nothing changed" in built.sensor()
+    built.with_corpus("මම ගියා €")
+    assert built.run(built.sensor()).built == CONVERSION[1:]
+    assert not hub.requests
+
+
+def test_the_sensor_follows_local_weights_without_hashing_them(project, stand_in, monkeypatch):
+    from sinhala_assets import store
+
+    monkeypatch.setattr(store, "_SMALL_FILE", 100_000)
+    project.run(project.sensor())
+    edit_tensors(stand_in / "model.safetensors", lambda t: t[IN + "proj_out.bias"].fill(1))
+    hashed, sha256_file = [], store.sha256_file
+    monkeypatch.setattr(store, "sha256_file", lambda path: hashed.append(path.name) or sha256_file(path))
+    request = project.sensor()
+    assert hashed == ["vocab.txt"]
+    assert project.run(request).built == CONVERSION
+    assert "Nothing changed" in project.sensor()
+
+
+def test_malformed_weights_are_tried_once_and_never_converted(built, hub, stand_in):
+    good = built.current()
+    hub.commit({"model.safetensors": weights(stand_in)["model.safetensors"][:-9]})
+    run = built.run(built.schedule())
+    assert "9 bytes missing" in run.failed["indicf5_snapshot.header_well_formed"]
+    assert list(run.assets) == ["indicf5_snapshot"]
+    assert "would fail again" in built.schedule()
+    built.with_corpus("මම")
+    assert built.run(built.sensor()).built == ["sinhala_vocab"]
+    assert built.current() == good
+    hub.commit(weights(stand_in, 1))
+    assert built.run(built.schedule()).ok
+
+
+def test_a_download_that_keeps_failing_is_tried_three_times_a_day(built, hub, stand_in, monkeypatch):
+    good = built.current()
+    hub.commit(weights(stand_in, 1))
+    for fault in ("flip", "cut", 403):
+        hub.faults = [fault] * 9
+        run = built.run(built.schedule())
+        assert (run.ok, run.assets, built.current()) == (False, {}, good)
+    hub.faults = []
+    assert "3 runs failed" in built.schedule()
+    monkeypatch.setattr(automation, "_DAY", 0)
+    assert built.run(built.schedule()).built == CONVERSION
+
+
+def test_a_tick_that_cannot_ask_says_why(built, hub, monkeypatch):
+    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.5)
+    for outage in (401, 403, 404, 429, 500, "hang"):
+        hub.outage = outage
+        assert ("time-out" if outage == "hang" else f"HTTP {outage}") in built.schedule()
+
+
+def test_no_second_run_while_one_is_going(project):
+    project.instance.create_run_for_job(project.repository.get_job("convert_indicf5"))
+    assert "is in progress" in project.sensor()
+
+
+def test_what_changed_upstream(built, hub, stand_in):
+    tensors = load(weights(stand_in, 1, extra=normal(1))["model.safetensors"])
+    tensors[IN + "proj_out.weight"] = normal(3)
+    del tensors[IN + "norm_out.linear.bias"]
+    vocab = (
+        (stand_in / "checkpoints/vocab.txt")
+        .read_bytes()
+        .replace(b"a\nb\n", b"b\na\n")
+        .replace(b"\nc\n", b"\ncc\n")
+    )
+    hub.commit({"model.safetensors": save(tensors), "checkpoints/vocab.txt": vocab})
+    assert (
+        built.run()
+        .assets["indicf5_snapshot"]["what changed"]
+        .endswith(
+            "tensor added: 1, tensor removed: 1, tensor reshaped: 1, tensor altered: 1, "
+            "token added: 1, token removed: 1, token moved: 2"
+        )
+    )
+
+
+def test_under_a_real_daemon(built, hub, stand_in, tmp_path):
+    """Cron's finest step is a minute, so this takes up to two."""
+    built.set(cron="* * * * *")
+    hub.commit(weights(stand_in, 1))
+    new = hub.head
+    environment = os.environ | {
+        "DAGSTER_HOME": str(built.root / "dagster"),
+        "SINHALA_ASSETS_DATA_DIR": str(built.root),
+    }
+    command = [Path(sys.executable).with_name("dagster-daemon"), "run", "-m", "sinhala_assets.definitions"]
+    scheduled = dg.RunsFilter(tags={"dagster/schedule_name": "upstream_changes"})
+
+    def skips():
+        states = [s for s in built.instance.all_instigator_state() if s.instigator_name == "upstream_changes"]
+        ticks = [t for s in states for t in built.instance.get_ticks(s.instigator_origin_id, s.selector_id)]
+        return [tick.skip_reason for tick in ticks if "Nothing changed" in (tick.skip_reason or "")]
+
+    with background(command, tmp_path / "daemon.log", env=environment, cwd=tmp_path):
+        wait_for(lambda: new.encode() in built.current()["manifest.json"], "the scheduled run")
+        hub.commit({"README.md": b"edited"})
+        wait_for(skips, "a tick that finds nothing to do")
+    assert [run.status.value for run in built.instance.get_runs(scheduled)] == ["SUCCESS"]
+    assert len(built.instance.get_runs()) == 2

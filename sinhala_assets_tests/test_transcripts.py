@@ -1,0 +1,187 @@
+import csv
+import io
+import json
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sinhala_assets import UserError
+from sinhala_assets.text.survey import survey_corpus
+from sinhala_assets.text.transcripts import Transcript
+from sinhala_assets_tests.support import SENTENCES
+
+
+def rows(form, header=""):
+    return header + "".join(form.format(n=n, t=text) + "\n" for n, text in enumerate(SENTENCES))
+
+
+LAYOUTS = {
+    "nirvana-v2.csv": rows('sin_0{n}|"roman words here|{t}|mettananda'),
+    "nirvana-v1.csv": rows("sin_0{n}|{t}|roman words"),
+    "nirvana-gap.csv": rows("sin_0{n}||{t}"),
+    "nirvana.json": json.dumps(
+        {n: {"roman": "a b", "sinhala": t} for n, t in enumerate(SENTENCES)}, indent=1
+    ),
+    "slr30.data": rows('( sin_0{n} " {t} " )'),
+    "slr30-tight.data": rows('(sin_0{n} "{t}")'),
+    "slr52.tsv": rows("00a{n}\tf3e\t{t}"),
+    "common-voice.tsv": rows("c{n}\tc{n}.mp3\t{t}\t2\t", "client_id\tpath\tsentence\tup_votes\tage\n"),
+    "ljspeech.csv": rows("LJ-00{n}|{t}|{t}"),
+    "f5.csv": rows("/wavs/{n}.wav|{t}", "audio_file|text\n"),
+    "ipa.txt": rows("s{n}|{t}|ʃriː laŋkaːʋə"),
+    "quoted.csv": rows('{n},"{t}",kamal', "id,words,speaker\n"),
+    "unquoted-comma.csv": rows("s0{n},{t}"),
+    "semicolon.csv": rows("{n};{t};1,5", "sep=;\nid;text;seconds\n"),
+    "title.csv": rows('{n},"{t}"', "සිංහල වාක්‍ය ලැයිස්තුව,\n,\nid,text\n"),
+    "title-no-header.txt": rows("s0{n}|{t}", "සිංහල වාක්‍ය ලැයිස්තුව\n"),
+    "sinhala-header.tsv": rows("{n}\t{t}", "අංකය\tවාක්‍යය\n"),
+    "sinhala-speaker.txt": rows("{n}|කමල්|{t}"),
+    "kaldi.txt": rows("utt_0{n} {t}"),
+    "lines.jsonl": rows('{{"audio": {{"path": "{n}.wav"}}, "text": "{t}"}}'),
+    "wrapped.json": json.dumps({"version": 1, "data": [{"id": 1, "text": t} for t in SENTENCES]}),
+    "by-id.json": json.dumps({f"clip{n}": t for n, t in enumerate(SENTENCES)}),
+    "list.json": json.dumps(SENTENCES),
+    "plain.txt": rows("{t}"),
+    "one-column.csv": rows('"{t}"', "text\n"),
+}
+SAVED = {
+    "plain": lambda text: text.encode(),
+    "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16 with no BOM": lambda text: text.encode("utf-16-be"),
+    "blank rows": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
+    "CR, no last newline": lambda text: text.strip().replace("\n", "\r").encode(),
+}
+
+
+def texts(path, column=None):
+    return [utterance.text for utterance in Transcript(path, column)]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="corpus.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_layout_however_it_was_saved(file, name):
+    for how, save in SAVED.items():
+        assert texts(file(save(LAYOUTS[name]), name)) == SENTENCES, how
+
+
+def test_a_spreadsheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for row in [["Recordings"], [], ["id", "text"], *enumerate(SENTENCES)]:
+        sheet.append(row)
+    book.save(tmp_path / "corpus.xlsx")
+    assert texts(tmp_path / "corpus.xlsx") == SENTENCES
+
+
+@pytest.mark.parametrize("separator", "|\t,")
+def test_an_unclosed_quote_swallows_no_row(file, separator):
+    cells = ['"මම ගියා', "ඔබ ආවා", 'අපි කීවා"', "ඇය හිටියා"]
+    assert texts(file("".join(f"s0{n}{separator}{cell}\n" for n, cell in enumerate(cells)))) == cells
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.text('කම ,;"\n', max_size=8).map("ගෙ{}දර".format), min_size=1, max_size=6),
+    st.sampled_from(",;\t"),
+)
+def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, sentences, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("id", "text"), *enumerate(sentences)])
+    path = tmp_path_factory.mktemp("csv") / "corpus.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert [text.split() for text in texts(path)] == [sentence.split() for sentence in sentences]
+
+
+def test_sentences_that_all_have_commas_are_not_a_table(file):
+    lines = ["ඔව්, මම එනවා", "නැහැ, ඔහු ගියා", "හොඳයි, අපි යමු"]
+    assert texts(file("\n".join(lines))) == lines
+
+
+def test_a_file_that_starts_romanised(file):
+    path = file("".join(f"s{n:02}|mama yanawa|mama yanawa\n" for n in range(30)) + rows("t0{n}|{t}|{t}"))
+    assert texts(path) == ["mama yanawa"] * 30 + SENTENCES
+
+
+def test_two_likely_columns_need_a_choice(file):
+    path = file("id|asked|answered\n" + "".join(f"{n}|{t}|{t[::-1]}\n" for n, t in enumerate(SENTENCES)))
+    with pytest.raises(UserError, match=r"column 2 \(asked\) and column 3 \(answered\).*--text-column"):
+        texts(path)
+    assert texts(path, "2") == texts(path, "Asked") == SENTENCES
+    with pytest.raises(UserError, match="has no column 9"):
+        texts(path, "9")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a1|hello there\n", "no Sinhala on any line; line 1"),
+        ("", "is empty"),
+        ("\n01|Y%S ,xld\n02|uu f.or hkjd\n", "line 2 looks like a legacy FM font"),
+        ("ක\nම\n".encode() + b"\xe0\xb6 x\n", "line 3 has bytes that do not decode as UTF-8"),
+        ("ක\nම".encode("utf-16")[:-1], "line 2 has bytes that do not decode as UTF-16"),
+        ("1|???? ???\n", "another encoding"),
+        ('{"text": "ක"}\n{"text": "ම"}\n{"text": \n', "line 3 is not valid JSON"),
+        ("[" * 100_000, "nested too deeply"),
+        ("ක" * 1_000_001, "line 1 is over the limit"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_file_that_cannot_be_used_says_why(cli, file, tmp_path, content, cause):
+    result = cli("vocab", file(content), "--output", tmp_path / "vocab.txt")
+    assert result.status == 1
+    assert "corpus.txt: " in result.err
+    assert cause in result.err
+    assert not (tmp_path / "vocab.txt").exists()
+
+
+def test_folders_and_several_paths(file, tmp_path):
+    file("මම ගෙදර\nයනවා\n", "clips/a.txt")
+    file(b"RIFF", "clips/a.wav")
+    file("ඔබ ආවා", "clips/b.txt")
+    file("Recorded in 2020", "clips/notes.txt")
+    file("කියවන්න", "clips/README.txt")
+    other = file(rows("{t}"))
+    survey = survey_corpus([tmp_path / "clips", other, other])
+    assert [entry["rows"] for entry in survey.files] == [1, 1, 4]
+    assert survey.findings["file with no Sinhala"].examples[0]["file"].endswith("notes.txt")
+
+
+def test_the_survey_gives_line_numbers(file):
+    lines = ["id|text", "1|අ\u0dcfවා", "", "2|වසර 20", "3|මම OK", "4|ආවා", "5|කා\u0dd9ල", "6|Y%S ,xld", "7|"]
+    survey = survey_corpus([file("\n".join(lines))])
+    found = {
+        kind: [e["line"] for e in tally.examples]
+        for kind, tally in (survey.repairs | survey.findings).items()
+    }
+    assert found == {
+        "vowel letter typed in two parts": [2],
+        "digits": [4],
+        "Latin text": [5],
+        "duplicate": [6],
+        "misplaced sign": [7],
+        "legacy FM font": [8],
+        "no utterance": [9],
+    }
+    assert (survey.rows, survey.counts["ආ"], "ආ" in survey.rare, "ඛ" in survey.absent) == (6, 2, True, True)
+
+
+def test_the_public_corpora_give_their_known_counts(shared):
+    names = {"google_prompts.tsv": 2064, "slr30_txt.done.data": 1236, "slr30_partly_romanised.txt": 1251}
+    surveys = [survey_corpus([shared / "corpora" / name]) for name in names]
+    assert [survey.rows for survey in surveys] == list(names.values())
+    assert len(surveys[0].counts) == 72
+    assert "\u200d" not in surveys[1].counts
+    assert not any("_" in survey.counts for survey in surveys)
