@@ -116,6 +116,7 @@ class Build:
         theirs = self.altered()
         for name in self.hashes.keys() - theirs:
             (self.folder / name).unlink(missing_ok=True)
+        (self.folder / f".{_RECORD}.partial").unlink(missing_ok=True)
         (self.folder / _RECORD).unlink()
         for folder, _, _ in os.walk(self.folder, topdown=False):
             with suppress(OSError):
@@ -247,7 +248,7 @@ class Store:
         return states
 
     def forget_run(self, run_id: str) -> None:
-        for path in self._runs.glob(f"{run_id}.*"):
+        for path in self._runs.glob(f"*{run_id}.*"):
             path.unlink(missing_ok=True)
 
 

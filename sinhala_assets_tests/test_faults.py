@@ -132,11 +132,11 @@ def test_two_runs_at_once(built):
 
 
 def test_dagsters_own_command_line_shares_the_history(built, tmp_path):
-    for name in ("dagster.yaml", "workspace.yaml", "pyproject.toml"):
-        shutil.copy(ROOT / name, tmp_path)
+    shutil.copy(ROOT / "dagster.yaml", tmp_path)
     (tmp_path / "data").symlink_to(built.root)
     built.set(seed=1)
     command = [sys.executable, "-m", "dagster", "asset", "materialize", "--select", "*"]
+    command += ["-m", "sinhala_assets.definitions"]
     process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert process.returncode == 0, process.stderr[-2000:]
     assert (seed_of_whole_set(built), len(built.instance.get_runs())) == (1, 2)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from sinhala_assets import open_weights
-from sinhala_assets.weights import q4nx
+from sinhala_assets.weights import bfloat16, q4nx
 from sinhala_assets_tests.support import edit_tensors, normal, save_as, save_gguf
 
 
@@ -56,6 +56,14 @@ def test_the_codec_agrees_with_ggufs(flavour, down, across, exponent, ties):
     wanted = q4nx.by_place(gguf.dequantize(blocks, kind))
     assert (np.abs(decoded[..., :across] - wanted) <= np.abs(wanted).max(axis=0) / 64).all()
     assert not decoded[..., across:].any()
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False)))
+def test_bfloat16_agrees_with_ml_dtypes(values):
+    values = np.array([*values, 1 + 2**-8, 1 + 3 * 2**-8], np.float32)
+    theirs = values.astype(ml_dtypes.bfloat16)
+    assert bfloat16.to_bits(values).tobytes() == theirs.tobytes()
+    assert np.array_equal(bfloat16.from_bits(theirs.view(np.uint16)), theirs.astype(np.float32))
 
 
 @pytest.fixture

@@ -2,14 +2,16 @@
 
 import time
 from itertools import takewhile
+from pathlib import Path
 
 import dagster as dg
 
 from sinhala_assets.defs.assets import HOPELESS_TAG, TRAINING
-from sinhala_assets.defs.resources import Pipeline, clear_ended_runs
+from sinhala_assets.defs.resources import clear_ended_runs
 from sinhala_assets.errors import UserError, from_os_error
 from sinhala_assets.pipeline.release import CONVERSION, decide
 from sinhala_assets.pipeline.step import SNAPSHOT
+from sinhala_assets.settings import load_settings
 from sinhala_assets.store import Store
 
 WANTED_TAG = "sinhala_assets/wanted"
@@ -33,15 +35,13 @@ finetune = dg.define_asset_job(
 )
 
 
-def tick(
-    instance: dg.DagsterInstance, pipeline: Pipeline, ask_upstream: bool
-) -> dg.RunRequest | dg.SkipReason:
-    store = pipeline.store(quick=True)
+def tick(instance: dg.DagsterInstance, data_dir: Path, ask_upstream: bool) -> dg.RunRequest | dg.SkipReason:
+    store = Store(data_dir, quick=True)
     clear_ended_runs(store, instance)
     if run_id := _run_in_progress(instance, store):
         return dg.SkipReason(f"Run {run_id[:8]} is in progress. The next tick will look at what it built.")
     try:
-        decision = decide(store, pipeline.load(), ask_upstream)
+        decision = decide(store, load_settings(data_dir), ask_upstream)
     except UserError as error:
         return dg.SkipReason(f"The inputs cannot be read, so the current build stays. {error}")
     except OSError as error:
@@ -83,18 +83,21 @@ def _tried_enough(instance: dg.DagsterInstance, wanted: str) -> str | None:
     return None
 
 
-def upstream_schedule(cron: str) -> dg.ScheduleDefinition:
+def upstream_schedule(data_dir: Path, cron: str) -> dg.ScheduleDefinition:
     @dg.schedule(job=convert_indicf5, cron_schedule=cron, default_status=dg.DefaultScheduleStatus.RUNNING)
-    def upstream_changes(
-        context: dg.ScheduleEvaluationContext, pipeline: Pipeline
-    ) -> dg.RunRequest | dg.SkipReason:
+    def upstream_changes(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Asks upstream for the hashes of its weights and vocab, and converts again when they differ."""
-        return tick(context.instance, pipeline, ask_upstream=True)
+        return tick(context.instance, data_dir, ask_upstream=True)
 
     return upstream_changes
 
 
-@dg.sensor(job=convert_indicf5, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
-def local_changes(context: dg.SensorEvaluationContext, pipeline: Pipeline) -> dg.RunRequest | dg.SkipReason:
-    """Converts again when the corpus, a vocab, local weights, a setting or an output has changed."""
-    return tick(context.instance, pipeline, ask_upstream=False)
+def local_sensor(data_dir: Path) -> dg.SensorDefinition:
+    @dg.sensor(
+        job=convert_indicf5, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING
+    )
+    def local_changes(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Converts again when the corpus, a vocab, local weights, a setting or an output has changed."""
+        return tick(context.instance, data_dir, ask_upstream=False)
+
+    return local_changes

@@ -5,7 +5,7 @@ from pathlib import Path
 import dagster as dg
 
 from sinhala_assets.defs.assets import EXTERNAL, TRAINING, asset_for
-from sinhala_assets.defs.automation import convert_indicf5, finetune, local_changes, upstream_schedule
+from sinhala_assets.defs.automation import convert_indicf5, finetune, local_sensor, upstream_schedule
 from sinhala_assets.defs.resources import Pipeline
 from sinhala_assets.errors import UserError
 from sinhala_assets.pipeline.release import CONVERSION
@@ -19,7 +19,7 @@ def build_definitions(
     """The steps form a chain, so a process for each would only add its start-up time."""
     cron = load_settings(data_dir).cron
     try:
-        schedule = upstream_schedule(cron)
+        schedule = upstream_schedule(data_dir, cron)
     except dg.DagsterInvalidDefinitionError:
         remedy = 'Give five fields, as in "0 * * * *"'
         raise UserError(
@@ -29,7 +29,7 @@ def build_definitions(
         assets=[*EXTERNAL, *map(asset_for, CONVERSION + TRAINING), asset_for(PairReport)],
         jobs=[convert_indicf5, finetune],
         schedules=[schedule],
-        sensors=[local_changes],
+        sensors=[local_sensor(data_dir)],
         resources={"pipeline": Pipeline(data_dir=str(data_dir))},
         executor=executor,
     )

@@ -21,8 +21,8 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
         description="Changes to settings.toml, such as {seed: 1}. Saved if the conversion passes.",
     )
 
-    def store(self, quick: bool = False) -> Store:
-        return Store(Path(self.data_dir).absolute(), quick)
+    def store(self) -> Store:
+        return Store(Path(self.data_dir).absolute())
 
     def load(self) -> Settings:
         return load_settings(self.store().root, self.settings)

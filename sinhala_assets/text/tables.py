@@ -66,25 +66,23 @@ def _find_separator(sample: list[str]) -> str | None:
         return declared[1]
     # Titles and comments are no evidence, unless there is nothing else.
     body = [line for line in sample if has_sinhala(line) and not line.startswith("#")] or sample
-    found: list[tuple[int, int, str]] = []
+    found: list[tuple[bool, int, int, str]] = []
     for separator in _SEPARATORS:
         rows = [cells for line in body if len(cells := _split(line.strip(" "), separator)) > 1]
-        if not rows or 2 * len(rows) < len(body):
+        if not rows:
             continue
-        if separator in "|\t":
+        common = 2 * len(rows) >= len(body)
+        if common and separator in "|\t":
             return separator
-        # Sentences have commas too. A table has a column with no Sinhala, or a header.
+        # Sentences have commas too. A table has a column with no Sinhala, or an empty one, or a header.
         beside = sum(any(cell.strip() and not has_sinhala(cell) for cell in cells) for cells in rows)
-        padded = all(not cells[0] or not cells[-1] for cells in rows) and len(rows) == len(body) > 2
-        headed = any(
-            not has_sinhala(line)
-            and re.fullmatch(rf'[\w "]*({separator}[\w "]*){{{len(rows[0]) - 1}}}', line)
-            for line in sample[:5]
-        )
-        if beside >= 0.8 * len(rows) or headed or padded:
+        padded = len(rows) == len(body) > 2 and all(not cells[0] or not cells[-1] for cells in rows)
+        header = re.compile(rf'[\w "]*({re.escape(separator)}[\w"][\w "]*)+', re.ASCII).fullmatch
+        headed = header(sample[0]) or (common and any(map(header, sample[:5])))
+        if (common and beside >= 0.8 * len(rows)) or headed or padded:
             regular = Counter(map(len, rows)).most_common(1)[0][1]
-            found.append((regular, -len(found), separator))
-    return max(found)[2] if found else None
+            found.append((bool(headed), regular, -len(found), separator))
+    return max(found)[-1] if found else None
 
 
 def _matched_rows(path: Path, match: Callable[[str], re.Match[str] | None]) -> Iterator[Cells]:
@@ -146,7 +144,7 @@ def _join_broken_cell(line: str, following: list[str], separator: str) -> tuple[
         if len(cells) > 1 and _kind_of(cells[0]) == _kind_of(before[0]):
             return None  # it starts as a row starts
         line += " " + text
-        if '"' in text:
+        if line.count('"') % 2 == 0:
             whole = _parse_quoted(line, separator)
             return (used, whole) if whole else None
     return None

@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.files import CHUNK, Bytes
-from sinhala_assets.weights import q4nx
+from sinhala_assets.weights import bfloat16, q4nx
 from sinhala_assets.weights.header import Layout, Shape
 from sinhala_assets.weights.source import WeightSource, is_float
 from sinhala_assets.weights.writers import write_safetensors
@@ -72,7 +71,7 @@ def pack(source: WeightSource, output: Path, flavour: str) -> str:
             for values in source.float32_chunks(name):
                 if not np.isfinite(values).all():
                     raise _unfit(source, name)
-                yield values.astype(ml_dtypes.bfloat16).view(np.uint8).data
+                yield bfloat16.to_bits(values).data
         else:
             yield from source.chunks(name)
 

@@ -5,11 +5,11 @@ Weights are held as [32 places in a group, rows, groups], so that numpy's inner 
 
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from sinhala_assets.files import Bytes
+from sinhala_assets.weights import bfloat16
 from sinhala_assets.weights.header import Shape
 from sinhala_assets.weights.source import Floats
 
@@ -83,7 +83,7 @@ def to_tiles(groups: Groups) -> Codes:
     # A byte holds two rows of one column.
     pairs = groups.codes[:, 1::2] * np.uint8(16)
     pairs |= groups.codes[:, 0::2]
-    numbers = np.stack([groups.scales, groups.offsets]).astype(ml_dtypes.bfloat16).view(np.uint16)
+    numbers = bfloat16.to_bits(np.stack([groups.scales, groups.offsets]))
     if padding := across * _TILE_GROUPS - count:
         pairs = np.pad(pairs, ((0, 0), (0, 0), (0, padding)))
         numbers = np.pad(numbers, ((0, 0), (0, 0), (0, padding)))
@@ -104,7 +104,7 @@ def from_tiles(raw: Bytes, columns: int) -> Groups:
     across = tiled_shape((TILE_ROWS, columns))[0]
     tiles = np.frombuffer(raw, np.uint8).reshape(-1, across, TILE_BYTES)
     rows, count = len(tiles) * TILE_ROWS, across * _TILE_GROUPS
-    numbers = tiles[..., :1024].copy().view(ml_dtypes.bfloat16).astype(np.float32)
+    numbers = bfloat16.from_bits(tiles[..., :1024].copy().view(np.uint16))
     numbers = numbers.reshape(-1, across, 2, _TILE_GROUPS, TILE_ROWS).transpose(2, 0, 4, 1, 3)
     scales, offsets = numbers.reshape(2, rows, count)
     pairs = tiles[..., 1024:].reshape(-1, across, 2, _TILE_GROUPS, GROUP, 8).transpose(4, 0, 2, 5, 1, 3)

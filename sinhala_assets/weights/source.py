@@ -3,25 +3,26 @@
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.files import CHUNK, Bytes
+from sinhala_assets.weights import bfloat16
 from sinhala_assets.weights.header import DTYPE_BITS, Layout, Shape
 
 Floats = NDArray[np.float32]
 
-NUMPY_DTYPES: dict[str, Any] = {
-    "BOOL": np.bool_, "U8": np.uint8, "I8": np.int8, "U16": np.uint16, "I16": np.int16, "U32": np.uint32,
-    "I32": np.int32, "U64": np.uint64, "I64": np.int64, "F16": np.float16, "F32": np.float32,
-    "F64": np.float64, "C64": np.complex64, "BF16": ml_dtypes.bfloat16, "F8_E5M2": ml_dtypes.float8_e5m2,
-    "F8_E4M3": ml_dtypes.float8_e4m3fn, "F8_E8M0": ml_dtypes.float8_e8m0fnu,
-    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz, "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+# As numpy (with ml_dtypes) and torch both spell them.
+TYPE_NAMES = {
+    "BOOL": "bool", "U8": "uint8", "I8": "int8", "U16": "uint16", "I16": "int16", "U32": "uint32",
+    "I32": "int32", "U64": "uint64", "I64": "int64", "F16": "float16", "F32": "float32", "F64": "float64",
+    "C64": "complex64", "BF16": "bfloat16", "F8_E5M2": "float8_e5m2", "F8_E4M3": "float8_e4m3fn",
+    "F8_E8M0": "float8_e8m0fnu", "F8_E4M3FNUZ": "float8_e4m3fnuz", "F8_E5M2FNUZ": "float8_e5m2fnuz",
 }  # fmt: skip
 _HUGE_PAGE = 2 << 20
 
@@ -89,8 +90,9 @@ class WeightSource:
     def load(self, name: str) -> NDArray[Any]:
         """In the stored dtype, with no copy. Quantised and sub-byte types come as rows of bytes."""
         stored = self._find(name)
-        if stored.dtype in NUMPY_DTYPES:
-            return np.frombuffer(self.raw(name), NUMPY_DTYPES[stored.dtype]).reshape(stored.shape)
+        if kind := TYPE_NAMES.get(stored.dtype):
+            home = np if hasattr(np, kind) else import_module("ml_dtypes")
+            return np.frombuffer(self.raw(name), getattr(home, kind)).reshape(stored.shape)
         return np.frombuffer(self.raw(name), np.uint8).reshape(*stored.shape[:-1], -1 if stored.nbytes else 0)
 
     def load_optional(self, name: str) -> NDArray[Any] | None:
@@ -127,8 +129,10 @@ class WeightSource:
     def to_float32(self, name: str, raw: Bytes) -> Floats:
         """Decodes some of a tensor's bytes (whole values or blocks) to a flat array."""
         dtype = self.dtype(name)
-        if dtype in ("F32", "F16", "BF16"):
-            return np.frombuffer(raw, NUMPY_DTYPES[dtype]).astype(np.float32, copy=False)
+        if dtype in ("F32", "F16"):
+            return np.frombuffer(raw, TYPE_NAMES[dtype]).astype(np.float32, copy=False)
+        if dtype == "BF16":
+            return bfloat16.from_bits(np.frombuffer(raw, np.uint16))
         if is_quantised(dtype):
             from sinhala_assets.weights.gguf_file import dequantise
 

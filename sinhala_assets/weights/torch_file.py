@@ -8,11 +8,10 @@ from pathlib import Path
 import torch
 
 from sinhala_assets.errors import UserError, printable
-from sinhala_assets.weights.source import NUMPY_DTYPES, Stored, map_file
+from sinhala_assets.weights.source import TYPE_NAMES, Stored, map_file
 
 _NESTED_UNDER = ("ema_model_state_dict", "model_state_dict", "state_dict")
-# numpy and torch spell their types alike.
-DTYPE_NAMES = {getattr(torch, kind.__name__): name for name, kind in NUMPY_DTYPES.items()}
+DTYPE_NAMES = {getattr(torch, kind): name for name, kind in TYPE_NAMES.items()}
 
 
 def read_pt(path: Path) -> dict[str, Stored]:
