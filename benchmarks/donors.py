@@ -37,11 +37,13 @@ from sinhala_assets.weights import q4nx
 from sinhala_assets.weights.pack import pack
 from sinhala_assets.weights.source import WeightSource
 
+# IndicF5 learns for itself where each letter falls. A model this small does not within the hour, and
+# then all but all but ignores its text, so f5-tts's option to spread the text evenly over the frames is on.
 ARCHITECTURE = Architecture(
     "custom",
     {
         "dim": 128, "depth": 3, "heads": 2, "ff_mult": 2, "text_dim": 64, "conv_layers": 2, "dropout": 0.0,
-        "text_mask_padding": False, "pe_attn_head": 1,
+        "text_embedding_average_upsampling": True,
     },
 )  # fmt: skip
 # espeak-ng voice: (first vowels, consonants, vowel signs, the sign that mutes a consonant's vowel)
@@ -129,14 +131,14 @@ def spread(values: list[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="a new scratch folder")
+    parser.add_argument("work", type=Path, help="a scratch folder; an interrupted run resumes from it")
     parser.add_argument("--words", type=int, default=2000, help="of each donor language")
-    parser.add_argument("--pretrain", type=int, default=7000, help="updates")
+    parser.add_argument("--pretrain", type=int, default=4000, help="updates")
     parser.add_argument("--finetune", type=int, default=200, help="updates")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     work, started = arguments.work.absolute(), time.monotonic()
-    work.mkdir(parents=True)
+    work.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)  # a second thread only spins on a model this small
 
     kannada, telugu = (spoken(work / "clips", voice, arguments.words + 150) for voice in ("kn", "te"))
@@ -160,7 +162,9 @@ def main() -> None:
     for name, losses in probes.items():
         changes = [loss - true for loss, true in zip(losses, probes["true text"], strict=True)]
         print(f"| {name} | {spread(losses)} | {spread(changes)} |", flush=True)
-    if any(wrong <= true for wrong, true in zip(probes["shuffled text"], probes["true text"], strict=True)):
+    if any(
+        wrong < 1.02 * true for wrong, true in zip(probes["shuffled text"], probes["true text"], strict=True)
+    ):
         raise SystemExit(
             "The pretrained model ignores its text, so a comparison would say nothing. Pretrain longer."
         )

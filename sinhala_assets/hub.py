@@ -81,7 +81,9 @@ class Hub:
 
     def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
         subject = f"hf://{file.repo}/{file.name}"
-        return self._ask(file.repo, subject, lambda: b"".join(self._stream(file, offset, offset + count)))
+        return self._ask(
+            file.repo, subject, lambda: b"".join(self._stream(file, offset, offset + count, TIMEOUT_SECONDS))
+        )
 
     def header(self, address: str) -> Header:
         """Fetches only the header of a safetensors or q4nx file, and holds it against the file's size."""
@@ -92,11 +94,13 @@ class Hub:
         """Returns the sha256. A cut download goes on where it stopped; a corrupt one starts again."""
         subject = f"hf://{file.repo}/{file.name}"
 
+        timeout = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT") or TIMEOUT_SECONDS)
+
         def whole() -> str:
             progress = Progress(f"Downloading {file.name}", file.size)
 
             def rest() -> None:
-                for chunk in self._stream(file, output.size, file.size):
+                for chunk in self._stream(file, output.size, file.size, timeout):
                     progress.advance(output.write(chunk))
 
             with atomic_output(path) as output:
@@ -108,7 +112,7 @@ class Hub:
 
         return self._ask(file.repo, subject, whole)
 
-    def _stream(self, file: RemoteFile, begin: int, end: int) -> Iterator[bytes]:
+    def _stream(self, file: RemoteFile, begin: int, end: int, timeout: float) -> Iterator[bytes]:
         if begin >= end:
             return
         url = hf_hub_url(file.repo, file.name, revision=file.commit, endpoint=self._endpoint)
@@ -116,9 +120,7 @@ class Hub:
         if (begin, end) != (0, file.size):
             headers["Range"] = f"bytes={begin}-{end - 1}"
         # httpx drops the token when it is redirected to another host.
-        request = get_session().stream(
-            "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
-        )
+        request = get_session().stream("GET", url, headers=headers, timeout=timeout, follow_redirects=True)
         with request as response:
             response.raise_for_status()
             # A mirror may ignore the range.

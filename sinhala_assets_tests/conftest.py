@@ -58,6 +58,7 @@ def stand_in(pristine_stand_in, tmp_path):
 def hub(monkeypatch):
     with LoopbackHub() as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.delenv("HF_HUB_DOWNLOAD_TIMEOUT", raising=False)
         monkeypatch.setattr(hub_client, "FIRST_WAIT_SECONDS", 0)
         yield server
 

@@ -35,7 +35,7 @@ def servers(tmp_path):
         stack.enter_context(background(redis, tmp_path / "redis.log"))
         wait_for(lambda: all(map(listening, ports)), "PostgreSQL and Redis")
         yield {
-            "SINHALA_ASSETS_POSTGRES_URL": f"postgresql://dagster@127.0.0.1:{ports[0]}/postgres",
+            "SINHALA_ASSETS_POSTGRES_URL": f"postgresql+psycopg2://dagster@127.0.0.1:{ports[0]}/postgres",
             "SINHALA_ASSETS_BROKER_URL": f"redis://127.0.0.1:{ports[1]}/0",
         }
 

@@ -51,6 +51,7 @@ SAVED = {
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "UTF-16 with no BOM": lambda text: text.encode("utf-16-be"),
+    "copied with its fence": lambda text: f"```text\n{text}\n```\n".encode(),
     "blank rows": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "CR, no last newline": lambda text: text.strip().replace("\n", "\r").encode(),
 }
@@ -105,9 +106,14 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, sentences
     assert [text.split() for text in texts(path)] == [sentence.split() for sentence in sentences]
 
 
+def test_a_line_break_in_a_cell_of_latin_text(file):
+    assert texts(file('id,text,by\n1,"one\ntwo",amal\n2,මම,amal\n')) == ["one two", "මම"]
+
+
 def test_sentences_that_all_have_commas_are_not_a_table(file):
     lines = ["ඔව්, මම එනවා", "නැහැ, ඔහු ගියා", "හොඳයි, අපි යමු"]
     assert texts(file("\n".join(lines))) == lines
+    assert texts(file("වසර, 2020")) == ["වසර, 2020"]
 
 
 def test_a_file_that_starts_romanised(file):

@@ -14,6 +14,9 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if arguments.command != "check":
             _show_progress()
+        if arguments.command in ("convert", "pack"):
+            # They multiply no matrices, and numpy's idle BLAS threads would spin on a core.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         module = import_module(f"sinhala_assets.cli.{COMMANDS[arguments.command][0]}")
         status = int(getattr(module, arguments.command.replace("-", "_"))(arguments))
         sys.stdout.flush()
@@ -45,5 +48,3 @@ def _show_progress() -> None:
     log = logging.getLogger("sinhala_assets")
     log.handlers, log.propagate = [ToStandardError()], False
     log.setLevel(logging.INFO)
-    # Nothing here multiplies matrices with numpy, and its idle BLAS threads would spin on a core.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sys
 from argparse import Namespace
@@ -130,6 +131,7 @@ def ui(arguments: Namespace) -> int:
         ) from None
     home = instance_home(data_dir, own=arguments.demo)
     open_instance(home).dispose()
+    data_dir.mkdir(parents=True, exist_ok=True)
     print(
         f"Serving {data_dir} at http://127.0.0.1:{arguments.port} in a few seconds. Ctrl-C stops it.",
         flush=True,
@@ -138,5 +140,7 @@ def ui(arguments: Namespace) -> int:
     command += ["--host", "127.0.0.1", "--port", str(arguments.port)]
     environment = {DATA_DIR_VARIABLE: str(data_dir), "DAGSTER_HOME": str(home)}
     # Dagster takes a dagster.yaml or a .env in the working folder to be meant for it.
-    os.chdir(home)
+    os.chdir(data_dir)
+    # A shell's `&` ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, command, os.environ | environment)

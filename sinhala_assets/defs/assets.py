@@ -81,7 +81,7 @@ def asset_for(kind: type[Step]) -> dg.AssetsDefinition:
             with logging_to(context.log):
                 try:
                     step = _step_for(kind, context, config, pipeline)
-                    events, failures = _execute(step, kind, context) if step else ([], [])
+                    events, failures = _execute(step, kind, context, pipeline) if step else ([], [])
                 except OSError as error:
                     raise from_os_error(error) from None
         except UserError as error:
@@ -121,7 +121,9 @@ def _step_for(
     return step
 
 
-def _execute(step: Step, kind: type[Step], context: dg.AssetExecutionContext) -> tuple[list[Any], list[str]]:
+def _execute(
+    step: Step, kind: type[Step], context: dg.AssetExecutionContext, pipeline: Pipeline
+) -> tuple[list[Any], list[str]]:
     """The events to report, and the messages of the blocking checks that failed."""
     selected = {key.name for key in context.selected_asset_check_keys}
     checks = [check for check in step.checks if check.name in selected]
@@ -144,7 +146,7 @@ def _execute(step: Step, kind: type[Step], context: dg.AssetExecutionContext) ->
         published = (
             isinstance(step, ValidationReport) and build.passed and release.publish(step.store, step.run_id)
         )
-        if published and (saved := save_settings(step.store.root, step.settings)):
+        if published and (saved := save_settings(step.store.root, pipeline.load())):
             log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
         if published or failures:
             release.prune(step.store, step.settings)

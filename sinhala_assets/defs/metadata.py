@@ -15,7 +15,8 @@ from sinhala_assets.pipeline.display import MOST_TABLE_ROWS, Metadata, Plot, Row
 def to_dagster(metadata: Metadata) -> dict[str, Any]:
     """Text and table cells are shown as they are. Only plots, which hold no user's markup, are Markdown."""
     converted: dict[str, Any] = {}
-    for label, value in metadata.items():
+    # The UI shows tables at full length, so the long ones go last.
+    for label, value in sorted(metadata.items(), key=lambda item: len(getattr(item[1], "rows", ()))):
         if isinstance(value, Plot):
             converted[label] = dg.MetadataValue.md(value.as_markdown())
         elif isinstance(value, Rows):

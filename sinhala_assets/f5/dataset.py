@@ -12,7 +12,8 @@ from sinhala_assets.f5.audio import ClipError, read_clip
 from sinhala_assets.f5.bridge import f5_module
 from sinhala_assets.files import Progress, sync, write_json
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.transcripts import AUDIO_SUFFIXES, Transcript, open_transcripts, walk
+from sinhala_assets.text.tables import AUDIO_SUFFIXES
+from sinhala_assets.text.transcripts import Transcript, open_transcripts, walk
 
 _MOST_VALIDATION_CLIPS = 200
 

@@ -19,6 +19,10 @@ codecs.register_error("sinhala_assets.mark", lambda error: (_BAD, getattr(error,
 _legacy = re.compile(r"[A-Za-z][%;=<>\[\]{}][A-Za-z]|(?:^| )[,;][a-zA-Z]|[a-z],[a-zA-Z]").findall
 
 
+# A Markdown fence comes along when text is copied from a web page or a chat.
+_is_blank = re.compile(r"\s*(```\w*\s*)?").fullmatch
+
+
 def _encoding(start: bytes) -> str:
     for bom, name in _BOMS:
         if start.startswith(bom):
@@ -52,7 +56,7 @@ def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
     with path.open("rb") as stream:
         for number, line in decode_lines(stream, path, limit):
             # Files joined with `cat` have a BOM inside, and old DOS tools end a file with Ctrl-Z.
-            if (line := line.rstrip("\r\n\x1a").lstrip("\ufeff")) and not line.isspace():
+            if (line := line.rstrip("\r\n\x1a").lstrip("\ufeff")) and not _is_blank(line):
                 yield number, line
 
 

@@ -15,6 +15,7 @@ from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.tokens import has_sinhala
 
 Cells = tuple[int, list[str]]
+AUDIO_SUFFIXES = (".wav", ".flac")
 MAX_JSON_BYTES = 64 << 20
 MAX_SHEET_BYTES = 1 << 30
 _SAMPLE_LINES = 2000
@@ -43,8 +44,11 @@ def open_table(path: Path) -> Table:
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise UserError(path, "is an old .xls or .doc file", "Save it as .xlsx, or as CSV in UTF-8")
     first = next((line for _, line in read_lines(path, MAX_JSON_BYTES) if line.lstrip()[:2] != "//"), "")
-    if _starts_as_json(first):
+    if _starts_as_json(first) or (first and path.suffix.lower() in (".json", ".jsonl")):
         return _json_table(path)
+    if path.suffix.lower() in (".txt", ".lab") and any(path.with_suffix(s).exists() for s in AUDIO_SUFFIXES):
+        words = [word for _, line in read_lines(path) for word in line.split()]
+        return Table("the text of one clip", lambda: iter([(1, [" ".join(words)])]))
     sample = [line for _, line in islice(read_lines(path), _SAMPLE_LINES)]
 
     def mostly(test: Callable[[str], object], share: float) -> bool:
@@ -79,7 +83,8 @@ def _find_separator(sample: list[str]) -> str | None:
         padded = len(rows) == len(body) > 2 and all(not cells[0] or not cells[-1] for cells in rows)
         header = re.compile(rf'[\w "]*({re.escape(separator)}[\w"][\w "]*)+', re.ASCII).fullmatch
         headed = header(sample[0]) or (common and any(map(header, sample[:5])))
-        if (common and beside >= 0.8 * len(rows)) or headed or padded:
+        lone_sentence = len(body) == 1 and has_sinhala(rows[0][0])
+        if (common and beside >= 0.8 * len(rows) and not lone_sentence) or headed or padded:
             regular = Counter(map(len, rows)).most_common(1)[0][1]
             found.append((bool(headed), regular, -len(found), separator))
     return max(found)[-1] if found else None
@@ -141,7 +146,7 @@ def _join_broken_cell(line: str, following: list[str], separator: str) -> tuple[
     before = line.split(separator)
     for used, text in enumerate(following, 1):
         cells = text.split(separator)
-        if len(cells) > 1 and _kind_of(cells[0]) == _kind_of(before[0]):
+        if len(cells) > 1 and cells[0].count('"') % 2 == 0 and _kind_of(cells[0]) == _kind_of(before[0]):
             return None  # it starts as a row starts
         line += " " + text
         if line.count('"') % 2 == 0:

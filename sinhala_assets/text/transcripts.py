@@ -13,7 +13,6 @@ from sinhala_assets.text.decoding import looks_like_legacy_font
 from sinhala_assets.text.tables import open_table
 from sinhala_assets.text.tokens import has_sinhala
 
-AUDIO_SUFFIXES = (".wav", ".flac")
 _SUFFIXES = (".txt", ".tsv", ".csv", ".psv", ".json", ".jsonl", ".xlsx", ".data", ".lab")
 _not_a_transcript = re.compile(r"[.]|~\$|(readme|licen[cs]e|vocab|stand-in|duration)\b", re.I).match
 _names_text = re.compile(
@@ -98,11 +97,6 @@ class Transcript:
 
     def __iter__(self) -> Iterator[Utterance]:
         self.skipped = []
-        if self._width == 1 and any(self.path.with_suffix(suffix).exists() for suffix in AUDIO_SUFFIXES):
-            # The transcript of one clip, however many lines it is wrapped over.
-            words = " ".join(" ".join(cells) for _, cells in self._table.rows()).split()
-            yield Utterance(1, " ".join(words), [])
-            return
         column, width = self._column, self._width
         for line, cells in self._table.rows():
             if cells == self._header:
