@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from sinhala_assets import files
-from sinhala_assets.errors import UserError
+from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.files import read_json, sha256_file, sha256_json, stamp, write_json
 
 FORMAT_VERSION = 1
@@ -131,6 +131,7 @@ class Store:
         self.current, self.finetunes = root / "current", root / "finetunes"
         self._builds, self._state = root / "builds", root / ".state"
         self._runs = self._state / "runs"
+        self.stamps_seen: dict[str, list[int] | None] = {}
 
     def lock(self) -> AbstractContextManager[int]:
         return files.locked(self._state / "lock")
@@ -171,7 +172,7 @@ class Store:
 
     def digest(self, path: Path) -> str:
         """The sha256 of a user's file, remembered while its stamp stays the same."""
-        now = stamp(path)
+        now = self.stamps_seen[str(path)] = stamp(path)
         if now is None or now[0] <= _SMALL_FILE:
             return sha256_file(path)
         memo = self._state / "hashes" / f"{sha256_json(str(path))[:32]}.json"
@@ -192,23 +193,31 @@ class Store:
         for pointer in (self._runs / f"{run_id}.json", self._state / "latest.json"):
             write_versioned(pointer, {"builds": _keys(pointer) | {asset: build.key}})
 
-    def seen_by(self, run_id: str, asset: str) -> Build | None:
-        """The build that this run made, else the latest."""
-        keys = _keys(self._state / "latest.json") | _keys(self._runs / f"{run_id}.json")
+    def seen_by(self, run_id: str, asset: str, prefer_published: bool = False) -> Build | None:
+        """The build that this run made, else the published one if that is preferred, else the latest."""
+        published = _keys(self._state / "published.json") if prefer_published else {}
+        keys = _keys(self._state / "latest.json") | published | _keys(self._runs / f"{run_id}.json")
         return (self.build(asset, keys[asset]) or None) if asset in keys else None
 
     def published(self, asset: str) -> Build | None:
         keys = _keys(self._state / "published.json")
         return (self.build(asset, keys[asset]) or None) if asset in keys else None
 
-    def publish(self, builds: dict[str, Build], current: Build) -> None:
+    def last_publication(self) -> dict[str, Any]:
+        """Its "time", and the "revision" that was asked for."""
+        return {"time": 0.0, "revision": ""} | read_versioned(self._state / "published.json")
+
+    def publish(self, builds: dict[str, Build], current: Build, revision: str) -> None:
         """`current` is one link to one folder, so the checkpoint, vocab and manifest move together."""
         if self.current.exists() and not self.current.is_symlink():
-            raise UserError(
+            raise CircumstanceError(
                 self.current, "is not the pipeline's link, and will not be replaced", "Move it away"
             )
         files.point_link(self.current, current.folder)
-        write_versioned(self._state / "published.json", {"builds": {a: b.key for a, b in builds.items()}})
+        keys = {asset: build.key for asset, build in builds.items()}
+        write_versioned(
+            self._state / "published.json", {"builds": keys, "time": time.time(), "revision": revision}
+        )
 
     def prune(self, assets: list[str], keep: int) -> None:
         """Keeps the last good builds of each asset, and whatever a pointer or a fine-tune stands on."""

@@ -162,6 +162,22 @@ def test_a_download_that_keeps_failing_is_tried_three_times_a_day(built, hub, st
     assert built.run(built.schedule()).built == CONVERSION
 
 
+def test_a_file_that_was_read_half_saved_gets_another_try(built):
+    built.with_corpus("මම")
+    request = built.sensor()
+    built.with_corpus()
+    assert "is empty" in built.run(request).error
+    built.with_corpus("මම")
+    assert built.run(built.sensor()).ok
+
+
+def test_a_new_revision_is_left_to_the_schedule(built, hub, stand_in):
+    built.set(revision=hub.commit(weights(stand_in, 1)))
+    assert "left to the schedule" in built.sensor()
+    assert built.run(built.schedule()).built == CONVERSION
+    assert "Nothing changed" in built.sensor()
+
+
 def test_a_tick_that_cannot_ask_says_why(built, hub, monkeypatch):
     monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.5)
     for outage in (401, 403, 404, 429, 500, "hang"):

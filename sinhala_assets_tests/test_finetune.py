@@ -48,7 +48,7 @@ def in_process(monkeypatch):
 def test_clips_are_matched_by_id_or_path(tmp_path):
     audio = tmp_path / "audio"
     clips = [clip(audio / name) for name in ("a/x.1.wav", "b/x.1.WAV", "1.flac", "deep/y.wav", "z.wav")]
-    names = ["a/x.1.wav", "C:\\old\\b\\x.1.wav", "1", '"y', "x.1", "y.mp3"]
+    names = ["a/x.1.wav", "C:\\old\\b\\x.1.wav", "1", '"y', "x.1", "y.mp3", "c/y.wav"]
     (tmp_path / "list.txt").write_text("".join(f"1|{name}|මම\n" for name in names), encoding="utf-8")
     (audio / "z.txt").write_text("ඔබ", encoding="utf-8")
     rows = match_rows([tmp_path / "list.txt", audio], audio, None)
@@ -56,6 +56,7 @@ def test_clips_are_matched_by_id_or_path(tmp_path):
         *clips[:4],
         "several clips have this name",
         "clip already used by another row",
+        "missing",
         clips[4],
     ]
 
@@ -88,6 +89,13 @@ def test_the_dataset(ready, tmp_path, monkeypatch):
         (tmp_path / f"data/{name}_custom").symlink_to(split)
         texts += ["".join(tokens) for tokens in theirs.load_dataset(name, "custom").data["text"]]
     assert sorted(texts) == sorted([*SENTENCES, "ආවා, ඔබ", "ගෙදර"])
+
+
+def test_training_stands_on_the_published_build(ready, tmp_path):
+    (tmp_path / "bad.txt").write_text("no space first\n")
+    launchpad = {"data_dir": str(ready.root), "settings": {"vocab": str(tmp_path / "bad.txt")}}
+    assert not ready.run(config={"resources": {"pipeline": {"config": launchpad}}}).ok
+    assert ready.materialize("training_dataset").ok
 
 
 def test_the_datasets_check_can_fail(ready, tmp_path):

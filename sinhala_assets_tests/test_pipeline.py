@@ -153,6 +153,7 @@ def test_current_moves_only_after_the_last_check(project, tmp_path):
     assert list(project.run().failed) == ["q4nx_validation_report.reference_layout"]
     assert project.current() == good
     project.set(q4nx_reference="")
+    assert not project.check("q4nx_validation_report", "reference_layout").ok
     assert project.run().built == ["q4nx_validation_report"]
     assert {name for name in good if project.current()[name] == good[name]} == {"architecture.yaml"}
 

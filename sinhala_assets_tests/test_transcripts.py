@@ -42,6 +42,13 @@ LAYOUTS = {
     "lines.jsonl": rows('{{"audio": {{"path": "{n}.wav"}}, "text": "{t}"}}'),
     "wrapped.json": json.dumps({"version": 1, "data": [{"id": 1, "text": t} for t in SENTENCES]}),
     "by-id.json": json.dumps({f"clip{n}": t for n, t in enumerate(SENTENCES)}),
+    "columns.json": json.dumps({"id": list("abcd"), "text": SENTENCES}),
+    "pandas.json": json.dumps({"id": dict(enumerate("abcd")), "text": dict(enumerate(SENTENCES))}),
+    "named-list.json": json.dumps({"name": "mine", "sentences": SENTENCES}),
+    "wrapped-keyed.json": json.dumps({"data": {n: {"sinhala": t} for n, t in enumerate(SENTENCES)}}),
+    "numbered.txt": rows("000{n} {t}"),
+    "titled.txt": rows("{t}", "My sentences\n"),
+    "long-speaker.txt": rows("{n}|{t}|මහාචාර්ය කමල් පෙරේරා මහතා සහ පිරිස", "id|text|speaker\n"),
     "list.json": json.dumps(SENTENCES),
     "plain.txt": rows("{t}"),
     "one-column.csv": rows('"{t}"', "text\n"),
@@ -64,7 +71,7 @@ def texts(path, column=None):
 @pytest.fixture
 def file(tmp_path):
     def write(content, name="corpus.txt"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return tmp_path / name
 
@@ -83,6 +90,7 @@ def test_a_spreadsheet(tmp_path):
     sheet = book.create_sheet()
     for row in [["Recordings"], [], ["id", "text"], *enumerate(SENTENCES)]:
         sheet.append(row)
+    sheet["C5"] = "නැවත පටිගත කරන්න"
     book.save(tmp_path / "corpus.xlsx")
     assert texts(tmp_path / "corpus.xlsx") == SENTENCES
 
@@ -114,6 +122,19 @@ def test_sentences_that_all_have_commas_are_not_a_table(file):
     lines = ["ඔව්, මම එනවා", "නැහැ, ඔහු ගියා", "හොඳයි, අපි යමු"]
     assert texts(file("\n".join(lines))) == lines
     assert texts(file("වසර, 2020")) == ["වසර, 2020"]
+
+
+@pytest.mark.parametrize(
+    ("form", "odd", "text"),
+    [
+        ("a0{n},{t}", "b01,Hello, මිල 1,000", "Hello, මිල 1,000"),
+        ("a0{n}|{t}|roman", "b01||මම", "මම"),
+        ("a0{n}|{t}|{t}", "b01|මම|", "මම"),
+        ("a0{n}|roman|{t}|amal", "b01|මම|amal", "මම"),
+    ],
+)
+def test_a_row_that_is_unlike_the_others(file, form, odd, text):
+    assert texts(file(rows(form) + odd)) == [*SENTENCES, text]
 
 
 def test_a_file_that_starts_romanised(file):
@@ -159,6 +180,8 @@ def test_folders_and_several_paths(file, tmp_path):
     file("ඔබ ආවා", "clips/b.txt")
     file("Recorded in 2020", "clips/notes.txt")
     file("කියවන්න", "clips/README.txt")
+    file("{}", "clips/data/.state/latest.json")
+    file('["ක"]', "clips/data/manifest.json")
     other = file(rows("{t}"))
     survey = survey_corpus([tmp_path / "clips", other, other])
     assert [entry["rows"] for entry in survey.files] == [1, 1, 4]

@@ -107,7 +107,7 @@ def _step_for(
         log.info("Skipped %s, which has not been given its inputs", kind.name)
         return None
     if kind is PairReport or any(pair.values()):
-        if not all(pair.values()):
+        if context.selected_asset_keys and not all(pair.values()):
             raise UserError("the launchpad", "a pair needs `converted` and `reference`", "Give both")
         report = PairReport(store, settings, run_id)
         report.pair = {
@@ -144,7 +144,9 @@ def _execute(
             results[c.name][0].message for c in checks if c.blocking and not results[c.name][0].passed
         ]
         published = (
-            isinstance(step, ValidationReport) and build.passed and release.publish(step.store, step.run_id)
+            isinstance(step, ValidationReport)
+            and build.passed
+            and release.publish(step.store, step.run_id, step.settings.revision)
         )
         if published and (saved := save_settings(step.store.root, pipeline.load())):
             log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
@@ -171,7 +173,7 @@ def _check_event(
         {"evaluated": "earlier, on these same bytes"} if earlier else {}
     )
     if isinstance(step, PairReport):
-        metadata |= step.pair
+        metadata |= verdict.data
     severity = dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN
     event = dg.AssetCheckEvaluation if redirected else dg.AssetCheckResult
     return event(

@@ -1,7 +1,6 @@
 """The jobs, and the schedule and sensor that share one decision about converting again."""
 
 import time
-from itertools import takewhile
 from pathlib import Path
 
 import dagster as dg
@@ -48,7 +47,7 @@ def tick(instance: dg.DagsterInstance, data_dir: Path, ask_upstream: bool) -> dg
         return dg.SkipReason(f"The inputs cannot be read, so the current build stays. {from_os_error(error)}")
     if not decision.due:
         return dg.SkipReason(decision.why)
-    if refusal := _tried_enough(instance, decision.wanted):
+    if refusal := _tried_enough(instance, decision.wanted, since=store.last_publication()["time"]):
         return dg.SkipReason(f"{refusal} Due because {decision.why}.")
     # No run key: Dagster would hold it against all past runs, and never go from A to B and back to A.
     return dg.RunRequest(
@@ -70,9 +69,9 @@ def _run_in_progress(instance: dg.DagsterInstance, store: Store) -> str | None:
     return None
 
 
-def _tried_enough(instance: dg.DagsterInstance, wanted: str) -> str | None:
+def _tried_enough(instance: dg.DagsterInstance, wanted: str, since: float) -> str | None:
     records = instance.get_run_records(dg.RunsFilter(tags={WANTED_TAG: wanted}), limit=MOST_ATTEMPTS_A_DAY)
-    failed = list(takewhile(lambda record: not record.dagster_run.is_success, records))
+    failed = [r for r in records if not r.dagster_run.is_success and (r.end_time or time.time()) > since]
     if failed and HOPELESS_TAG in failed[0].dagster_run.tags:
         return f"Run {failed[0].dagster_run.run_id[:8]} failed on these same inputs, and would fail again."
     if (

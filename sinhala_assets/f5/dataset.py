@@ -43,20 +43,25 @@ def _parts(name: str) -> list[str]:
 
 
 class _Clips:
-    """Finds a clip by id or by path, even a path from another machine: the longest shared ending wins."""
+    """Finds a clip by id or by path, even a path from another machine."""
 
     def __init__(self, folder: Path) -> None:
+        self._by_path: dict[str, Path] = {}
         self._by_ending: dict[str, list[Path]] = {}
         # One recording may be there as both WAV and FLAC.
         for clip in {file.with_suffix(""): file for file in audio_files(folder)}.values():
-            parts = [folder.name, *clip.relative_to(folder).with_suffix("").parts]
-            for start in range(len(parts)):
+            parts = clip.relative_to(folder).with_suffix("").parts
+            self._by_path["/".join(parts)] = clip
+            for start in range(1, len(parts)):
                 self._by_ending.setdefault("/".join(parts[start:]), []).append(clip)
 
     def find(self, name: str) -> list[Path]:
-        parts = _parts(name)[-20:]
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        return next((self._by_ending[ending] for ending in endings if ending in self._by_ending), [])
+        """One path must end with the whole of the other: spk1/001 is never spk2/001."""
+        parts = [part for part in _parts(name)[-20:] if part != "."]
+        for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+            if ending in self._by_path:
+                return [self._by_path[ending]]
+        return self._by_ending.get("/".join(parts), [])
 
 
 def _match(transcript: Transcript, clips: _Clips) -> Iterator[Row]:

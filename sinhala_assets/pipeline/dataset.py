@@ -21,6 +21,7 @@ class TrainingDataset(Step):
         "text and a seeded validation split. Each dropped row is listed with its reason."
     )
     needs, outside = (VOCAB,), (CORPUS,)
+    prefers_published = True
     checks = (Check("loads_in_f5_tts", "f5-tts loads both splits, and no token in them is unknown."),)
 
     def recipe(self) -> dict[str, Any]:

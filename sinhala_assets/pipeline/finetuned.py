@@ -28,6 +28,7 @@ class FinetunedModel(Step):
         "An interrupted run resumes from its last save."
     )
     needs = (CHECKPOINT, DATASET)
+    prefers_published = True
 
     @property
     def folder(self) -> Path:
@@ -45,20 +46,29 @@ class FinetunedModel(Step):
             raise CircumstanceError(self.folder, "is being trained right now", "Wait, or give another --name")
         with files.locked(lock) as self._lock:
             with self.store.lock():
-                self._claim_inputs()
-            build = Build(self.folder)
-            if build and build.manifest.get("updates", 0) >= self.settings.updates and not build.altered():
-                if build.manifest["inputs"] != self.made_from():
-                    files.log.warning(
-                        "%s is finished; raise --updates to go on with the new data", self.folder
-                    )
-                return build, True
-            origin = {"asset": self.name, "version": self.version, "recipe": self.recipe()}
-            return Build.seal(
-                self.folder, origin | {"inputs": self.made_from()}, self.write(self.folder)
-            ), False
+                origin = {
+                    "asset": self.name,
+                    "version": self.version,
+                    "recipe": self.recipe(),
+                    "inputs": self.made_from(),
+                }
+                record, build = self._record(), Build(self.folder)
+                if (
+                    build
+                    and build.manifest.get("updates", 0) >= self.settings.updates
+                    and not build.altered()
+                ):
+                    if any(build.manifest[key] != origin[key] for key in ("inputs", "recipe")):
+                        files.log.warning(
+                            "%s is finished. Raise --updates to go on with new data or settings.", self.folder
+                        )
+                    return build, True
+                # The store keeps the builds for as long as this file names them.
+                write_versioned(self.folder / FINETUNE_RECORD, record)
+            return Build.seal(self.folder, origin, self.write(self.folder)), False
 
-    def _claim_inputs(self) -> None:
+    def _record(self) -> dict[str, Any]:
+        """What this fine-tune stands on. Refuses to go on from another start than it had."""
         checkpoint, dataset = self.inputs[CHECKPOINT], self.inputs[DATASET]
         if dataset.manifest["inputs"][VOCAB] != checkpoint.hashes["vocab.txt"]:
             cause = "was built for another vocab than the dataset"
@@ -72,13 +82,12 @@ class FinetunedModel(Step):
             raise UserError(
                 self.folder, f"was started from another {what}, so it will not be resumed", remedy
             )
-        # The store keeps these builds for as long as this file names them.
         builds = {
             CHECKPOINT: checkpoint.key,
             DATASET: dataset.key,
             SNAPSHOT: checkpoint.manifest["inputs"][SNAPSHOT],
         }
-        write_versioned(self.folder / FINETUNE_RECORD, {"builds": builds, "start": start})
+        return {"builds": builds, "start": start}
 
     def write(self, folder: Path) -> Written:
         checkpoint, dataset, settings = self.inputs[CHECKPOINT], self.inputs[DATASET], self.settings

@@ -49,8 +49,13 @@ class PackedModel(Step):
         return Verdict(True, f"{len(read_header(build.path).layout)} tensors")
 
     def decodes_to_source(self, build: Build) -> Verdict:
-        flavour = build.manifest.get("recipe", self.recipe())["flavour"]
-        found = measure(open_weights(build.path), open_weights(self.inputs[CHECKPOINT].path), flavour)
+        made_from = build.manifest.get("inputs", {}).get(CHECKPOINT)
+        source = next((b for b in self.store.builds(CHECKPOINT) if b.sha256 == made_from), None)
+        if source is None:
+            raise UserError(build.path, "its checkpoint or its manifest is gone", "Materialize it again")
+        found = measure(
+            open_weights(build.path), open_weights(source.path), build.manifest["recipe"]["flavour"]
+        )
         if found.problems:
             cause = f"does not decode to the checkpoint: {some(found.problems)}"
             raise UserError(build.path, cause, "Materialize it again")

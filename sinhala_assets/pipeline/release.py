@@ -27,10 +27,13 @@ class Decision:
 
 
 def built_commit(store: Store, settings: Settings) -> str | None:
-    """The Hub commit of the published snapshot, if that came from the configured source."""
+    """The Hub commit of the published snapshot, if that came from the configured source and revision."""
     snapshot = store.published(SNAPSHOT)
     origin = snapshot.manifest.get("origin", {}) if snapshot else {}
-    return origin["commit"] if origin.get("source") == settings.source else None
+    same = (
+        origin.get("source") == settings.source and store.last_publication()["revision"] == settings.revision
+    )
+    return origin["commit"] if same else None
 
 
 def decide(store: Store, settings: Settings, ask_upstream: bool) -> Decision:
@@ -41,7 +44,7 @@ def decide(store: Store, settings: Settings, ask_upstream: bool) -> Decision:
         snapshot.commit = built_commit(store, settings)
         if snapshot.commit is None:
             return Decision(
-                False, f"Nothing is built from {settings.source} yet; that is left to the schedule."
+                False, f"Nothing is built from this source and revision yet; that is left to the schedule."
             )
     steps = [snapshot, *(kind(store, settings) for kind in CONVERSION[1:])]
     wanted = {step.name: step.recipe() | {"version": step.version} for step in steps}
@@ -49,8 +52,11 @@ def decide(store: Store, settings: Settings, ask_upstream: bool) -> Decision:
     checkpoint = store.published(CHECKPOINT)
     if checkpoint and store.current.resolve() != checkpoint.folder.resolve():
         reasons.append("the link `current` is gone or was moved")
+    if checkpoint and store.last_publication()["revision"] != settings.revision:
+        reasons.append("revision changed")
     why = "; ".join(reasons) or "Nothing changed: the published build has these inputs, and is whole."
-    return Decision(bool(reasons), why, sha256_json(wanted)[:16], snapshot.origin.commit)
+    # With the stamps, so that a file which was read half saved gets another try once it is whole.
+    return Decision(bool(reasons), why, sha256_json([wanted, store.stamps_seen])[:16], snapshot.origin.commit)
 
 
 def _outdated(build: Build | None, wanted: dict[str, object]) -> str | None:
@@ -64,7 +70,7 @@ def _outdated(build: Build | None, wanted: dict[str, object]) -> str | None:
     return None if build.passed else "a check has failed"
 
 
-def publish(store: Store, run_id: str) -> bool:
+def publish(store: Store, run_id: str, revision: str) -> bool:
     """Moves `current`, if all five builds have passed and were made from one another."""
     builds = {kind.name: build for kind in CONVERSION if (build := store.seen_by(run_id, kind.name))}
     for kind in CONVERSION:
@@ -75,7 +81,7 @@ def publish(store: Store, run_id: str) -> bool:
         ):
             log.warning("%s stays as it is: %s is unchecked or out of date", store.current, kind.name)
             return False
-    store.publish(builds, builds[CHECKPOINT])
+    store.publish(builds, builds[CHECKPOINT], revision)
     return True
 
 

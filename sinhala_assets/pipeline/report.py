@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +19,20 @@ from sinhala_assets.pipeline.step import (
     Step,
     Verdict,
     require_equal,
+    require_unaltered,
 )
 from sinhala_assets.store import Build, Written
 from sinhala_assets.weights.header import Layout, read_header
 from sinhala_assets.weights.layout import Comparison
 
 _IMPLIED = "the layout that f5-tts's model implies under the tile rule"
+
+
+def _sides_of(build: Build) -> dict[str, str]:
+    """What this report compared, which the settings may no longer name."""
+    require_unaltered(build)
+    report = read_json(build.path)
+    return {side: report[side] for side in ("converted", "reference")}
 
 
 class _Report(Step):
@@ -51,11 +58,10 @@ class _Report(Step):
             return Hub().header(location).layout
         return read_header(location).layout
 
-    @cached_property
-    def _read(self) -> tuple[dict[str, Layout], dict[str, str]]:
+    def _read(self, sides: dict[str, str]) -> tuple[dict[str, Layout], dict[str, str]]:
         """The layouts that could be read, and why the others could not."""
         layouts, faults = {}, {}
-        for side, location in self.sides().items():
+        for side, location in sides.items():
             try:
                 layouts[side] = self.layout_of(location)
             except CircumstanceError:
@@ -66,10 +72,10 @@ class _Report(Step):
 
     def made_from(self) -> dict[str, str]:
         # A reference on the Hub can change under the same address.
-        return super().made_from() | {"headers": sha256_json([self.sides(), self._read])}
+        return super().made_from() | {"headers": sha256_json([self.sides(), self._read(self.sides())])}
 
     def write(self, folder: Path) -> Written:
-        layouts, faults = self._read
+        layouts, faults = self._read(self.sides())
         comparison = Comparison(layouts.get("converted", {}), layouts.get("reference", {}))
         table = page.tensor_table(comparison, self.decode_errors(), compared=not faults)
         report: dict[str, Any] = {
@@ -103,18 +109,18 @@ class _Report(Step):
         return metadata | ({"decode error by layer": plot} if plot else {})
 
     def header_well_formed(self, build: Build) -> Verdict:
-        faults = self._read[1]
-        return Verdict(not faults, " ".join(faults.values()) or "both headers are well formed")
+        faults = self._read(sides := _sides_of(build))[1]
+        return Verdict(not faults, " ".join(faults.values()) or "both headers are well formed", sides)
 
     def reference_layout(self, build: Build) -> Verdict:
-        (layouts, faults), sides = self._read, self.sides()
+        layouts, faults = self._read(sides := _sides_of(build))
         if faults:
-            return Verdict(False, f"Not compared. {' '.join(faults.values())}")
+            return Verdict(False, f"Not compared. {' '.join(faults.values())}", sides)
         remedy = f"See {build.folder / 'report.html'}, and check that the reference is the right model's"
         require_equal(
             sides["converted"], layouts["converted"], layouts["reference"], sides["reference"], remedy
         )
-        return Verdict(True, f"all {len(layouts['converted'])} tensors match {sides['reference']}")
+        return Verdict(True, f"all {len(layouts['converted'])} tensors match {sides['reference']}", sides)
 
 
 class ValidationReport(_Report):

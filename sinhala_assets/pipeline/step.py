@@ -56,6 +56,8 @@ class Step(ABC):
     description: ClassVar[str]
     needs: ClassVar[tuple[str, ...]] = ()
     outside: ClassVar[tuple[str, ...]] = ()
+    # Training stands on `current`, not on a later build that failed further down.
+    prefers_published: ClassVar[bool] = False
     checks: ClassVar[tuple[Check, ...]] = ()
 
     def __init__(self, store: Store, settings: Settings, run_id: str = "") -> None:
@@ -80,7 +82,7 @@ class Step(ABC):
         """Dagster lets a step be selected alone after a failed check, so the step has to refuse."""
         builds = {}
         for asset in self.needs:
-            build = self.store.seen_by(self.run_id, asset)
+            build = self.store.seen_by(self.run_id, asset, self.prefers_published)
             remedy = f"Materialize {asset} with its checks first, or run `sinhala-assets run`"
             if build is None:
                 raise UserError(asset, "has not been built in this data folder", remedy)

@@ -22,7 +22,7 @@ _SAMPLE_LINES = 2000
 _MOST_LINES_IN_A_CELL = 20
 _SEPARATORS = {"|": "pipe", "\t": "tab", ";": "semicolon", ",": "comma"}
 _festival = re.compile(r'\s*\(\s*([^\s"]+)\s*"(.*?)"?\s*\)?\s*').fullmatch
-_id_then_text = re.compile(r"\s*((?=[!-~]*[0-9])(?=[!-~]*[A-Za-z_])[!-~]{3,}) +(.*)").fullmatch
+_id_then_text = re.compile(r"\s*((?=[!-~]*[0-9])(?=[!-~]*[A-Za-z_])[!-~]{3,}|[0-9]+[.)]?) +(.*)").fullmatch
 _starts_as_json = re.compile(r'\s*(\{\s*("|$|\})|\[\s*([\[{"\]]|$))').match
 
 
@@ -32,7 +32,7 @@ class Table:
 
     layout: str
     rows: Callable[[], Iterator[Cells]]
-    separator: str = " "
+    separator: str = ""
     keys: list[str] = field(default_factory=list)
 
 
@@ -46,9 +46,6 @@ def open_table(path: Path) -> Table:
     first = next((line for _, line in read_lines(path, MAX_JSON_BYTES) if line.lstrip()[:2] != "//"), "")
     if _starts_as_json(first) or (first and path.suffix.lower() in (".json", ".jsonl")):
         return _json_table(path)
-    if path.suffix.lower() in (".txt", ".lab") and any(path.with_suffix(s).exists() for s in AUDIO_SUFFIXES):
-        words = [word for _, line in read_lines(path) for word in line.split()]
-        return Table("the text of one clip", lambda: iter([(1, [" ".join(words)])]))
     sample = [line for _, line in islice(read_lines(path), _SAMPLE_LINES)]
 
     def mostly(test: Callable[[str], object], share: float) -> bool:
@@ -56,9 +53,16 @@ def open_table(path: Path) -> Table:
 
     if mostly(_festival, 0.5):
         return Table('( id "text" )', lambda: _matched_rows(path, _festival))
-    if separator := _find_separator(sample):
+    separator = _find_separator(sample)
+    beside_clip = path.suffix in (".txt", ".lab") and any(
+        path.with_suffix(s).exists() for s in AUDIO_SUFFIXES
+    )
+    if beside_clip and separator not in ("|", "\t"):
+        words = [word for _, line in read_lines(path) for word in line.split()]
+        return Table("the text of one clip", lambda: iter([(1, [" ".join(words)])]))
+    if separator:
         return Table(f"{_SEPARATORS[separator]}-separated", lambda: _split_rows(path, separator), separator)
-    if mostly(_id_then_text, 0.75) and (len(sample) > 1 or "_" in sample[0].split()[0]):
+    if mostly(_id_then_text, 0.75) and (len(sample) > 2 or "_" in sample[0].split()[0]):
         return Table("id and text", lambda: _matched_rows(path, _id_then_text))
     # A spreadsheet of one column is saved with quotes round each sentence that has a comma.
     unquote = _unquote if path.suffix.lower() in (".csv", ".tsv") else str
@@ -228,14 +232,22 @@ def _parse_json(text: str, path: Path, line: int) -> object:
 def _records(document: object) -> list[object]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
-    values = list(document.values())
+    nested = {key: value for key, value in document.items() if isinstance(value, dict | list) and value}
     # {"version": 1, "data": [...]} wraps its records.
-    tables = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict | list)]
-    if len(values) == 1 and isinstance(values[0], list):
-        return values[0]
+    tables = [v for v in nested.values() if isinstance(v, list) and isinstance(v[0], dict | list)]
     if tables:
         return [record for table in tables for record in table]
-    keyed = all(isinstance(value, dict | list) for value in values) or all(
+    # pandas writes columns, as lists or keyed by row number.
+    columns = {
+        key: list(value.values()) if isinstance(value, dict) else value
+        for key, value in nested.items()
+        if not re.search(r"\d", key) and (isinstance(value, list) or all(map(str.isdigit, value)))
+    }
+    if len({len(column) for column in columns.values()}) == 1 and len(columns) == len(nested):
+        if len(columns) == 1:
+            return _records(*nested.values())
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    keyed = len(nested) == len(document) or all(
         isinstance(value, str) and (has_sinhala(value) or re.search(r"\d", key))
         for key, value in document.items()
     )

@@ -13,11 +13,16 @@ from sinhala_assets.text.decoding import looks_like_legacy_font
 from sinhala_assets.text.tables import open_table
 from sinhala_assets.text.tokens import has_sinhala
 
-_SUFFIXES = (".txt", ".tsv", ".csv", ".psv", ".json", ".jsonl", ".xlsx", ".data", ".lab")
-_not_a_transcript = re.compile(r"[.]|~\$|(readme|licen[cs]e|vocab|stand-in|duration)\b", re.I).match
+_SUFFIXES = (
+    ".txt", ".tsv", ".csv", ".psv", ".tab", ".list", ".data", ".lab", ".json", ".jsonl", ".ndjson", ".xlsx",
+    ".xls", ".ods",
+)  # fmt: skip
+_not_a_transcript = re.compile(r"~\$|(readme|licen[cs]e|vocab|stand-in|duration)\.", re.I).match
+# Marks the pipeline's own data folder, whose files would change the corpus with every run.
+_DATA_FOLDER_MARK = ".state"
 _names_text = re.compile(
     r"(normali[sz]ed|raw|sinhala)?[ _-]?(text|sentence|transcript(ion)?|utterance|prompt|sinhala)s?"
-    r"|පෙළ|වාක්\u200d?යය?",
+    r"|පෙළ|වාක්\u200d?යය?( පෙළ)?",
     re.I,
 ).fullmatch
 _TOP_ROWS = 12
@@ -40,6 +45,8 @@ def corpus_files(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise UserError(path, "is not a file or a folder that exists", "Check the --corpus path")
+    if (path / _DATA_FOLDER_MARK).is_dir():
+        raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
     inside = [f for f in walk(path) if f.suffix.lower() in _SUFFIXES and not _not_a_transcript(f.name)]
     if not inside:
         raise UserError(path, f"holds no transcript ({', '.join(_SUFFIXES)})", "Name the file itself")
@@ -47,10 +54,10 @@ def corpus_files(path: Path) -> list[Path]:
 
 
 def walk(folder: Path) -> list[Path]:
-    """The files below a folder, sorted, less hidden ones. A linked folder is entered once."""
+    """The files below a folder, sorted, less hidden ones and data folders. A linked folder is entered once."""
     files, entered = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in entered:
+        if (real := os.path.realpath(parent)) in entered or _DATA_FOLDER_MARK in folders:
             folders.clear()
             continue
         entered.add(real)
@@ -77,19 +84,27 @@ class Transcript:
         self.path, self._table = path, open_table(path)
         self.skipped: list[int] = []
         letters: Counter[int] = Counter()
+        filled: Counter[int] = Counter()
         widths: Counter[int] = Counter()
+        # A speaker's name in Sinhala counts once, however many rows it is on.
+        counted: set[tuple[int, str]] = set()
         for _, cells in self._table.rows():
-            counts = [
-                (i, n) for i, cell in enumerate(cells) if not cell.isascii() and (n := _sinhala_letters(cell))
-            ]
-            for place, count in counts:
-                letters[place] += count
-            widths[len(cells)] += bool(counts)
+            sinhala = [(i, cell) for i, cell in enumerate(cells) if not cell.isascii() and has_sinhala(cell)]
+            widths[len(cells)] += bool(sinhala)
+            for place, cell in sinhala:
+                filled[place] += 1
+                if (place, cell) not in counted:
+                    letters[place] += _sinhala_letters(cell)
+                    if len(counted) < 10_000:
+                        counted.add((place, cell))
         if not letters:
             raise self._no_sinhala()
         self._width = max(widths, key=lambda width: (widths[width], width > 1, -width))
         self._first_line, self._header = self._find_start()
-        self._column = self._choose_column(letters, text_column)
+        *repeats, self._column = self._choose_columns(letters, text_column)
+        # Where a row has its text when the text column lacks it: id||text among id|text|roman.
+        named = self._table.keys or self._header or text_column
+        self._spare = repeats + [c for c in filled if not named and 2 * filled[c] < filled[self._column]]
 
     @property
     def layout(self) -> str:
@@ -97,16 +112,22 @@ class Transcript:
 
     def __iter__(self) -> Iterator[Utterance]:
         self.skipped = []
-        column, width = self._column, self._width
         for line, cells in self._table.rows():
             if cells == self._header:
                 continue
-            regular = column < len(cells) if self._table.keys else len(cells) == width
-            text = cells[column] if regular else self._text_of_ragged(cells)
-            if line < self._first_line or not (text := text.strip()):
+            if line < self._first_line or not (text := self._text_of(cells).strip()):
                 self.skipped += [line] * any(cell.strip() for cell in cells)
             else:
                 yield Utterance(line, text if text.isprintable() else re.sub("[\t\r\n]+", " ", text), cells)
+
+    def _text_of(self, cells: list[str]) -> str:
+        if len(cells) in (self._width, len(self._header)) or (len(cells) > 1 and not self._table.separator):
+            text = cells[self._column] if self._column < len(cells) else ""
+        else:
+            text = self._text_of_ragged(cells)
+        if self._spare and not has_sinhala(text):
+            return next((cells[c] for c in self._spare if c < len(cells) and has_sinhala(cells[c])), text)
+        return text
 
     def _text_of_ragged(self, cells: list[str]) -> str:
         """A row may have too few cells, or too many because its text holds the separator."""
@@ -120,6 +141,8 @@ class Transcript:
             # A row typed with another separator still starts with its id.
             return re.sub(r"^\s*[!-~]*\d[!-~]*[\s|,;]", "", text) if has_sinhala(text) else ""
         window = cells[self._column : self._column + surplus + 1]
+        if self._table.separator in (",", ";") and (self._column, self._width) == (1, 2):
+            return self._table.separator.join(window).rstrip(self._table.separator)
         filled = [place for place, cell in enumerate(window) if has_sinhala(cell)]
         if not filled:
             return window[0]
@@ -143,7 +166,10 @@ class Transcript:
                     continue  # perhaps a title
                 break
         full = [row for row in top if len(row[2]) > 1 and len(row[1]) >= self._width - 1]
-        if self._width == 1 or 2 * len(full) < len(top):
+        if self._width == 1:
+            titled = [bool(has_sinhala("".join(names))) for _, _, names in top[:2]] == [False, True]
+            return top[1][0] if titled else 0, []
+        if 2 * len(full) < len(top):
             return 0, []
         line, cells, names = full[0]
         return line, cells if _could_be_names(names) and not has_sinhala("".join(names)) else []
@@ -155,28 +181,26 @@ class Transcript:
     def _label(self, column: int) -> str:
         return f"column {column + 1}" + (f" ({printable(name, 40)})" if (name := self._name(column)) else "")
 
-    def _choose_column(self, letters: Counter[int], wanted: str | None) -> int:
-        width = len(self._table.keys) or self._width
+    def _choose_columns(self, letters: Counter[int], wanted: str | None) -> list[int]:
+        """The text column, after any that repeat it."""
+        width = len(self._table.keys) or max(self._width, len(self._header))
         if width == 1:
-            return 0
+            return [0]
         if wanted is not None:
             for column in range(width):
                 if wanted.casefold() in (str(column + 1), self._name(column).casefold()):
                     if letters[column]:
-                        return column
+                        return [column]
                     raise UserError(self.path, f"{self._label(column)} has no Sinhala", "Check --text-column")
             labels = ", ".join(map(self._label, range(min(width, 20))))
             cause = f"has no column {printable(wanted)}, only {labels}"
             raise UserError(self.path, cause, "Give --text-column a name, or a number counted from 1")
-        best = max(range(width), key=lambda column: letters[column])
-        rivals = [column for column in range(width) if letters[column] >= 0.6 * letters[best]]
-        if len(rivals) == 1:
-            return best
-        named = [column for column in rivals if _names_text(self._name(column))]
-        rivals = named or rivals
+        named = [column for column in range(width) if letters[column] and _names_text(self._name(column))]
+        most = max(letters[column] for column in named or range(width))
+        rivals = [column for column in named or range(width) if letters[column] >= 0.6 * most]
         # LJSpeech repeats its text, the second time with numbers spelled out.
         if all(self._repeats(column, rivals[-1]) for column in rivals[:-1]):
-            return rivals[-1]
+            return rivals
         cause = f"{' and '.join(map(self._label, rivals))} are equally likely to be the text"
         raise UserError(
             self.path, cause, f"Choose one with --text-column, as in --text-column {rivals[0] + 1}"
