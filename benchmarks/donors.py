@@ -97,8 +97,9 @@ def unpacked(packed: WeightSource, source: WeightSource, name: str, flavour: str
     if packed.dtype(name) != "I8":
         return packed.load_float32(name)
     rows, columns = source.shape(name)
-    weights = q4nx.decode(q4nx.from_tiles(packed.raw(name), columns), flavour)
-    return weights.transpose(1, 2, 0).reshape(rows, -1)[:, :columns]
+    weights = q4nx.decode(q4nx.from_tiles(packed.raw(name)), flavour)
+    bands = weights.reshape(rows // 32, -1, 32, 2, 8, 16).transpose(0, 3, 5, 1, 4, 2)
+    return bands.reshape(rows, -1)[:, :columns]
 
 
 def probe_pretrained(work: Path, source: WeightSource, tokens: list[str]) -> dict[str, list[float]]:

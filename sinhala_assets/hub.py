@@ -165,7 +165,8 @@ def _explain(error: Exception, repo: str, subject: str) -> tuple[UserError, bool
             cause = f"the Hub refused access (HTTP {status}): the repository is gated, private or misspelt"
             remedy = (
                 f"Accept the terms at https://huggingface.co/{repo}, then give a token that may read "
-                "gated repositories, with `hf auth login` or HF_TOKEN. To try the pipeline on a stand-in, use --demo"
+                "gated repositories, with `hf auth login` or HF_TOKEN. "
+                "To try the pipeline on a stand-in, use --demo"
             )
             return CircumstanceError(subject, cause, remedy), False
         if status == 404:

@@ -30,10 +30,10 @@ def test_pack_equals_the_official_converter(cli, shared, tmp_path, source, flags
 
 
 def test_the_official_packers_test_vector():
-    place, row, group = np.indices((32, 32, 8))
-    codes = (row + 3 * (32 * group + place) + row // 16) % 16
-    scales = (row + 1 + 32 * group)[0].astype(np.float16)
-    tile = q4nx.to_tiles(q4nx.Groups(codes.astype(np.uint8), scales, -scales))
+    row, column = np.indices((32, 256))
+    codes = q4nx.by_tile(((row + 3 * column + row // 16) % 16).astype(np.uint8))
+    scales = q4nx.by_tile((row + 1 + column)[:, ::32].astype(np.float16), 1)
+    tile = q4nx.to_tiles(q4nx.Groups(codes, scales, -scales))
     assert (
         hashlib.sha256(tile).hexdigest() == "8e2d59f85f136c3a252a8ebc77df2655d47457103ab28310d5c3fb2f01fa96de"
     )
@@ -52,10 +52,9 @@ def test_the_codec_agrees_with_ggufs(flavour, down, across, exponent, ties):
     tiles = q4nx.to_tiles(q4nx.quantise(matrix, flavour))
     assert np.array_equal(tiles, q4nx.to_tiles(q4nx.from_gguf_blocks(blocks.tobytes(), 32 * across, flavour)))
     assert tiles.shape == q4nx.tiled_shape(matrix.shape)
-    decoded = q4nx.decode(q4nx.from_tiles(tiles.tobytes(), 32 * across), flavour)
-    wanted = q4nx.by_place(gguf.dequantize(blocks, kind))
-    assert (np.abs(decoded[..., :across] - wanted) <= np.abs(wanted).max(axis=0) / 64).all()
-    assert not decoded[..., across:].any()
+    decoded = q4nx.decode(q4nx.from_tiles(tiles.tobytes()), flavour)
+    wanted = q4nx.by_tile(gguf.dequantize(blocks, kind))
+    assert (np.abs(decoded - wanted) <= np.abs(wanted).max(axis=1, keepdims=True) / 64).all()
 
 
 @given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False)))

@@ -38,7 +38,7 @@ def test_imports_point_down_and_dagster_stays_in_its_room():
 
 
 def test_loading_the_definitions_imports_neither_torch_nor_f5_tts(tmp_path):
-    code = "import sys, sinhala_assets; sinhala_assets.definitions.defs.get_repository_def(); print(*sys.modules)"
+    code = "import sys, sinhala_assets as s; s.definitions.defs.get_repository_def(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split())
     assert loaded & {"dagster", "torch", "f5_tts"} == {"dagster"}
     assert not list(tmp_path.iterdir())

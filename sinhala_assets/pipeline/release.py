@@ -44,7 +44,7 @@ def decide(store: Store, settings: Settings, ask_upstream: bool) -> Decision:
         snapshot.commit = built_commit(store, settings)
         if snapshot.commit is None:
             return Decision(
-                False, f"Nothing is built from this source and revision yet; that is left to the schedule."
+                False, "Nothing is built from this source and revision yet; that is left to the schedule."
             )
     steps = [snapshot, *(kind(store, settings) for kind in CONVERSION[1:])]
     wanted = {step.name: step.recipe() | {"version": step.version} for step in steps}

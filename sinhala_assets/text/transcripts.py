@@ -54,7 +54,7 @@ def corpus_files(path: Path) -> list[Path]:
 
 
 def walk(folder: Path) -> list[Path]:
-    """The files below a folder, sorted, less hidden ones and data folders. A linked folder is entered once."""
+    """The files below a folder, less hidden ones and data folders. A linked folder is entered once."""
     files, entered = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in entered or _DATA_FOLDER_MARK in folders:

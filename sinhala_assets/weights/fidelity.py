@@ -11,7 +11,7 @@ from sinhala_assets.errors import printable
 from sinhala_assets.files import Progress
 from sinhala_assets.weights import q4nx
 from sinhala_assets.weights.header import nbytes
-from sinhala_assets.weights.pack import strips, workers
+from sinhala_assets.weights.pack import map_strips, workers
 from sinhala_assets.weights.source import WeightSource, is_float
 
 # For the relative L2 error of the worst group of 32, since one bad tile vanishes in a tensor's mean.
@@ -54,13 +54,12 @@ def measure(packed: WeightSource, source: WeightSource, flavour: str) -> Fidelit
             if not packed.exists(name):
                 problems.append(f"{printable(name)} is not in the q4nx file")
             elif is_float(dtype) and _holds_tiles(packed.dtype(name), packed.shape(name)):
-                fits = len(shape) == 2 and all(size > 0 and size % 32 == 0 for size in shape)
-                if not fits or packed.nbytes(name) != nbytes("I8", q4nx.tiled_shape(shape)):
+                if not q4nx.fits_tiles(shape) or packed.nbytes(name) != nbytes("I8", q4nx.tiled_shape(shape)):
                     problems.append(f"{printable(name)} has the wrong number of tiles for {list(shape)}")
                     continue
-                compare = partial(_compare_strip, packed, source, name, flavour)
+                compare = partial(_compare_strip, packed, source, flavour)
                 wrong, size, worsts, tiles = zip(
-                    *(part for batch in strips(source, name) for part in pool.map(compare, batch)),
+                    *map_strips(pool, source, [name], compare),
                     strict=True,
                 )
                 errors[name], worst = _ratio(sum(wrong), sum(size)), max(worsts)
@@ -68,8 +67,7 @@ def measure(packed: WeightSource, source: WeightSource, flavour: str) -> Fidelit
                 if worst > GROUP_LIMIT:
                     where = f"tile {tiles[worsts.index(worst)]}"
                     problems.append(f"{printable(name)} {where}: error {worst:.2f}, limit {GROUP_LIMIT}")
-                for _ in packed.chunks(name):
-                    pass  # gives the pages back
+                packed.release(name, 0, packed.nbytes(name))
             elif packed.shape(name) != shape:
                 problems.append(f"{printable(name)} is {list(packed.shape(name))}, source {list(shape)}")
             elif is_float(dtype) and is_float(packed.dtype(name)):
@@ -104,26 +102,20 @@ def _compare_plain(packed: WeightSource, source: WeightSource, name: str) -> Ite
 
 @np.errstate(all="ignore")
 def _compare_strip(
-    packed: WeightSource, source: WeightSource, name: str, flavour: str, strip: tuple[int, memoryview]
+    packed: WeightSource, source: WeightSource, flavour: str, name: str, first_row: int, raw: memoryview
 ) -> tuple[float, float, float, int]:
     """The squared error, the squared norm, the worst group's relative error, and that group's tile."""
-    first_row, raw = strip
     columns = source.shape(name)[1]
-    wanted = q4nx.by_place(source.to_float32(name, raw).reshape(-1, columns))
-    _, rows, count = wanted.shape
-    first, end = (q4nx.tiled_shape((row, columns))[0] for row in (first_row, first_row + rows))
-    tiles = packed.raw(name)[first * q4nx.TILE_BYTES : end * q4nx.TILE_BYTES]
-    off = q4nx.decode(q4nx.from_tiles(tiles, columns), flavour)
-    off[..., :count] -= wanted
-    wrong = np.einsum("prg,prg->rg", off, off)
-    # Padding must decode to zero.
-    size = np.zeros_like(wrong)
-    size[:, :count] = np.einsum("prg,prg->rg", wanted, wanted)
-    row, group = divmod(int(np.argmax(wrong / (size + _FLOOR))), wrong.shape[1])
-    tile = first + row // q4nx.TILE_ROWS * (wrong.shape[1] // 8) + group // 8
+    wanted = q4nx.by_tile(source.to_float32(name, raw).reshape(-1, columns))
+    first = q4nx.tiled_shape((first_row, columns))[0]
+    tiles = packed.raw(name)[first * q4nx.TILE_BYTES : (first + len(wanted)) * q4nx.TILE_BYTES]
+    off = q4nx.decode(q4nx.from_tiles(tiles), flavour)
+    off -= wanted
+    wrong, size = np.einsum("tpg,tpg->tg", off, off), np.einsum("tpg,tpg->tg", wanted, wanted)
+    worst = divmod(int(np.argmax(wrong / (size + _FLOOR))), wrong.shape[1])
     return (
         float(wrong.sum()),
         float(size.sum()),
-        _ratio(float(wrong[row, group]), float(size[row, group])),
-        tile,
+        _ratio(float(wrong[worst]), float(size[worst])),
+        first + worst[0],
     )

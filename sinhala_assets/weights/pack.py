@@ -2,25 +2,28 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from sinhala_assets.errors import UserError, printable
-from sinhala_assets.files import CHUNK, Bytes
+from sinhala_assets.files import Bytes
 from sinhala_assets.weights import bfloat16, q4nx
-from sinhala_assets.weights.header import Layout, Shape
+from sinhala_assets.weights.header import Layout, Shape, nbytes
 from sinhala_assets.weights.source import WeightSource, is_float
 from sinhala_assets.weights.writers import write_safetensors
 
 # Only the module that owns the weight counts: `time_embed.time_mlp.0` is no embedding.
 _EMBEDDING = re.compile(r"(^|\.)([^.]*(embed|embd)[^.]*|(\w*_)?emb|wte|wpe|shared)(\.weight)?$")
 # Few enough weights to stay in a core's cache, and enough to make each numpy call worth its cost.
-_STRIP_WEIGHTS = 1 << 18
+_STRIP_WEIGHTS = 1 << 19
+_STRIPS_UNDER_WAY = 16
+T = TypeVar("T")
 
 
 def workers() -> ThreadPoolExecutor:
@@ -28,8 +31,7 @@ def workers() -> ThreadPoolExecutor:
 
 
 def is_tiled(name: str, dtype: str, shape: Shape) -> bool:
-    fits = len(shape) == 2 and all(size > 0 and size % 32 == 0 for size in shape)
-    return fits and is_float(dtype) and not _EMBEDDING.search(name)
+    return q4nx.fits_tiles(shape) and is_float(dtype) and not _EMBEDDING.search(name)
 
 
 def natural_flavour(source: WeightSource) -> str:
@@ -38,16 +40,32 @@ def natural_flavour(source: WeightSource) -> str:
     return "q4_0" if dtypes["Q4_0"] > dtypes["Q4_1"] else "q4_1"
 
 
-def strips(source: WeightSource, name: str) -> Iterator[list[tuple[int, memoryview]]]:
-    """Batches of (first row, raw bytes), each a whole number of tile rows."""
-    rows, columns = source.shape(name)
-    row_bytes = source.nbytes(name) // rows
-    step = max(1, _STRIP_WEIGHTS // (columns * q4nx.TILE_ROWS)) * q4nx.TILE_ROWS * row_bytes
-    batch = step * max(2, 2 * CHUNK // step)
-    for number, chunk in enumerate(source.chunks(name, batch)):
-        yield [
-            ((number * batch + at) // row_bytes, chunk[at : at + step]) for at in range(0, len(chunk), step)
-        ]
+def map_strips(
+    pool: ThreadPoolExecutor,
+    source: WeightSource,
+    names: list[str],
+    work: Callable[[str, int, memoryview], T],
+) -> Iterator[T]:
+    """`work(name, first row, raw bytes)` for whole rows of tiles, in order, with a few always under way."""
+
+    def finish() -> T:
+        future, name, offset, size = pending.popleft()
+        result = future.result()
+        source.release(name, offset, size)
+        return result
+
+    pending: deque[tuple[Future[T], str, int, int]] = deque()
+    for name in names:
+        rows, columns = source.shape(name)
+        raw, step = source.raw(name), max(1, _STRIP_WEIGHTS // (columns * q4nx.TILE_ROWS)) * q4nx.TILE_ROWS
+        row_bytes = len(raw) // rows
+        for row in range(0, rows, step):
+            strip = raw[row * row_bytes : (row + step) * row_bytes]
+            pending.append((pool.submit(work, name, row, strip), name, row * row_bytes, len(strip)))
+            if len(pending) > _STRIPS_UNDER_WAY:
+                yield finish()
+    while pending:
+        yield finish()
 
 
 def pack(source: WeightSource, output: Path, flavour: str) -> str:
@@ -65,8 +83,10 @@ def pack(source: WeightSource, output: Path, flavour: str) -> str:
 
     def produce(name: str) -> Iterator[Bytes]:
         if name in tiled:
-            for batch in strips(source, name):
-                yield from pool.map(partial(_tile, source, name, flavour), [raw for _, raw in batch])
+            left = nbytes(*layout[name])
+            while left:
+                yield (tiles := next(all_tiles))
+                left -= tiles.nbytes
         elif is_float(source.dtype(name)):
             for values in source.float32_chunks(name):
                 if not np.isfinite(values).all():
@@ -76,10 +96,12 @@ def pack(source: WeightSource, output: Path, flavour: str) -> str:
             yield from source.chunks(name)
 
     with workers() as pool:
+        # The writer asks for tensors of one dtype in order of name, so the work can run ahead of it.
+        all_tiles = map_strips(pool, source, sorted(tiled), partial(_tile, source, flavour))
         return write_safetensors(output, layout, produce)
 
 
-def _tile(source: WeightSource, name: str, flavour: str, raw: memoryview) -> memoryview:
+def _tile(source: WeightSource, flavour: str, name: str, _row: int, raw: memoryview) -> memoryview:
     columns = source.shape(name)[1]
     if source.dtype(name) == flavour.upper():
         groups = q4nx.from_gguf_blocks(raw, columns, flavour)

@@ -111,13 +111,18 @@ class WeightSource:
 
     def chunks(self, name: str, step: int = CHUNK) -> Iterator[memoryview]:
         """The raw bytes, `step` at a time. Pages are given back behind the reader, so memory stays flat."""
-        stored, raw = self._find(name), self.raw(name)
-        for offset in range(0, stored.nbytes, step):
+        raw = self.raw(name)
+        for offset in range(0, len(raw), step):
             yield raw[offset : offset + step]
-            if isinstance(stored.buffer, mmap.mmap):
-                # The kernel maps the neighbours of a touched page too, so reach well behind.
-                begin = (stored.start + offset) // _HUGE_PAGE * _HUGE_PAGE
-                stored.buffer.madvise(mmap.MADV_DONTNEED, begin, step + 2 * _HUGE_PAGE)
+            self.release(name, offset, step)
+
+    def release(self, name: str, offset: int, size: int) -> None:
+        """Gives back the pages of a part that has been read. It can still be read again."""
+        stored = self._find(name)
+        if isinstance(stored.buffer, mmap.mmap):
+            # The kernel maps the neighbours of a touched page too, so reach well to both sides.
+            begin = (stored.start + offset) // _HUGE_PAGE * _HUGE_PAGE
+            stored.buffer.madvise(mmap.MADV_DONTNEED, begin, size + 2 * _HUGE_PAGE)
 
     def float32_chunks(self, name: str) -> Iterator[Floats]:
         """Flat runs of values. Their lengths depend on the shape alone, never on the stored dtype."""
