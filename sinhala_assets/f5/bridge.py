@@ -1,5 +1,6 @@
 """The real f5-tts model. It takes many seconds and a gigabyte to import, so that happens on demand."""
 
+import gc
 import sys
 import warnings
 from importlib import import_module
@@ -24,16 +25,22 @@ def require_torchaudio() -> None:
 
 
 def f5_module(name: str) -> Any:
+    if loaded := sys.modules.get(f"f5_tts.{name}"):
+        return loaded
     if "f5_tts.model" not in sys.modules:
         log.info("Loading f5-tts")
-    require_torchaudio()
+    # The import makes a million objects that never die. Scanning them as it goes costs seconds.
+    gc.disable()
     try:
+        require_torchaudio()
         # pydub warns that FFmpeg is absent, and nothing here uses it.
         with warnings.catch_warnings(action="ignore"):
             return import_module(f"f5_tts.{name}")
     except (ImportError, OSError, RuntimeError) as error:
         cause = f"cannot be imported ({printable(str(error), 200)})"
         raise CircumstanceError("f5-tts", cause, "Reinstall sinhala-assets in a new environment") from None
+    finally:
+        gc.enable()
 
 
 def build_model(architecture: Architecture, tokens: int, vocab_map: dict[str, int] | None = None) -> Any:

@@ -1,6 +1,7 @@
 """ema_checkpoint: the weights that f5-tts fine-tunes from."""
 
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,10 @@ class Checkpoint(Step):
             settings.seed,
         )
         names = ["model.safetensors", *["model.pt"] * settings.write_pt]
-        files = {name: conversion.write(folder / name) for name in names}
+        with ThreadPoolExecutor() as pool:
+            files = dict(
+                zip(names, pool.map(conversion.write, [folder / name for name in names]), strict=True)
+            )
         files["vocab.txt"] = write_chunks(folder / "vocab.txt", [vocab.raw])
         files["architecture.yaml"] = write_text(folder / "architecture.yaml", self.architecture.as_yaml())
         origin = snapshot.manifest["origin"]
@@ -100,8 +104,13 @@ class Checkpoint(Step):
         tokens = read_vocab(build.folder / "vocab.txt").tokens
         reset = build.manifest["settings"]["embedding"] == "reset"
         kept = None if reset else read_vocab(snapshot.folder / BASE_VOCAB).tokens
-        for path in _weight_files(build):
-            if faults := changed_weights(open_weights(path), open_weights(snapshot.path), tokens, kept):
+        paths, source = _weight_files(build), open_weights(snapshot.path)
+        with ThreadPoolExecutor() as pool:
+            found = pool.map(
+                lambda written: changed_weights(written, source, tokens, kept), map(open_weights, paths)
+            )
+        for path, faults in zip(paths, found, strict=True):
+            if faults:
                 raise UserError(path, some(faults), "Materialize it again; if this recurs, check the disk")
         step.require_unaltered(build)
         return Verdict(True, "every kept weight equals its source bit for bit, and all are finite")
