@@ -1,3 +1,3 @@
-from sinhala_assets.cli import main
+from sinhala_assets.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -78,8 +78,8 @@ def stamp(path: Path) -> list[int] | None:
 class Output:
     """A file being written, hashed on a second core as the bytes go by."""
 
-    def __init__(self, descriptor: int, hasher: ThreadPoolExecutor) -> None:
-        self._descriptor, self._hasher = descriptor, hasher
+    def __init__(self, descriptor: int, hasher: ThreadPoolExecutor, flusher: ThreadPoolExecutor) -> None:
+        self._descriptor, self._hasher, self._flusher = descriptor, hasher, flusher
         self._digest = hashlib.sha256()
         self._flushed = 0
         self.size = 0
@@ -105,7 +105,8 @@ class Output:
             view = view[count:]
         if self.size - self._flushed >= CHUNK and hasattr(os, "posix_fadvise"):
             # Starts the write-back now, so that the closing fsync has little left to wait for.
-            os.posix_fadvise(self._descriptor, self._flushed, 0, os.POSIX_FADV_DONTNEED)
+            span = self._flushed, self.size - self._flushed
+            self._flusher.submit(os.posix_fadvise, self._descriptor, *span, os.POSIX_FADV_DONTNEED)
             self._flushed = self.size
 
     def flush(self) -> None:
@@ -127,10 +128,10 @@ def atomic_output(path: Path) -> Iterator[Output]:
     # One fixed name, so that the next writer takes over what a killed one left.
     partial = path.with_name(f".{path.name[:60]}.partial")
     try:
-        with locked(partial) as descriptor, ThreadPoolExecutor(1) as hasher:
+        with locked(partial) as descriptor, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as flusher:
             try:
                 os.ftruncate(descriptor, 0)
-                yield Output(descriptor, hasher)
+                yield Output(descriptor, hasher, flusher)
                 os.fsync(descriptor)
                 partial.replace(path)
             except BaseException:

@@ -1,5 +1,6 @@
 """The `sinhala-assets` program. A command's module is imported only when that command runs."""
 
+import atexit
 import json
 import os
 import sys
@@ -7,6 +8,22 @@ from importlib import import_module
 
 from sinhala_assets.cli.arguments import COMMANDS, parse
 from sinhala_assets.errors import UserError, from_os_error
+
+
+def program() -> int:
+    """`main` as a process. Taking torch's modules apart at exit costs two seconds, and is skipped."""
+    status = None
+
+    # Registered first, so it runs after every other exit handler.
+    @atexit.register
+    def leave() -> None:
+        if status is not None and "torch" in sys.modules:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    status = main()
+    return status
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -53,14 +53,15 @@ class PairConfig(dg.Config):
     )
 
 
+_CONFIGS: dict[type[Step], type[dg.Config]] = {
+    Snapshot: SnapshotConfig,
+    ValidationReport: PairConfig,
+    PairReport: PairConfig,
+}
+
+
 def asset_for(kind: type[Step]) -> dg.AssetsDefinition:
-    config_type = (
-        SnapshotConfig
-        if kind is Snapshot
-        else PairConfig
-        if kind in (ValidationReport, PairReport)
-        else NoConfig
-    )
+    config_type = _CONFIGS.get(kind, NoConfig)
     spec = dg.AssetSpec(
         kind.name,
         deps=[*kind.needs, *kind.outside],

@@ -27,6 +27,9 @@ T = TypeVar("T")
 
 
 def workers() -> ThreadPoolExecutor:
+    # Once glibc has freed a block this large, it keeps a strip's temporaries for the next strip.
+    # Otherwise it hands them back each time, and page faults take half of the time.
+    np.empty(16 << 20, np.uint8)
     return ThreadPoolExecutor(min(8, os.cpu_count() or 1))
 
 
