@@ -22,7 +22,7 @@ def read_pt(path: Path) -> dict[str, Stored]:
 
 
 def _to_bytes(tensor: torch.Tensor) -> bytes:
-    return tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+    return bytes(tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy())
 
 
 def _mapped(path: Path) -> dict[str, Stored] | None:
