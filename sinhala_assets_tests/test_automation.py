@@ -4,7 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-import dagster as dg
 import pytest
 from safetensors.numpy import load, save
 
@@ -221,7 +220,6 @@ def test_under_a_real_daemon(built, hub, stand_in, tmp_path):
         "SINHALA_ASSETS_DATA_DIR": str(built.root),
     }
     command = [Path(sys.executable).with_name("dagster-daemon"), "run", "-m", "sinhala_assets.definitions"]
-    scheduled = dg.RunsFilter(tags={"dagster/schedule_name": "upstream_changes"})
 
     def skips():
         states = [s for s in built.instance.all_instigator_state() if s.instigator_name == "upstream_changes"]
@@ -232,5 +230,8 @@ def test_under_a_real_daemon(built, hub, stand_in, tmp_path):
         wait_for(lambda: new.encode() in built.current()["manifest.json"], "the scheduled run")
         hub.commit({"README.md": b"edited"})
         wait_for(skips, "a tick that finds nothing to do")
-    assert [run.status.value for run in built.instance.get_runs(scheduled)] == ["SUCCESS"]
-    assert len(built.instance.get_runs()) == 2
+    by_the_daemon, _by_the_fixture = built.instance.get_runs()
+    assert (by_the_daemon.is_success, by_the_daemon.tags["dagster/schedule_name"]) == (
+        True,
+        "upstream_changes",
+    )
