@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -237,23 +237,23 @@ class Store:
     def running(self, run_id: str) -> Iterator[None]:
         """Marks this process as working for a run. Only a kill leaves the mark behind, unlocked."""
         mark = self._runs / f"{run_id}.{os.getpid()}.alive"
-        # Locked before it gets its name, so that it is never seen unlocked.
-        with files.locked(mark.with_suffix(".new")):
-            mark.with_suffix(".new").rename(mark)
-            try:
-                yield
-            finally:
-                mark.unlink(missing_ok=True)
+        with ExitStack() as stack:
+            # So that nobody sees the mark between its creation and its lock.
+            with files.locked(self._state / "marks.lock"):
+                stack.enter_context(files.locked(mark))
+            stack.callback(mark.unlink, missing_ok=True)
+            yield
 
     def run_states(self) -> dict[str, str]:
         """For each run with files here: "alive", "killed", or "idle" (over, or between two processes)."""
         states = dict.fromkeys((pointer.stem for pointer in self._runs.glob("*.json")), "idle")
-        for mark in self._runs.glob("*.alive"):
-            run_id = mark.name.split(".")[0]
-            if files.is_locked(mark):
-                states[run_id] = "alive"
-            elif mark.exists() and states.get(run_id) != "alive":
-                states[run_id] = "killed"
+        with files.locked(self._state / "marks.lock"):
+            for mark in self._runs.glob("*.alive"):
+                run_id = mark.name.split(".")[0]
+                if files.is_locked(mark):
+                    states[run_id] = "alive"
+                elif mark.exists() and states.get(run_id) != "alive":
+                    states[run_id] = "killed"
         return states
 
     def forget_run(self, run_id: str) -> None:
