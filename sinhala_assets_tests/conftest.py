@@ -80,3 +80,15 @@ def project(tmp_path, stand_in, instance_template):
     made = Project(tmp_path / "data dir", stand_in, instance_template)
     yield made
     made.instance.dispose()
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """The same trainer, without paying for another import of f5-tts."""
+    from sinhala_assets.f5.bridge import f5_module
+    from sinhala_assets.pipeline import finetuned
+
+    f5_module("model")
+    from sinhala_assets.f5 import trainer
+
+    monkeypatch.setattr(finetuned, "train", lambda job, *_: trainer.main(job))

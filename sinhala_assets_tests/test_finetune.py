@@ -13,7 +13,6 @@ from sinhala_assets.f5.bridge import f5_module
 from sinhala_assets.f5.dataset import match_rows
 from sinhala_assets.f5.training import LAST, Job, read_losses
 from sinhala_assets.files import is_locked
-from sinhala_assets.pipeline import finetuned
 from sinhala_assets_tests.project import wait_for
 from sinhala_assets_tests.support import PROGRAM, SENTENCES
 
@@ -34,15 +33,6 @@ def ready(project, tmp_path):
     project.set(audio=str(audio), updates=3, learning_rate=1e-3, batch_frames=10, write_pt=False)
     assert project.run().ok
     return project
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """The same trainer, without paying for another import of f5-tts."""
-    f5_module("model")
-    from sinhala_assets.f5 import trainer
-
-    monkeypatch.setattr(finetuned, "train", lambda job, *_: trainer.main(job))
 
 
 def test_clips_are_matched_by_id_or_path(tmp_path):

@@ -1,0 +1,91 @@
+"""Today's code on a data folder that a release wrote, with that release taken from git history."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+
+import dagster as dg
+import pytest
+import soundfile
+
+from sinhala_assets.defs.launch import open_instance
+from sinhala_assets.defs.project import build_definitions
+from sinhala_assets.f5.training import read_losses
+from sinhala_assets_tests.project import CONVERSION, Run
+from sinhala_assets_tests.support import PROGRAM, ROOT
+
+# The commit that released each format version.
+RELEASES = {1: "1d305bc"}
+
+
+def write_with_release(commit, code, *arguments):
+    archive = subprocess.run(["git", "archive", commit, "sinhala_assets"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"commit {commit} is not in this checkout's history")
+    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(code, filter="data")
+    environment = os.environ | {"PYTHONPATH": str(code)}
+    process = subprocess.run([*PROGRAM, *arguments], cwd=code, env=environment, capture_output=True)
+    assert process.returncode == 0, process.stderr
+    assert list(code.rglob("*.pyc")) or os.environ.get("PYTHONDONTWRITEBYTECODE"), "the release did not run"
+    return json.loads(process.stdout)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+
+
+@pytest.mark.parametrize("commit", RELEASES.values())
+def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
+    place, demo = ("--demo", "--data-dir", tmp_path / "data"), tmp_path / "data/demo"
+    flags = "--updates", "2", "--name", "old", "--json"
+    released = write_with_release(commit, tmp_path / "code", "finetune", *place, *flags)["assets"]
+    settings, current = (demo / "settings.toml").read_text(), contents(demo / "current")
+    losses = read_losses(demo / "finetunes/old/trainer")
+
+    # Its settings are accepted, and its builds reused.
+    again = cli("finetune", *place, "--json").json
+    assert again["assets"] == {name: made | {"reused": True} for name, made in released.items()}
+    assert (demo / "settings.toml").read_text() == settings
+
+    spoken = cli("speak", *place, "--text", "ආයුබෝවන්", "--steps", 1, "--output", tmp_path / "out.wav")
+    assert "finetunes/old/model.safetensors" in spoken.out
+    assert soundfile.read(tmp_path / "out.wav")[0].any()
+
+    resumed = cli("finetune", *place, "--updates", 3)
+    assert resumed.status == 0
+    assert read_losses(demo / "finetunes/old/trainer")[:-1] == losses
+
+    with open_instance(demo / "dagster") as instance:
+        *_, training, conversion = instance.get_runs()
+        assert (conversion.job_name, training.job_name) == ("convert_indicf5", "finetune")
+        first = instance.fetch_materializations(dg.AssetKey("ema_checkpoint"), 1, ascending=True).records[0]
+        assert first.run_id == conversion.run_id
+        key = dg.AssetCheckKey(dg.AssetKey("ema_checkpoint"), "weights_preserved")
+        history = instance.event_log_storage.get_asset_check_execution_history(key, 9)
+        assert [record.status.value for record in history] == ["SUCCEEDED"] * 3
+        assert history[-1].run_id == conversion.run_id
+
+        # Re-execute hands a job the config of an old run, and a saved launchpad tab is like the third.
+        defs = build_definitions(demo)
+        for run in (conversion, training):
+            dg.validate_run_config(defs.resolve_job_def(run.job_name), run.run_config)
+        changes = {"corpus": "./corpus.txt", "text_column": "", "learning_rate": 1, "revision": ""}
+        launchpad = {
+            "resources": {"pipeline": {"config": {"data_dir": str(demo), "settings": changes}}},
+            "ops": {
+                "indicf5_snapshot": {"config": {"commit": ""}},
+                "sinhala_vocab": {"config": {}},
+                "q4nx_validation_report": {"config": {"converted": "", "reference": ""}},
+            },
+        }
+        run = Run(defs.resolve_job_def("convert_indicf5").execute_in_process(launchpad, instance))
+        assert (list(run.assets), run.built) == (CONVERSION, [])
+
+    # Built afresh, the same inputs give the release's bytes under the release's names.
+    shutil.rmtree(demo / "builds")
+    rebuilt = cli("run", *place, "--json").json["assets"]
+    assert rebuilt == {name: released[name] for name in CONVERSION}
+    assert contents(demo / "current") == current
