@@ -27,11 +27,10 @@ from sinhala_assets import open_weights
 from sinhala_assets.f5 import trainer
 from sinhala_assets.f5.architecture import Architecture
 from sinhala_assets.f5.bridge import build_model
-from sinhala_assets.f5.clips import Clips
+from sinhala_assets.f5.clips import ClipDataset
 from sinhala_assets.f5.convert import Conversion
 from sinhala_assets.f5.dataset import Row, write_split
-from sinhala_assets.f5.embedding import MODES
-from sinhala_assets.f5.training import LAST, Job, read_losses
+from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.weights import q4nx
 from sinhala_assets.weights.pack import pack
@@ -39,6 +38,7 @@ from sinhala_assets.weights.source import WeightSource
 
 # IndicF5 learns for itself where each letter falls. A model this small does not within the hour, and
 # then all but all but ignores its text, so f5-tts's option to spread the text evenly over the frames is on.
+MODES = ("related", "sampled", "reset")
 ARCHITECTURE = Architecture(
     "custom",
     {
@@ -89,7 +89,7 @@ def train(work: Path, name: str, vocab: str, data: str, updates: int, rate: floa
     torch.manual_seed(seed)
     paths = (str(work / part) for part in (name, "architecture.yaml", vocab, data))
     with redirect_stdout(sys.stderr):
-        trainer.main(Job(*paths, updates, rate, BATCH_FRAMES, save_every=updates, seed=seed))
+        trainer.main(TrainerArguments(*paths, updates, rate, BATCH_FRAMES, save_every=updates, seed=seed))
     return folder
 
 
@@ -104,7 +104,7 @@ def unpacked(packed: WeightSource, source: WeightSource, name: str, flavour: str
 
 def probe_pretrained(work: Path, source: WeightSource, tokens: list[str]) -> dict[str, list[float]]:
     """Held-out loss under five draws of noise: as trained, with other words' text, and packed."""
-    clips = Clips(work / "donor-data/validation")
+    clips = ClipDataset(work / "donor-data/validation")
     batches = [collate_fn([clips[i] for i in batch]) for batch in trainer.batches_of(clips, BATCH_FRAMES)]
     # Within a batch the clips are of like length, so length gives nothing away.
     shuffled = [batch | {"text": batch["text"][1:] + batch["text"][:1]} for batch in batches]

@@ -9,3 +9,4 @@ retention:
   sensor:
     purge_after_days:
       skipped: 7
+      failure: 30

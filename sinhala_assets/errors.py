@@ -2,6 +2,14 @@
 
 import errno
 
+_PLAIN_WORDS = {
+    "a valid integer": "a whole number",
+    "a valid number": "a number",
+    "a valid string": "text in quotes",
+    "a valid boolean": "true or false, without quotes",
+    "a valid list": "a list of paths in quotes",
+}
+
 
 class UserError(Exception):
     """A bad input or a failed check. It always has a subject (usually a file), a cause and a remedy."""
@@ -11,11 +19,19 @@ class UserError(Exception):
         self.subject, self.cause, self.remedy = str(subject), cause, remedy
 
     def __str__(self) -> str:
-        return f"{self.subject}: {self.cause}. {self.remedy}."
+        return encodable(f"{self.subject}: {self.cause}. {self.remedy}.")
 
 
 class CircumstanceError(UserError):
     """The inputs may be fine: the network, the disk or the installation is at fault."""
+
+
+class UnreachableError(CircumstanceError):
+    """The Hub gave no answer at all."""
+
+
+class DamagedError(UserError):
+    """A file is not what its writer wrote, so another copy may be sound."""
 
 
 def from_os_error(error: OSError, subject: object = None) -> UserError:
@@ -28,6 +44,21 @@ def from_os_error(error: OSError, subject: object = None) -> UserError:
     if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG):
         return UserError(subject, cause, "Check the path")
     return CircumstanceError(subject, cause, "Check the path and the disk")
+
+
+def explained(error: UserError | OSError) -> UserError:
+    return error if isinstance(error, UserError) else from_os_error(error)
+
+
+def encodable(text: str) -> str:
+    """Escapes the bytes of a file name that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def expectation(message: str) -> str:
+    """What one of pydantic's messages asks for, as in "a whole number"."""
+    wanted = message.removeprefix("Input should be ").removeprefix("Value error, ")
+    return _PLAIN_WORDS.get(wanted, wanted)
 
 
 def printable(text: str, limit: int = 300) -> str:

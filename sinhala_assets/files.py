@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sinhala_assets.errors import UserError, from_os_error
 
@@ -18,6 +18,20 @@ log = logging.getLogger("sinhala_assets")
 
 CHUNK = 8 << 20
 Bytes = bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    """A file on the Hub. `digest` is the sha256 of a large one, or the git blob id of a small one."""
+
+    repo: str
+    commit: str
+    name: str
+    digest: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"hf://{self.repo}/{self.name}"
 
 
 class Progress:
@@ -156,15 +170,6 @@ def write_text(path: Path, text: str) -> str:
 
 def write_json(path: Path, value: object) -> str:
     return write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """One of our own records; empty where it is absent or damaged."""
-    try:
-        value = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def sync(path: Path) -> None:

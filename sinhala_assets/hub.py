@@ -1,50 +1,38 @@
-"""The one Hugging Face Hub client. It never gives bytes that it has not verified.
+"""The Hugging Face Hub, through its own client. No byte is handed on before its hash is checked.
 
-`hf_hub_download` checks only sizes, and answers some errors with old bytes. So files are streamed
-through huggingface_hub's session, with its token, and hashed as they arrive.
+The client checks only sizes, and answers some errors with old bytes unless it is given a commit.
 """
 
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import httpx
-from huggingface_hub import HfApi, get_hf_file_metadata, get_session, hf_hub_url
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
-from huggingface_hub.utils._headers import build_hf_headers
+import huggingface_hub as hf
+from huggingface_hub.errors import CacheNotFound, LocalEntryNotFoundError, OfflineModeIsEnabled
+from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # type: ignore[attr-defined]
+from tqdm import tqdm
 
-from sinhala_assets.errors import CircumstanceError, UserError
-from sinhala_assets.files import Progress, atomic_output, has_digest, log
+from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError, from_os_error
+from sinhala_assets.files import Progress, RemoteFile, has_digest, log, read_chunks, write_chunks
 from sinhala_assets.weights.header import Header, parse_header
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 12.0
-FIRST_WAIT_SECONDS = 1.0
+# The Hub's rate limits have five-minute windows.
+_LONGEST_WAIT_SECONDS = 310
 _address = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.ASCII).fullmatch
+_is_digest = re.compile("[0-9a-f]{40}|[0-9a-f]{64}").fullmatch
 
 
-class UnreachableError(CircumstanceError):
-    """The Hub gave no answer at all."""
+class _TransientError(CircumstanceError):
+    """Worth another attempt, after the `wait` in seconds that the Hub asked for."""
 
-
-class _CorruptError(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class RemoteFile:
-    """`digest` is the sha256 of a large file, or the git blob id of a small one."""
-
-    repo: str
-    commit: str
-    name: str
-    digest: str
-    size: int
+    wait = 0
 
 
 def parse_address(address: str) -> tuple[str, str | None, str]:
@@ -58,136 +46,202 @@ def parse_address(address: str) -> tuple[str, str | None, str]:
 class Hub:
     def __init__(self, attempts: int = 4) -> None:
         self._attempts = attempts
-        self._endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+        self._endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or hf.constants.ENDPOINT
 
     def listing(self, repo: str, revision: str | None) -> tuple[str, list[str]]:
         """The commit that a revision names now, and its files."""
-        api = HfApi(self._endpoint)
-        info = self._ask(repo, repo, lambda: api.model_info(repo, revision=revision, timeout=TIMEOUT_SECONDS))
+        api = hf.HfApi(self._endpoint)
+        info = self._ask(repo, lambda: api.model_info(repo, revision=revision, timeout=TIMEOUT_SECONDS))
         return str(info.sha), [sibling.rfilename for sibling in info.siblings or ()]
 
     def file(self, repo: str, revision: str | None, name: str) -> RemoteFile:
         """Asks for a file's hash and size. A listing may lack them, and does not show that we have access."""
-        url = hf_hub_url(repo, name, revision=revision, endpoint=self._endpoint)
-        subject = f"hf://{repo}/{name}"
-        found = self._ask(
-            repo, subject, lambda: get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS, endpoint=self._endpoint)
+        url, subject = (
+            hf.hf_hub_url(repo, name, revision=revision, endpoint=self._endpoint),
+            f"hf://{repo}/{name}",
         )
-        hashed = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", found.etag or "")
-        if not (hashed and found.commit_hash and found.size is not None):
+        found = self._ask(subject, lambda: hf.get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS))
+        if not (_is_digest(found.etag or "") and found.commit_hash and found.size is not None):
             cause = "came with no hash, size or commit, so it cannot be verified"
             raise CircumstanceError(subject, cause, "Check HF_ENDPOINT and any proxy")
-        return RemoteFile(repo, found.commit_hash, name, hashed[0], found.size)
+        return RemoteFile(repo, found.commit_hash, name, str(found.etag), found.size)
 
     def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
-        subject = f"hf://{file.repo}/{file.name}"
-        return self._ask(
-            file.repo, subject, lambda: b"".join(self._stream(file, offset, offset + count, TIMEOUT_SECONDS))
-        )
+        """A part of a file, fetched by Range. A part has no hash to check."""
+        url = hf.hf_hub_url(file.repo, file.name, revision=file.commit, endpoint=self._endpoint)
+        headers = {"Accept-Encoding": "identity", "Range": f"bytes={offset}-{offset + count - 1}"}
 
-    def header(self, address: str) -> Header:
+        def fetch() -> bytes:
+            # httpx drops the token when it is redirected to another host.
+            session, part = hf.get_session(), bytearray()
+            with session.stream(
+                "GET", url, headers=build_hf_headers() | headers, timeout=TIMEOUT_SECONDS
+            ) as answer:
+                # A mirror may ignore the range.
+                skip = 0 if answer.raise_for_status().status_code == 206 else offset
+                for chunk in answer.iter_bytes():
+                    part += chunk[skip:]
+                    skip = max(0, skip - len(chunk))
+                    if len(part) >= count:
+                        return bytes(part[:count])
+            raise httpx.RemoteProtocolError("the answer ended early")
+
+        return self._ask(str(file), fetch) if count else b""
+
+    def header(self, file: RemoteFile) -> Header:
         """Fetches only the header of a safetensors or q4nx file, and holds it against the file's size."""
-        file = self.file(*parse_address(address))
-        return parse_header(lambda offset, count: self.read(file, offset, count), file.size, address)
+        return parse_header(lambda offset, count: self.read(file, offset, count), file.size, file)
 
     def download(self, file: RemoteFile, path: Path) -> str:
-        """Returns the sha256. A cut download goes on where it stopped; a corrupt one starts again."""
-        subject = f"hf://{file.repo}/{file.name}"
+        """Copies a file out of the user's cache, which the client fills if need be. Returns the sha256."""
+        corrupt = False
 
-        timeout = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT") or TIMEOUT_SECONDS)
-
-        def whole() -> str:
-            progress = Progress(f"Downloading {file.name}", file.size)
-
-            def rest() -> None:
-                for chunk in self._stream(file, output.size, file.size, timeout):
-                    progress.advance(output.write(chunk))
-
-            with atomic_output(path) as output:
-                self._ask(file.repo, subject, rest, lambda: output.size)
-            if output.sha256 != file.digest and not has_digest(path, file.digest):
+        def fetch() -> str:
+            nonlocal corrupt
+            place = {"revision": file.commit, "endpoint": self._endpoint, "tqdm_class": _LoggedBar}
+            try:
+                cached = hf.hf_hub_download(file.repo, file.name, force_download=corrupt, **place)  # type: ignore[call-overload]
+            except ValueError as caught:
+                error = _explain(caught, str(file), self._endpoint)
+                if not (corrupt and isinstance(error, UnreachableError)):
+                    raise
+                cause = f"its copy in the Hugging Face cache is corrupt, and {error.cause}"
+                raise CircumstanceError(file, cause, "Go online, and run again") from None
+            sha256 = write_chunks(path, read_chunks(Path(cached)))
+            if corrupt := sha256 != file.digest and not has_digest(path, file.digest):
                 path.unlink()
-                raise _CorruptError
-            return output.sha256
+                raise _TransientError(
+                    file, "the download is corrupt: its hash is not the Hub's", "Try again later"
+                )
+            return sha256
 
-        return self._ask(file.repo, subject, whole)
+        sha256 = self._ask(str(file), fetch, downloading=True)
+        # The client never takes up or removes what a killed download left.
+        for remains in Path(hf.constants.HF_HUB_CACHE).glob(f"models--*/blobs/{file.digest}.*.incomplete"):
+            remains.unlink(missing_ok=True)
+        return sha256
 
-    def _stream(self, file: RemoteFile, begin: int, end: int, timeout: float) -> Iterator[bytes]:
-        if begin >= end:
-            return
-        url = hf_hub_url(file.repo, file.name, revision=file.commit, endpoint=self._endpoint)
-        headers = build_hf_headers() | {"Accept-Encoding": "identity"}
-        if (begin, end) != (0, file.size):
-            headers["Range"] = f"bytes={begin}-{end - 1}"
-        # httpx drops the token when it is redirected to another host.
-        request = get_session().stream("GET", url, headers=headers, timeout=timeout, follow_redirects=True)
-        with request as response:
-            response.raise_for_status()
-            # A mirror may ignore the range.
-            at = begin if response.status_code == 206 else 0
-            for chunk in response.iter_bytes():
-                yield chunk[max(0, begin - at) : end - at]
-                at += len(chunk)
-                if at >= end:
-                    return
-        raise httpx.RemoteProtocolError("the answer ended early")
-
-    def _ask(self, repo: str, subject: str, call: Callable[[], T], gained: Callable[[], int] = int) -> T:
-        """Retries what can heal. An attempt that `gained` a megabyte does not count."""
-        failures = 0
+    def _ask(self, subject: str, call: Callable[[], T], downloading: bool = False) -> T:
+        attempt = 1
         while True:
-            before = gained()
             try:
                 return call()
-            except (
-                httpx.HTTPError,
-                HfHubHTTPError,
-                OfflineModeIsEnabled,
-                _CorruptError,
-                ValueError,
-            ) as caught:
-                error, heals = _explain(caught, repo, subject)
-            failures = 1 if gained() > before + (1 << 20) else failures + 1
-            if not heals or failures >= self._attempts:
+            except _TransientError as caught:
+                error: UserError = caught
+            except (httpx.HTTPError, OSError, ValueError, RuntimeError, ImportError) as caught:
+                error = _explain(caught, subject, self._endpoint)
+                if isinstance(caught, OfflineModeIsEnabled) or (downloading and _retried_by_client(caught)):
+                    raise error from None
+            if not isinstance(error, _TransientError | UnreachableError) or attempt == self._attempts:
                 raise error
-            log.info("%s: %s; trying again", subject, error.cause)
-            time.sleep(FIRST_WAIT_SECONDS * 2 ** (failures - 1))
+            wait = min(max(getattr(error, "wait", 0), 2 ** (attempt - 1)), _LONGEST_WAIT_SECONDS)
+            log.info("%s: %s; trying again in %d s", subject, error.cause, wait)
+            time.sleep(wait)
+            attempt += 1
 
 
-def _explain(error: Exception, repo: str, subject: str) -> tuple[UserError, bool]:
+class CachedHub(Hub):
+    """Answers from the user's cache, in which a file links to a blob named by its hash."""
+
+    def __init__(self) -> None:
+        super().__init__(attempts=1)
+        self._paths: dict[str, Path] = {}
+
+    def listing(self, repo: str, revision: str | None) -> tuple[str, list[str]]:
+        try:
+            repos = [r for r in hf.scan_cache_dir().repos if (r.repo_type, r.repo_id) == ("model", repo)]
+        except CacheNotFound:
+            repos = []
+        held = [one for r in repos for one in r.revisions if revision in (None, one.commit_hash, *one.refs)]
+        if not held:
+            raise UserError(repo, "is not in the Hugging Face cache", "Go online")
+        newest = max(held, key=lambda one: ("main" in one.refs, one.last_modified))
+        self._paths = {str(f.file_path.relative_to(newest.snapshot_path)): f.file_path for f in newest.files}
+        return newest.commit_hash, list(self._paths)
+
+    def file(self, repo: str, revision: str | None, name: str) -> RemoteFile:
+        path = self._paths.get(name)
+        if not (path and path.is_symlink() and _is_digest(path.readlink().name)):
+            raise UserError(name, "is not in the Hugging Face cache with its hash", "Go online")
+        return RemoteFile(repo, str(revision), name, path.readlink().name, path.stat().st_size)
+
+    def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
+        with self._paths[file.name].open("rb") as stream:
+            return os.pread(stream.fileno(), count, offset)
+
+
+class _LoggedBar(tqdm):  # type: ignore[misc]
+    """The client's progress bar, as log lines that the UI shows too."""
+
+    def __init__(self, *, desc: str, total: int | None = None, **_: Any) -> None:
+        super().__init__(total=total, disable=True)
+        self._progress = Progress(f"Downloading {desc}", total or 0)
+
+    def update(self, n: int = 1) -> None:
+        self._progress.advance(n)
+
+
+def _retried_by_client(error: Exception) -> bool:
+    if isinstance(error, hf.errors.HfHubHTTPError):
+        return error.response.status_code in (408, 429)
+    return isinstance(error, LocalEntryNotFoundError | httpx.TimeoutException | httpx.RemoteProtocolError)
+
+
+def _explain(error: BaseException, subject: str, endpoint: str) -> UserError:
     """In our own words only: the text of an HTTP library's error can quote the token."""
-    later = "Try again later"
-    if isinstance(error, _CorruptError):
-        return CircumstanceError(subject, "the download is corrupt: its hash is not the Hub's", later), True
-    if isinstance(error, HfHubHTTPError | httpx.HTTPStatusError):
-        status = error.response.status_code
-        if status in (401, 403):
-            cause = f"the Hub refused access (HTTP {status}): the repository is gated, private or misspelt"
-            remedy = (
-                f"Accept the terms at https://huggingface.co/{repo}, then give a token that may read "
-                "gated repositories, with `hf auth login` or HF_TOKEN. "
-                "To try the pipeline on a stand-in, use --demo"
-            )
-            return CircumstanceError(subject, cause, remedy), False
-        if status == 404:
-            cause = "the Hub has no such repository, revision or file (HTTP 404)"
-            return CircumstanceError(subject, cause, "Check the name and the revision"), False
-        heals = status in (408, 429) or status >= 500
-        return CircumstanceError(subject, f"the Hub answered HTTP {status}", later), heals
+    if isinstance(error, LocalEntryNotFoundError | ValueError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, hf.errors.HfHubHTTPError | httpx.HTTPStatusError):
+        return _explain_status(error.response, subject, endpoint)
+    if isinstance(error, ImportError):
+        remedy = "Run `pip install 'httpx[socks]'`, or unset ALL_PROXY and HTTPS_PROXY"
+        return CircumstanceError(subject, "the proxy is a SOCKS one, which needs the package socksio", remedy)
     if isinstance(error, httpx.LocalProtocolError | UnicodeError):
-        return CircumstanceError(subject, "the token is malformed", "Copy it again into HF_TOKEN"), False
+        return CircumstanceError(subject, "the token is malformed", "Copy it again into HF_TOKEN")
     if isinstance(error, ValueError):
         cause = "is no valid repository name, or the answer was not the Hub's"
-        return CircumstanceError(subject, cause, "Check the name, HF_ENDPOINT and any proxy"), False
-    if isinstance(error, httpx.RemoteProtocolError):
-        return CircumstanceError(subject, "the connection was cut", later), True
-    offline = isinstance(error, OfflineModeIsEnabled)
-    why = (
-        "HF_HUB_OFFLINE is set"
-        if offline
-        else "time-out"
-        if isinstance(error, httpx.TimeoutException)
-        else "offline"
+        return CircumstanceError(subject, cause, "Check the name, HF_ENDPOINT and any proxy")
+    if isinstance(error, OSError) and error.errno:
+        return from_os_error(error, error.filename or hf.constants.HF_HUB_CACHE)
+    remedy = (
+        "Check the connection, or set `source` to a local copy. `sinhala-assets run --demo` tries a stand-in"
     )
-    remedy = "Check the connection, or give --source a local copy. To try a stand-in, use --demo"
-    return UnreachableError(subject, f"the Hub cannot be reached ({why})", remedy), not offline
+    if isinstance(error, OfflineModeIsEnabled):
+        return UnreachableError(subject, "the Hub cannot be reached (HF_HUB_OFFLINE is set)", remedy)
+    if isinstance(error, httpx.TimeoutException):
+        return UnreachableError(subject, "the Hub cannot be reached (time-out)", remedy)
+    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
+        return UnreachableError(subject, "the Hub cannot be reached (offline)", remedy)
+    remedy = "Try again later. If a firewall blocks Xet, set HF_HUB_DISABLE_XET=1"
+    return _TransientError(subject, "the connection was cut", remedy)
+
+
+def _explain_status(response: httpx.Response, subject: str, endpoint: str) -> UserError:
+    status, host = response.status_code, response.url.netloc.decode()
+    if status in (401, 403) and host != httpx.URL(endpoint).netloc.decode():
+        cause = f"the Hub granted access, but its download server {host} refused (HTTP {status})"
+        return _TransientError(
+            subject, cause, "Try again, and check that no proxy or firewall blocks that server"
+        )
+    if status in (401, 403):
+        repo = "/".join(subject.removeprefix("hf://").split("/")[:2])
+        cause = f"the Hub refused access (HTTP {status}): the repository is gated, private or misspelt"
+        remedy = (
+            f"Accept the terms at https://huggingface.co/{repo}, then give a token that may read gated "
+            "repositories, with `hf auth login` or HF_TOKEN. `sinhala-assets run --demo` tries a stand-in"
+        )
+        return CircumstanceError(subject, cause, remedy)
+    if status == 404:
+        cause = "the Hub has no such repository, revision or file (HTTP 404)"
+        return CircumstanceError(subject, cause, "Check the name and the revision")
+    if status not in (408, 429) and status < 500:
+        return CircumstanceError(
+            subject, f"the Hub answered HTTP {status}", "Check HF_ENDPOINT and any proxy"
+        )
+    error = _TransientError(subject, f"the Hub answered HTTP {status}", "Try again later")
+    limit, retry_after = parse_ratelimit_headers(response.headers), response.headers.get("Retry-After", "")
+    if status == 429 and limit:
+        error.wait = limit.reset_in_seconds + 1
+    elif retry_after.isdecimal():
+        error.wait = int(retry_after)
+    return error

@@ -1,55 +1,101 @@
 """settings.toml in the data folder, which the command line, the UI, the schedule and the sensor all read."""
 
-import math
 import os
 import re
-import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import tomlkit
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
-from sinhala_assets.errors import UserError, printable
-from sinhala_assets.f5.architecture import DEFAULT_ARCHITECTURE
-from sinhala_assets.f5.embedding import MODES
-from sinhala_assets.files import write_text
+from sinhala_assets.errors import UserError, encodable, expectation, printable
+from sinhala_assets.files import locked, write_text
+from sinhala_assets.store.folder import Store
 from sinhala_assets.text.decoding import decode_lines
 from sinhala_assets.weights.formats import WEIGHT_SUFFIXES
-from sinhala_assets.weights.q4nx import FLAVOURS
 
 DATA_DIR_VARIABLE = "SINHALA_ASSETS_DATA_DIR"
 FILE_NAME = "settings.toml"
+PATH_SETTINGS = ("source", "base_vocab", "architecture", "corpus", "vocab", "q4nx_reference", "audio")
+_DEMO_MODEL = {"source": "./stand-in", "architecture": "./stand-in/architecture.yaml"}
 
 
-@dataclass(frozen=True)
-class Settings:
-    """docs/settings.md describes each. An empty string means "not set", and paths are absolute."""
+def _as_number(value: Any) -> Any:
+    """YAML takes 1e-5 for text."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
 
-    source: str = "ai4bharat/IndicF5"
-    revision: str = ""
-    base_vocab: str = ""
-    architecture: str = DEFAULT_ARCHITECTURE
-    corpus: tuple[str, ...] = ()
-    text_column: str = ""
-    vocab: str = ""
-    compact_vocab: bool = False
-    embedding: str = "related"
-    seed: int = 0
-    write_pt: bool = True
-    flavour: str = "q4_1"
-    q4nx_reference: str = ""
-    keep_builds: int = 3
-    cron: str = "0 * * * *"
-    audio: str = ""
-    name: str = "default"
-    updates: int = 5000
-    learning_rate: float = 1e-5
-    batch_frames: int = 3200
-    save_every: int = 500
-    validation_share: float = 0.05
-    processes: int = 0
+
+_Number = Annotated[float, BeforeValidator(_as_number), Field(allow_inf_nan=False)]
+_Paths = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_Column = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+
+
+def _about(default: object, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
+    """An empty string means "not set". `load_settings` makes paths absolute."""
+
+    source: str = _about("ai4bharat/IndicF5", "The weights: a Hub repository, an hf:// file or a path.")
+    revision: str = _about("", "A Hub branch, tag or commit; '' for the newest.")
+    base_vocab: str = _about("", "The vocab that the weights were trained on; '' for the one beside them.")
+    architecture: str = _about("F5TTS_Base", "The name of an F5 config of f5-tts, or a YAML file like one.")
+    corpus: _Paths = _about([], "Transcript files and folders.")
+    text_column: _Column = _about("", "The text column's name, or its number from 1; '' to detect it.")
+    vocab: str = _about("", "Your own vocab.txt; '' to build one.")
+    compact_vocab: bool = _about(False, "Build the compact vocab, and not the base vocab extended.")
+    embedding: Literal["related", "sampled", "reset"] = _about("related", "How new embedding rows start.")
+    seed: int = _about(0, "For drawn rows, the validation split and training.", ge=0, lt=1 << 31)
+    write_pt: bool = _about(True, "Write model.pt too.")
+    flavour: Literal["q4_1", "q4_0"] = _about("q4_1", "The 4-bit encoding of the q4nx file.")
+    q4nx_reference: str = _about("", "A q4nx file or hf:// address; '' for the layout that f5-tts implies.")
+    keep_builds: int = _about(3, "Good builds kept of each asset.", gt=0)
+    cron: str = _about("0 * * * *", "When upstream is asked, in UTC. Reload the definitions after a change.")
+    audio: str = _about("", "The folder of clips.")
+    name: str = _about("default", "The fine-tune to start or resume.")
+    updates: int = _about(5000, "Train until this update.", gt=0)
+    learning_rate: _Number = _about(1e-5, "The peak learning rate.", gt=0)
+    batch_frames: int = _about(3200, "Mel frames in a batch on each GPU.", gt=0)
+    save_every: int = _about(500, "Updates between saves.", gt=0)
+    validation_share: _Number = _about(0.05, "The share of clips held out, 200 at most.", ge=0, lt=1)
+    processes: int = _about(0, "Training processes; 0 is one for each GPU.", ge=0, lt=1 << 31)
+
+    @field_validator("*")
+    @classmethod
+    def _can_be_saved(cls, value: Any) -> Any:
+        text = "".join(value) if isinstance(value, list) else str(value)
+        if "\0" in text or encodable(text) != text:
+            raise ValueError("UTF-8 text; if it is a path, rename the file or folder")
+        return value
+
+    @field_validator("source", "architecture")
+    @classmethod
+    def _is_set(cls, value: str) -> str:
+        if not value:
+            raise ValueError("a name or a path")
+        return value
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_folder_name(cls, value: str) -> str:
+        if not re.fullmatch(r"[^./\\][^/\\]{0,60}", value):
+            raise ValueError("a plain folder name")
+        return value
+
+    @field_validator("cron")
+    @classmethod
+    def _is_a_schedule(cls, value: str) -> str:
+        # Only Dagster knows which schedules it accepts. It is slow to import, and cron is seldom set.
+        from dagster._utils.schedules import is_valid_cron_string
+
+        if not is_valid_cron_string(value):
+            raise ValueError('five fields, as in "0 * * * *"; this is no cron schedule')
+        return value
 
     @property
     def corpus_paths(self) -> list[Path]:
@@ -64,87 +110,74 @@ def default_data_dir() -> Path:
     return Path(os.environ.get(DATA_DIR_VARIABLE) or "data").expanduser().absolute()
 
 
-def with_absolute_paths(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
-    def absolute(key: str, value: str) -> str:
-        path = Path(os.path.abspath(base / os.path.expanduser(value)))
-        repository = re.fullmatch(r"\w[\w.-]*/[\w.-]+", value, re.ASCII) and not value.endswith(
-            WEIGHT_SUFFIXES
-        )
-        named = (key == "source" and repository) or (key == "architecture" and re.fullmatch(r"\w+", value))
-        return value if not value or value.startswith("hf://") or (named and not path.exists()) else str(path)
+def absolute(location: str, base: Path) -> str:
+    if not location or location.startswith("hf://"):
+        return location
+    return os.path.abspath(base / os.path.expanduser(location))
 
-    result = dict(values)
-    for key in result.keys() & {"source", "base_vocab", "architecture", "vocab", "q4nx_reference", "audio"}:
-        result[key] = absolute(key, result[key])
-    if "corpus" in result:
-        result["corpus"] = tuple(absolute("corpus", path) for path in result["corpus"] if path)
-    return result
+
+def checked(values: Mapping[str, Any], base: Path, subject: object) -> dict[str, Any]:
+    """Some settings, validated, with their paths made absolute from `base`."""
+    try:
+        result = Settings.model_validate(dict(values)).model_dump(exclude_unset=True)
+        for key in result.keys() & PATH_SETTINGS:
+            if key == "corpus":
+                result[key] = [absolute(path, base) for path in result[key] if path]
+            elif not _is_a_name(key, result[key]) or os.path.exists(base / result[key]):
+                result[key] = absolute(result[key], base)
+        # Again, for `base` is part of the paths now.
+        return Settings.model_validate(result).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    key = printable(str(fault["loc"][0])) if fault["loc"] else "a name"
+    if fault["type"] == "extra_forbidden":
+        raise UserError(subject, f"has the unknown setting {key}", f"Use {', '.join(Settings.model_fields)}")
+    cause = f"{key} is {printable(repr(fault['input']), 200)}"
+    raise UserError(subject, cause, f"Make it {expectation(fault['msg'])}")
+
+
+def _is_a_name(key: str, value: str) -> bool:
+    if key == "source" and not value.endswith(WEIGHT_SUFFIXES):
+        return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", value, re.ASCII))
+    return key == "architecture" and bool(re.fullmatch(r"\w+", value))
 
 
 def load_settings(data_dir: Path, changes: Mapping[str, Any] | None = None) -> Settings:
     """The saved settings, with `changes` laid over them."""
-    path = data_dir / FILE_NAME
-    try:
-        saved = with_absolute_paths(_checked(tomllib.loads(_text(path)), path), data_dir)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(path, f"is not valid TOML ({error})", "Write lines such as seed = 1") from None
-    changed = with_absolute_paths(_checked(changes or {}, "the run's settings"), data_dir)
-    if "source" in changed and changed["source"] != saved.get("source", Settings.source):
+    path, demo = data_dir / FILE_NAME, Store(data_dir).is_demo
+    saved = checked((_DEMO_MODEL if demo else {}) | _document(path).unwrap(), data_dir, path)
+    changed = checked(changes or {}, data_dir, "the run's settings")
+    if "source" in changed and changed["source"] != saved.get("source", Settings().source):
         # These belong to the source that they were given for.
         saved |= {"revision": "", "base_vocab": ""}
-    return Settings(**saved | changed)
+    settings = Settings(**saved | changed)
+    if demo and (not settings.source_is_local or settings.q4nx_reference.startswith("hf://")):
+        remedy = "Make `source` and `q4nx_reference` local or unset, or work outside the demo"
+        raise UserError(path, "the demo never asks the Hub", remedy)
+    return settings
 
 
-def save_settings(data_dir: Path, settings: Settings) -> list[str]:
-    """Writes what differs from the file, keeping its comments, and returns those names."""
-    path, saved = data_dir / FILE_NAME, load_settings(data_dir)
-    changed = {key: value for key, value in vars(settings).items() if value != getattr(saved, key)}
-    if changed:
-        document = tomlkit.parse(_text(path))
-        document.update({key: list(value) if key == "corpus" else value for key, value in changed.items()})
-        write_text(path, tomlkit.dumps(document))
-    return list(changed)
+def save_settings(data_dir: Path, changes: Mapping[str, Any]) -> list[str]:
+    """Writes what `changes` alter, keeping the file's comments and other lines. Returns those names."""
+    with locked(data_dir / ".state/settings.lock"):
+        before = load_settings(data_dir)
+        altered = {
+            key: value for key, value in load_settings(data_dir, changes) if value != getattr(before, key)
+        }
+        if altered:
+            document = _document(data_dir / FILE_NAME)
+            document.update(altered)
+            write_text(data_dir / FILE_NAME, tomlkit.dumps(document))
+    return list(altered)
 
 
-def _text(path: Path) -> str:
+def _document(path: Path) -> tomlkit.TOMLDocument:
     if not path.exists():
-        return ""
-    with path.open("rb") as stream:
-        return "".join(line.rstrip("\r\n") + "\n" for _, line in decode_lines(stream, path))
-
-
-def _checked(values: Mapping[str, Any], subject: object) -> dict[str, Any]:
-    defaults = vars(Settings())
-    checked = {}
-    for key, value in values.items():
-        if key not in defaults:
-            raise UserError(
-                subject, f"has the unknown setting {printable(key)}", f"Use {', '.join(defaults)}"
+        return tomlkit.document()
+    try:
+        with path.open("rb") as stream:
+            return tomlkit.parse(
+                "".join(line.rstrip("\r\n") + "\n" for _, line in decode_lines(stream, path))
             )
-        kind = type(defaults[key])
-        if (kind, type(value)) in ((tuple, list), (float, int)) or (key, type(value)) == ("text_column", int):
-            value = kind(value)
-        elif kind is tuple and type(value) is str:
-            value = (value,)
-        if wanted := _wanted_instead(key, value, kind):
-            raise UserError(subject, f"{key} is {printable(repr(value), 60)}", f"Make it {wanted}")
-        checked[key] = value
-    return checked
-
-
-def _wanted_instead(key: str, value: Any, kind: Any) -> str | None:
-    kinds = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
-    if type(value) is not kind or (kind is tuple and not all(type(item) is str for item in value)):
-        return kinds.get(kind, "a list of paths in quotes")
-    choices = {"embedding": MODES, "flavour": FLAVOURS}.get(key)
-    if choices and value not in choices:
-        return f"one of {', '.join(choices)}"
-    if key == "name" and not re.fullmatch(r"[^./\\\0][^/\\\0]{0,60}", value):
-        return "a plain folder name"
-    if key in ("source", "architecture") and not value:
-        return "a name or a path"
-    if key == "validation_share":
-        return None if 0 <= value < 1 else "at least 0 and below 1"
-    if key in ("seed", "processes"):
-        return None if 0 <= value < 1 << 31 else "at least 0 and below 2^31"
-    return "above 0" if kind in (int, float) and not 0 < value < math.inf else None
+    except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
+        raise UserError(path, f"is not valid TOML ({error})", "Write lines such as seed = 1") from None

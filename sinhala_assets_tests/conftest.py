@@ -1,5 +1,9 @@
 import os
 import shutil
+import time
+import uuid
+from importlib import import_module
+from types import SimpleNamespace
 
 # Before any library reads them. Two test workers with two threads each would fight over the cores.
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DAGSTER_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
@@ -9,7 +13,6 @@ for name in ("DAGSTER_HOME", "SINHALA_ASSETS_DATA_DIR", "HF_TOKEN"):
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
-from sinhala_assets import hub as hub_client  # noqa: E402
 from sinhala_assets.cli import main  # noqa: E402
 from sinhala_assets.f5.standin import write_stand_in  # noqa: E402
 from sinhala_assets_tests.loopback_hub import LoopbackHub  # noqa: E402
@@ -54,12 +57,24 @@ def stand_in(pristine_stand_in, tmp_path):
     return shutil.copytree(pristine_stand_in, tmp_path / "stand-in")
 
 
+@pytest.fixture(autouse=True)
+def hub_cache(monkeypatch, tmp_path_factory):
+    """No test reads or fills the developer's own cache."""
+    folder = tmp_path_factory.getbasetemp() / f"hub-cache-{uuid.uuid4().hex}"
+    monkeypatch.setenv("HF_HUB_CACHE", str(folder))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder))
+    return folder
+
+
 @pytest.fixture
 def hub(monkeypatch):
+    """`hub.waits` gets the seconds that we and the Hub's client would have slept."""
     with LoopbackHub() as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.delenv("HF_HUB_DOWNLOAD_TIMEOUT", raising=False)
-        monkeypatch.setattr(hub_client, "FIRST_WAIT_SECONDS", 0)
+        clock = SimpleNamespace(**vars(time) | {"sleep": server.waits.append})
+        for module in ("sinhala_assets.hub", "huggingface_hub.file_download", "huggingface_hub.utils._http"):
+            monkeypatch.setattr(import_module(module), "time", clock)
         yield server
 
 
@@ -85,10 +100,10 @@ def project(tmp_path, stand_in, instance_template):
 @pytest.fixture
 def in_process(monkeypatch):
     """The same trainer, without paying for another import of f5-tts."""
+    from sinhala_assets.defs import finetune
     from sinhala_assets.f5.bridge import f5_module
-    from sinhala_assets.pipeline import finetuned
 
     f5_module("model")
     from sinhala_assets.f5 import trainer
 
-    monkeypatch.setattr(finetuned, "train", lambda job, *_: trainer.main(job))
+    monkeypatch.setattr(finetune, "train", lambda arguments, *_: trainer.main(arguments))

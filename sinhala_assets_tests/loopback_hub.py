@@ -18,6 +18,8 @@ class LoopbackHub:
         # `faults` are used up, one for each download; `outage` answers every request.
         self.faults, self.outage = [], None
         self.token, self.ignores_range, self.on_download = None, False, None
+        # Sent with every error, such as Retry-After; `cdn` is another server that downloads are sent on to.
+        self.error_headers, self.cdn, self.waits = {}, None, []
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
@@ -63,7 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "hang":
             return hub._closing.wait(10)
         if isinstance(fault, int):
-            return self._answer(fault)
+            return self._answer(fault, headers=hub.error_headers)
         revision = (listing or file or [None, "none"])[1]
         commit = hub.head if revision in (None, "main") else revision
         if commit not in hub.commits or (file and file[2] not in hub.commits[commit]):
@@ -86,13 +88,17 @@ class _Handler(BaseHTTPRequestHandler):
         small = name.endswith((".txt", ".json"))
         digest = hashlib.sha1(b"blob %d\0" % len(body) + body) if small else hashlib.sha256(body)
         headers, status = {"X-Repo-Commit": commit, "ETag": f'"{digest.hexdigest()}"'}, 200
+        if cdn := self.server.hub.cdn:
+            linked = {"Location": cdn.url + self.path, "X-Linked-Size": str(len(body))}
+            return self._answer(302, headers=headers | linked)
         if self.headers["Range"] and not self.server.hub.ignores_range:
-            begin, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+            begin, end = int(first), int(last or len(body) - 1)
             headers["Content-Range"] = f"bytes {begin}-{end}/{len(body)}"
             body, status = body[begin : end + 1], 206
         if fault == "flip":
             body = body[:-1] + bytes([body[-1] ^ 1])
-        self._answer(status, body, headers, cut=fault == "cut")
+        return self._answer(status, body, headers, cut=fault == "cut")
 
     def _answer(self, status, body=b"", headers=None, cut=False):
         self.send_response(status)

@@ -5,21 +5,21 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
-from functools import cache
 
 import dagster as dg
 import psutil
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
 
 from sinhala_assets.defs.launch import open_instance
 from sinhala_assets.defs.project import build_definitions
-from sinhala_assets.f5.bridge import describe_ema
-from sinhala_assets.pipeline.step import f5_versions
-from sinhala_assets.settings import load_settings, save_settings
-from sinhala_assets.store import Store
+from sinhala_assets.f5.bridge import real_ema
+from sinhala_assets.settings import save_settings
+from sinhala_assets.store.folder import Store
 from sinhala_assets_tests.support import TINY
 
 CONVERSION = ["indicf5_snapshot", "sinhala_vocab", "ema_checkpoint", "q4nx_model", "q4nx_validation_report"]
-_real_ema = cache(lambda tokens: describe_ema(TINY, tokens))
 
 
 class Run:
@@ -33,7 +33,7 @@ class Run:
         self.checks = {
             f"{c.asset_key.path[0]}.{c.check_name}": c for c in result.get_asset_check_evaluations()
         }
-        self.failed = {name: c.metadata["result"].value for name, c in self.checks.items() if not c.passed}
+        self.failed = {name: c.description for name, c in self.checks.items() if not c.passed}
         self.error = " ".join(str(e.step_failure_data.error) for e in result.get_step_failure_events())
 
     def table(self, asset, label):
@@ -49,7 +49,7 @@ class Project:
         self.repository = self.defs.get_repository_def()
 
     def set(self, **changes):
-        save_settings(self.root, load_settings(self.root, changes))
+        save_settings(self.root, changes)
 
     def with_corpus(self, *lines):
         path = self.root.parent / "corpus.txt"
@@ -60,31 +60,51 @@ class Project:
     def warm(self):
         """Leaves f5-tts's layouts in the store, so that other processes need not import it again."""
         for tokens in (2545, 2636):
-            self.store.remembered([f5_versions(), TINY.flags, tokens], lambda n=tokens: _real_ema(n))
+            real_ema(self.store, TINY, tokens)
 
-    def run(self, request=None, job="convert_indicf5", config=None, **selection):
+    def run(self, request=None, job="convert_indicf5", config=None, settings=None, **selection):
+        """`settings` are given as the launchpad gives them."""
         config = (request.run_config if request else config) or {}
+        if settings:
+            config |= {"resources": {"pipeline": {"config": {"settings": settings}}}}
         config |= {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
         definition = self.repository.get_job(job)
         definition = definition.get_subset(**selection) if selection else definition
         tags = request.tags if request else None
         return Run(definition.execute_in_process(config, self.instance, raise_on_error=False, tags=tags))
 
-    def materialize(self, *assets, config=None):
-        return self.run(job="__ASSET_JOB", config=config, asset_selection={dg.AssetKey(a) for a in assets})
+    def materialize(self, *assets, **options):
+        return self.run(job="__ASSET_JOB", asset_selection={dg.AssetKey(a) for a in assets}, **options)
 
-    def check(self, asset, name):
-        """One check alone, as the UI's Execute button runs it."""
-        key = dg.AssetCheckKey(dg.AssetKey(asset), name)
-        return self.run(job="__ASSET_JOB", asset_selection=set(), asset_check_selection={key})
+    def check(self, asset, *names):
+        """Checks alone, as the UI's Execute button runs them."""
+        keys = {dg.AssetCheckKey(dg.AssetKey(asset), name) for name in names}
+        return self.run(job="__ASSET_JOB", asset_selection=set(), asset_check_selection=keys)
+
+    def stale(self):
+        """The assets that the UI shows as unsynced, by Dagster's own resolver."""
+        loading = LoadingContextForTest(self.instance)
+        resolver = CachingStaleStatusResolver(self.instance, self.repository.asset_graph, loading)
+        assets = [*CONVERSION, "training_dataset", "finetuned_model"]
+        return [name for name in assets if resolver.get_status(dg.AssetKey(name)).value == "STALE"]
+
+    def observed(self, source):
+        """The metadata of each observation, the newest first."""
+        records = self.instance.fetch_observations(dg.AssetKey(source), limit=99).records
+        return [{key: item.value for key, item in r.asset_observation.metadata.items()} for r in records]
 
     def schedule(self):
-        context = dg.build_schedule_context(self.instance, repository_def=self.repository)
-        return self._outcome(self.repository.get_schedule_def("upstream_changes").evaluate_tick(context))
+        with dg.build_schedule_context(self.instance, repository_def=self.repository) as context:
+            return self._outcome(self.repository.get_schedule_def("upstream_changes").evaluate_tick(context))
 
     def sensor(self):
-        context = dg.build_sensor_context(self.instance, repository_def=self.repository)
-        return self._outcome(self.repository.get_sensor_def("local_changes").evaluate_tick(context))
+        with dg.build_sensor_context(self.instance, repository_def=self.repository) as context:
+            return self._outcome(self.repository.get_sensor_def("local_changes").evaluate_tick(context))
+
+    def failure_of(self, tick):
+        with pytest.raises((dg.Failure, dg.DagsterError)) as caught:
+            tick()
+        return str(caught.value.__cause__ or caught.value)
 
     def _outcome(self, tick):
         """The one run request, or why there is none."""

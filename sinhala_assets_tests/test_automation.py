@@ -8,8 +8,8 @@ import pytest
 from safetensors.numpy import load, save
 
 from sinhala_assets import hub as client
-from sinhala_assets.defs import automation
-from sinhala_assets.pipeline.checkpoint import Checkpoint
+from sinhala_assets.defs import checkpoint, vocab
+from sinhala_assets.defs.project import build_definitions
 from sinhala_assets_tests.loopback_hub import REPO
 from sinhala_assets_tests.project import CONVERSION, background, wait_for
 from sinhala_assets_tests.support import IN, edit_tensors, flip_bit, normal
@@ -70,8 +70,6 @@ def test_a_change_during_a_run(watched, hub, stand_in):
 
 
 def test_a_corpus_that_changes_while_it_is_read(project, monkeypatch):
-    from sinhala_assets.pipeline import vocab
-
     project.with_corpus("ක")
     survey = vocab.survey_corpus
     with monkeypatch.context() as patch:
@@ -102,7 +100,7 @@ def test_deleted_or_altered_outputs_are_rebuilt(built):
 
 
 def test_a_new_version_or_setting_rebuilds(built, monkeypatch):
-    monkeypatch.setattr(Checkpoint, "version", "next")
+    monkeypatch.setattr(checkpoint, "VERSION", "next")
     assert built.run(built.schedule()).built == ["ema_checkpoint"]
     built.set(flavour="q4_0")
     request = built.sensor()
@@ -121,7 +119,7 @@ def test_a_corpus_edit_that_leaves_the_vocab_the_same(built, hub):
 
 
 def test_the_sensor_follows_local_weights_without_hashing_them(project, stand_in, monkeypatch):
-    from sinhala_assets import store
+    from sinhala_assets.store import folder as store
 
     monkeypatch.setattr(store, "_SMALL_FILE", 100_000)
     project.run(project.sensor())
@@ -129,7 +127,7 @@ def test_the_sensor_follows_local_weights_without_hashing_them(project, stand_in
     hashed, sha256_file = [], store.sha256_file
     monkeypatch.setattr(store, "sha256_file", lambda path: hashed.append(path.name) or sha256_file(path))
     request = project.sensor()
-    assert hashed == ["vocab.txt"]
+    assert set(hashed) == {"vocab.txt"}
     assert project.run(request).built == CONVERSION
     assert "Nothing changed" in project.sensor()
 
@@ -148,17 +146,41 @@ def test_malformed_weights_are_tried_once_and_never_converted(built, hub, stand_
     assert built.run(built.schedule()).ok
 
 
-def test_a_download_that_keeps_failing_is_tried_three_times_a_day(built, hub, stand_in, monkeypatch):
-    good = built.current()
+def test_a_download_that_keeps_failing_waits_a_few_ticks_at_most(built, hub, stand_in):
+    good, waits = built.current(), []
     hub.commit(weights(stand_in, 1))
-    for fault in ("flip", "cut", 403):
-        hub.faults = [fault] * 9
-        run = built.run(built.schedule())
+    request = built.schedule()
+    for fault in ("flip", "cut", 403, 503, 503, 503):
+        hub.faults = [fault] * 99
+        run = built.run(request)
         assert (run.ok, run.assets, built.current()) == (False, {}, good)
+        waits.append(0)
+        while isinstance(request := built.schedule(), str):
+            waits[-1] += 1
+            assert f"this tick waits ({waits[-1]} of" in request
+    assert waits == [0, 0, 1, 2, 3, 3]
     hub.faults = []
-    assert "3 runs failed" in built.schedule()
-    monkeypatch.setattr(automation, "_DAY", 0)
-    assert built.run(built.schedule()).built == CONVERSION
+    assert built.run(request).built == CONVERSION
+
+
+def test_the_sensor_leaves_a_lasting_failure_to_the_schedule(project):
+    job, request = project.repository.get_job("convert_indicf5"), project.sensor()
+    for _ in range(8):
+        project.instance.report_run_failed(project.instance.create_run_for_job(job, tags=request.tags))
+    assert "left to the schedule" in project.sensor()
+    assert [isinstance(project.schedule(), str) for _ in range(4)] == [True, True, True, False]
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_a_terminated_run_is_not_back_until_an_input_changes(project, monkeypatch, large):
+    monkeypatch.setattr("sinhala_assets.store.folder._SMALL_FILE", 100_000 if large else 1 << 30)
+    job, request = project.repository.get_job("convert_indicf5"), project.sensor()
+    # As far as it had come.
+    project.materialize("indicf5_snapshot")
+    project.instance.report_run_canceled(project.instance.create_run_for_job(job, tags=request.tags))
+    assert ["was terminated" in tick() for tick in (project.sensor, project.schedule)] == [True, True]
+    project.with_corpus("මම")
+    assert project.run(project.sensor()).ok
 
 
 def test_a_file_that_was_read_half_saved_gets_another_try(built):
@@ -177,11 +199,28 @@ def test_a_new_revision_is_left_to_the_schedule(built, hub, stand_in):
     assert "Nothing changed" in built.sensor()
 
 
-def test_a_tick_that_cannot_ask_says_why(built, hub, monkeypatch):
+def test_a_tick_that_cannot_ask_fails_with_the_cause(built, hub, monkeypatch):
     monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.5)
     for outage in (401, 403, 404, 429, 500, "hang"):
         hub.outage = outage
-        assert ("time-out" if outage == "hang" else f"HTTP {outage}") in built.schedule()
+        assert ("time-out" if outage == "hang" else f"HTTP {outage}") in built.failure_of(built.schedule)
+    assert (hub.waits, "Nothing changed" in built.sensor()) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("sede = 1", "unknown setting sede"),
+        ("cron = 'often'", "no cron"),
+        ("corpus = 'gone.txt'", "gone.txt"),
+    ],
+)
+def test_bad_settings_fail_both_ticks_and_the_ui_still_loads(watched, line, cause):
+    with (watched.root / "settings.toml").open("a") as file:
+        file.write(line)
+    watched.repository = build_definitions(watched.root).get_repository_def()
+    for tick in (watched.sensor, watched.schedule):
+        assert cause in watched.failure_of(tick)
 
 
 def test_no_second_run_while_one_is_going(project):

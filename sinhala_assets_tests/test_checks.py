@@ -36,8 +36,8 @@ def edit_pt(path):
 
 BREAKS = {
     "indicf5_snapshot": [
-        ("checksum", flip_bit, "model.safetensors is not what upstream gave"),
-        ("checksum", lambda p: flip_bit(p.with_name("vocab.txt")), "vocab.txt is not what upstream gave"),
+        ("checksum", flip_bit, "model.safetensors: is not what upstream gave"),
+        ("checksum", lambda p: flip_bit(p.with_name("vocab.txt")), "vocab.txt: is not what upstream gave"),
         ("header_well_formed", cut, "10 bytes missing"),
         ("reference_layout", edit(lambda t: t.pop(IN + "proj_out.bias")), f"missing: {OUT}proj_out.bias"),
     ],
@@ -128,7 +128,10 @@ def test_anyones_pair_is_recorded_as_that_pairs(project, tmp_path, asset):
     save_file({"q": tiles[:1], hostile: tiles}, pair["converted"])
     run = project.materialize(asset, config=config)
     assert (run.ok, list(run.failed)) == (False, ["q4nx_pair_report.reference_layout"])
-    assert [row["status"] for row in run.table("q4nx_pair_report", "tensors")] == ["unexpected", "differs"]
+    assert run.table("q4nx_pair_report", "differences") == [
+        {"tensor": hostile, "converted": "I8 [2, 5120]", "reference": "absent"},
+        {"tensor": "q", "converted": "I8 [1, 5120]", "reference": "I8 [2, 5120]"},
+    ]
     page = Path(run.assets["q4nx_pair_report"]["page"])
     assert "<script>" not in page.read_text()
     assert "=&lt;script&gt;alert(1)" in page.read_text()

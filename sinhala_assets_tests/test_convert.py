@@ -38,8 +38,8 @@ def convert(cli, stand_in, tmp_path):
 )
 def test_our_description_is_f5_ttss_model(architecture):
     architecture = load_architecture(architecture) if isinstance(architecture, str) else architecture
-    ours = {OUT + name: ["F32", list(shape)] for name, shape in architecture.shapes(7).items()}
-    assert ours | {"initted": ["BOOL", []], "step": ["I64", []]} == describe_ema(architecture, 7)["tensors"]
+    ours = {OUT + name: ("F32", shape) for name, shape in architecture.shapes(7).items()}
+    assert ours | {"initted": ("BOOL", ()), "step": ("I64", ())} == describe_ema(architecture, 7).tensors
 
 
 def test_the_full_size_stand_in_has_indicf5s_layout(shared, monkeypatch, tmp_path):
@@ -216,6 +216,16 @@ def test_a_stand_in_never_overwrites_other_weights(cli, stand_in):
         ("model: {arch: {dim: 64, depht: 2}}", "depht is no argument"),
         ("model: {arch: {dim: 64, depth: 100000000}}", "depth must be"),
         ("model: {arch: {dim: 64, text_mask_padding: 'False'}}", "without quotes"),
+        ("model: {arch: {dim: 64, qk_norm: torch}}", "qk_norm must be 'rms_norm'"),
+        ("model: {arch: {dim: 64, attn_backend: rms_norm}}", "attn_backend must be 'torch' or"),
+        ("model: {arch: {dim: 64, dropout: 5}}", "dropout must be less than 1"),
+        ("model: {arch: {dim: 64, pe_attn_head: 0.5}}", "pe_attn_head must be a whole number"),
+        ("model: {arch: {depth: 2}}", "dim is missing"),
+        ("model: {arch: {dim: 64, 7: 1}}", "model.arch.7"),
+        (
+            "model: {arch: {dim: 64, text_mask_padding: false, text_embedding_average_upsampling: true}}",
+            "text_mask_padding must be true",
+        ),
         ("model: {arch: {dim: 64}, mel_spec: {hop_length: 128}}", "hop_length must be 256"),
     ],
 )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -11,13 +12,16 @@ import sys
 
 import pytest
 
+from sinhala_assets.defs.launch import instance_home, open_instance
+from sinhala_assets.settings import load_settings
+from sinhala_assets_tests.project import free_port
 from sinhala_assets_tests.support import PROGRAM, ROOT
 
 # Forks a run for each number on its input, and kills it -9 just before that many renames, links or
 # removals in the data folder. Forking pays for the imports once.
 KILLER = """
 import os, sys
-import pandas, sinhala_assets.cli.jobs
+import jinja2, matplotlib.figure, pandas, sinhala_assets.cli.jobs
 from sinhala_assets.cli import main
 
 def count(event, arguments):
@@ -120,15 +124,62 @@ def test_a_full_disk(built, tmp_path):
         subprocess.run(["umount", "--lazy", builds], check=True)
 
 
-def test_two_runs_at_once(built):
-    processes = [run_process(built, "--embedding", mode, "--json") for mode in ("related", "reset")]
-    results = [json.loads(process.communicate()[0]) for process in processes]
-    assert [result["ok"] for result in results] == [True, True]
+def test_two_runs_at_once_end_with_both_their_settings(built, tmp_path):
+    (tmp_path / "c2.txt").write_text("මම\n", encoding="utf-8")
+    with built.store.lock():
+        flags = ["--embedding", "reset"], ["--corpus", tmp_path / "c2.txt"]
+        processes = [run_process(built, *flag, "--json") for flag in flags]
+        for process in processes:
+            assert any(line.startswith("Waiting for another") for line in process.stderr)
+    assert [json.loads(process.communicate()[0])["ok"] for process in processes] == [True, True]
     seed_of_whole_set(built)
-    published = hashlib.sha256(built.current()["model.safetensors"]).hexdigest()
-    assert published in {result["assets"]["ema_checkpoint"]["sha256"] for result in results}
+    settings = load_settings(built.root)
+    assert (settings.embedding, settings.corpus) == ("reset", [str(tmp_path / "c2.txt")])
+    assert json.loads(built.current()["manifest.json"])["settings"]["embedding"] == "reset"
     assert "Nothing changed" in built.sensor()
     assert_clean(built)
+
+
+@pytest.mark.parametrize(
+    ("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), ("Terminate", 143)]
+)
+def test_an_interrupted_step_ends_in_one_line(built, stop, status):
+    with built.store.lock():
+        process = run_process(built, "--embedding", "reset")
+        assert any(line.startswith("Waiting for another") for line in process.stderr)
+        if stop == "Terminate":
+            built.instance.run_launcher.terminate(built.instance.get_runs()[0].run_id)
+        else:
+            process.send_signal(stop)
+        assert process.stderr.read() == "Interrupted. No finished file was changed.\n"
+    assert (process.wait(), built.instance.get_runs()[0].status.value) == (status, "CANCELED")
+    assert load_settings(built.root).embedding == "sampled"
+    assert_clean(built)
+
+
+@pytest.mark.parametrize("name", ["history/runs.db", "history/runs/index.db", "schedules/schedules.db"])
+def test_a_damaged_history_is_named_and_the_remedy_works(cli, built, name):
+    home = built.root / "dagster"
+    (home / name).write_bytes(b"not a database" * 999)
+    for command in ("run", "ui"):
+        result = cli(command, "--data-dir", built.root, *(["--port", free_port()] if command == "ui" else []))
+        assert (result.status, f"{home / name}: is a damaged database" in result.err) == (1, True)
+    shutil.rmtree(re.search("Move (.+) away", result.err)[1])
+    assert cli("run", "--data-dir", built.root, "--json").json["assets"]["ema_checkpoint"]["reused"]
+
+
+@pytest.mark.parametrize("text", [b"a: [", b"telemetri: {}", b"\xff\xfe\x00", b"- 1", b"storage: 5"])
+def test_a_damaged_dagster_yaml_is_named_and_the_remedy_works(cli, project, text):
+    path = project.root / "dagster/dagster.yaml"
+    path.write_bytes(text)
+    result = cli("run", "--data-dir", project.root)
+    assert (result.status, result.err.startswith(f"error: {path}: "), "delete it" in result.err) == (
+        1,
+        True,
+        True,
+    )
+    path.unlink()
+    open_instance(instance_home(project.root)).dispose()
 
 
 def test_dagsters_own_command_line_shares_the_history(built, tmp_path):

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from sinhala_assets import open_weights
 from sinhala_assets.f5.bridge import f5_module
 from sinhala_assets.f5.dataset import match_rows
-from sinhala_assets.f5.training import LAST, Job, read_losses
+from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses
 from sinhala_assets.files import is_locked
 from sinhala_assets_tests.project import wait_for
 from sinhala_assets_tests.support import PROGRAM, SENTENCES
@@ -92,6 +92,9 @@ def test_the_datasets_check_can_fail(ready, tmp_path):
     arrow = Path(ready.materialize("training_dataset").assets["training_dataset"]["path"])
     arrow.write_bytes(b"not arrow")
     assert "does not load" in ready.check("training_dataset", "loads_in_f5_tts").failed.popitem()[1]
+    ready.materialize("training_dataset")
+    (tmp_path / "හඬ clips/c04.wav").unlink()
+    assert "the clips changed" in ready.check("training_dataset", "loads_in_f5_tts").failed.popitem()[1]
     ready.with_corpus("c00|මම €", "c01|ඔබ")
     run = ready.run(job="finetune")
     assert "U+20AC" in run.failed["training_dataset.loads_in_f5_tts"]
@@ -100,7 +103,7 @@ def test_the_datasets_check_can_fail(ready, tmp_path):
 
 def test_the_warm_up_fits_the_run():
     for updates, warmup in ((1, 1), (2, 1), (500, 50), (100_000, 2000)):
-        job = Job("", "", "", "", updates, 1e-5, 3200, 500, 0)
+        job = TrainerArguments("", "", "", "", updates, 1e-5, 3200, 500, 0)
         factors = [job.rate_factor(done) for done in range(updates)]
         assert (job.warmup, factors.index(1), max(factors), min(factors) > 0) == (warmup, warmup - 1, 1, True)
 

@@ -1,15 +1,27 @@
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from huggingface_hub import close_session, constants, file_download, hf_hub_download, snapshot_download
+from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 from safetensors.numpy import load_file, save
 
 from sinhala_assets import hub as client
 from sinhala_assets.errors import UserError
-from sinhala_assets_tests.loopback_hub import REPO
+from sinhala_assets_tests.loopback_hub import REPO, LoopbackHub
 from sinhala_assets_tests.project import CONVERSION
-from sinhala_assets_tests.support import require_public_hub, save_as
+from sinhala_assets_tests.support import flip_bit, require_public_hub, save_as
 
 WEIGHTS = save({"w": np.arange(1 << 16, dtype="f4")})
 TOKEN = "hf_thisIsOnlyATestToken"
+XET_FILE = SimpleNamespace(file_hash="0" * 64)
+XET_REPORT = [
+    "total_bytes", "total_bytes_completed", "total_bytes_completion_rate",
+    "total_transfer_bytes_completed", "total_transfer_bytes_completion_rate",
+]  # fmt: skip
 
 
 @pytest.fixture
@@ -25,13 +37,79 @@ def download(hub, tmp_path):
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "cut", "flip", "hang"])
 def test_what_can_heal_is_retried_a_bounded_number_of_times(hub, download, tmp_path, monkeypatch, fault):
-    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.5 if fault == "hang" else 10)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.3 if fault == "hang" else 10)
     hub.faults = [fault] * 9
     with pytest.raises(UserError, match=r"model\.safetensors"):
         download()
-    assert (len(hub.downloads()), list(tmp_path.iterdir())) == (4, [])
+    assert (len(hub.downloads()), list(tmp_path.iterdir())) == (4 if fault in (500, 503, "flip") else 6, [])
     hub.faults = [fault]
     assert download() == WEIGHTS
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": "41"}, {"RateLimit": '"api";r=0;t=40'}])
+def test_the_wait_that_a_429_asks_for_is_kept(hub, download, headers):
+    hub.error_headers, hub.faults = headers, [429]
+    assert download() == WEIGHTS
+    hub.outage = 429
+    with pytest.raises(UserError, match="HTTP 429"):
+        client.Hub().listing(REPO, None)
+    assert (len(hub.waits), min(hub.waits)) == (4, 41)
+
+
+def test_a_cached_file_is_not_fetched_again_unless_it_is_corrupt(hub, download):
+    cached = Path(hf_hub_download(REPO, "model.safetensors", endpoint=hub.url)).resolve()
+    remains = cached.with_name(f"{cached.name}.0123abcd.incomplete")
+    remains.write_bytes(b"what a killed download left")
+    assert (download(), len(hub.downloads()), remains.exists()) == (WEIGHTS, 1, False)
+    flip_bit(cached)
+    assert (download(), len(hub.downloads()), cached.read_bytes()) == (WEIGHTS, 2, WEIGHTS)
+
+
+def test_the_users_cache_serves_offline(cli, hub, project, stand_in):
+    commit = hub.commit_folder(stand_in)
+    folder = Path(snapshot_download(REPO, endpoint=hub.url))
+    hub.stop()
+    flip_bit(folder / "model.safetensors")
+    arguments = "run", "--data-dir", project.root, "--source", REPO
+    assert "in the Hugging Face cache is corrupt" in cli(*arguments).err
+    flip_bit(folder / "model.safetensors")
+    result = cli(*arguments)
+    assert (result.status, f"Hugging Face cache's copy of commit {commit}" in result.out) == (0, True)
+    assert cli(*arguments, "--revision", "other").status == 1
+
+
+def test_a_file_on_xet_goes_to_the_clients_xet_downloader(hub, download, monkeypatch):
+    """No Xet server runs on loopback, so only the hand-over, its bars and our hash check are real."""
+
+    def xet_get(incomplete_path, tqdm_class, **_):
+        bars = {"reconstruction_desc": "model", "total": 9, "log_level": 0, "tqdm_class": tqdm_class}
+        with XetDownloadProgressReporter(**bars) as reporter:
+            reporter.update_progress(SimpleNamespace(**dict.fromkeys(XET_REPORT, 9)))
+        incomplete_path.write_bytes(answers.pop(0))
+
+    answers = [WEIGHTS[::-1], WEIGHTS]
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setattr(file_download, "parse_xet_file_data_from_response", lambda *_, **__: XET_FILE)
+    monkeypatch.setattr(file_download, "xet_get", xet_get)
+    assert (download(), answers, hub.downloads()) == (WEIGHTS, [], [])
+
+
+def test_a_refusal_by_the_download_server_is_not_about_the_terms(hub, download):
+    with LoopbackHub() as hub.cdn:
+        hub.cdn.url = hub.cdn.url.replace("127.0.0.1", "localhost")
+        hub.cdn.commits, hub.cdn.faults = hub.commits, [403] * 4
+        with pytest.raises(UserError, match=r"its download server localhost:\d+ refused") as caught:
+            download()
+        assert "terms" not in str(caught.value)
+        assert download() == WEIGHTS
+
+
+def test_a_socks_proxy_without_its_package(hub, monkeypatch):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setenv("ALL_PROXY", hub.url.replace("http", "socks5"))
+    close_session()
+    with pytest.raises(UserError, match=r"SOCKS.*httpx\[socks\]"):
+        client.Hub().listing(REPO, None)
 
 
 @pytest.mark.parametrize("status", [401, 403, 404])
@@ -43,10 +121,11 @@ def test_what_cannot_heal_is_not_retried(hub, download, status):
 
 
 @pytest.mark.parametrize("ignores_range", [False, True])
-def test_a_cut_download_goes_on_where_it_stopped(hub, download, ignores_range):
+def test_a_cut_download_goes_on_where_it_stopped(hub, download, ignores_range, monkeypatch):
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 4)
     hub.faults, hub.ignores_range = ["cut"], ignores_range
     assert download() == WEIGHTS
-    assert hub.downloads()[1][2] == f"bytes={len(WEIGHTS) // 2}-{len(WEIGHTS) - 1}"
+    assert hub.downloads()[1][2] == f"bytes={len(WEIGHTS) // 2}-"
 
 
 def test_a_small_file_is_verified_by_its_git_id(hub, download):
@@ -93,7 +172,7 @@ def test_other_forms_on_the_hub(hub, project, stand_in, tmp_path, form):
     assert project.materialize(*CONVERSION[:3]).assets["ema_checkpoint"]["sha256"] == local
 
 
-def test_offline_a_manual_run_goes_on_and_says_so(cli, hub, project, stand_in):
+def test_offline_a_manual_run_goes_on_and_says_so(cli, hub, project, stand_in, hub_cache):
     commit = hub.commit_folder(stand_in)
     project.set(source=REPO)
     snapshot = project.run().assets["indicf5_snapshot"]["path"]
@@ -104,10 +183,11 @@ def test_offline_a_manual_run_goes_on_and_says_so(cli, hub, project, stand_in):
     result = cli("run", "--data-dir", project.root)
     assert result.status == 0
     assert f"Going on with the verified snapshot of commit {commit}" in result.out
-    assert "cannot be reached" in project.schedule()
+    assert "cannot be reached" in project.failure_of(project.schedule)
     assert cli("run", "--data-dir", project.root, "--revision", "v2").status == 1
     with open(snapshot, "ab") as file:
         file.write(b"x")
+    shutil.rmtree(hub_cache)
     assert "cannot be reached" in project.run().error
 
 

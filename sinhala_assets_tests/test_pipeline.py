@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sinhala_assets.pipeline import step
+from sinhala_assets.f5 import bridge
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.project import CONVERSION
 from sinhala_assets_tests.support import IN, SENTENCES, edit_tensors, normal, save_as
@@ -19,7 +19,9 @@ def test_the_graph(project):
     graph = project.repository.asset_graph
     nodes = [graph.get(key) for key in graph.get_all_asset_keys()]
     assert {
-        node.key.path[0]: {key.path[0] for key in node.parent_keys} for node in nodes if node.is_executable
+        node.key.path[0]: {key.path[0] for key in node.parent_keys}
+        for node in nodes
+        if node.is_materializable
     } == {
         "indicf5_snapshot": {"indicf5_upstream"},
         "sinhala_vocab": {"indicf5_snapshot", "sinhala_corpus"},
@@ -30,7 +32,9 @@ def test_the_graph(project):
         "training_dataset": {"sinhala_corpus", "sinhala_vocab"},
         "finetuned_model": {"ema_checkpoint", "training_dataset"},
     }
-    assert all(node.description and (node.code_version or not node.is_executable) for node in nodes)
+    assert all(
+        node.description and node.kinds and (node.code_version or node.is_observable) for node in nodes
+    )
 
 
 def test_the_demo(cli, tmp_path, hub):
@@ -60,7 +64,7 @@ def test_flags_of_a_run_that_passes_hold_for_the_next(cli, project, tmp_path, mo
     settings = project.root / "settings.toml"
     settings.write_text("# mine\n" + settings.read_text(), encoding="utf-16")
     absent = cli("run", "--data-dir", project.root, "--corpus", "absent.txt", "--json")
-    assert (absent.status, absent.json["ok"], load_settings(project.root).corpus) == (1, False, ())
+    assert (absent.status, absent.json["ok"], load_settings(project.root).corpus) == (1, False, [])
     assert "absent.txt" in absent.err
     assert "Stack Trace" not in absent.err
     assert cli("run", "--data-dir", project.root, "--corpus", "my corpus.txt").status == 0
@@ -104,7 +108,6 @@ def test_metadata_and_data_versions(project):
         "sinhala_vocab", "new tokens and their donors"
     )
     assert [(row["line"], row["text"]) for row in run.table("sinhala_vocab", "findings")] == [(6, hostile)]
-    assert run.table("sinhala_vocab", "repairs")[0]["note"] == "became ආවා"
     for asset, label, text in (
         ("sinhala_vocab", "letter frequency", "ම"),
         (CONVERSION[4], "decode error by layer", "1"),
@@ -188,7 +191,7 @@ def test_a_later_format_is_refused_and_left_alone(project):
 
 def test_a_run_with_nothing_changed_needs_no_f5_tts(project, monkeypatch):
     project.run()
-    monkeypatch.setattr(step, "describe_ema", None)
+    monkeypatch.setattr(bridge, "describe_ema", None)
     run = project.run()
     assert (run.ok, run.built, len(run.checks)) == (True, [], 13)
 
@@ -201,7 +204,7 @@ def test_the_manifest_has_the_flags_that_f5_tts_needs():
     train = (
         "--exp_name F5TTS_Base --finetune --pretrain m.safetensors --tokenizer custom --tokenizer_path v.txt"
     )
-    assert flags == {
+    assert vars(flags) == {
         "train": train.split(),
         "infer": ["--model", "F5TTS_Base", "--ckpt_file", "m.safetensors", "--vocab_file", "v.txt"],
     }

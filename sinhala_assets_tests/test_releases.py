@@ -13,7 +13,7 @@ import soundfile
 
 from sinhala_assets.defs.launch import open_instance
 from sinhala_assets.defs.project import build_definitions
-from sinhala_assets.f5.training import read_losses
+from sinhala_assets.f5.launcher import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
 from sinhala_assets_tests.support import PROGRAM, ROOT
 
@@ -25,7 +25,8 @@ def write_with_release(commit, code, *arguments):
     archive = subprocess.run(["git", "archive", commit, "sinhala_assets"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"commit {commit} is not in this checkout's history")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(code, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(code, filter="data")
     environment = os.environ | {"PYTHONPATH": str(code)}
     process = subprocess.run([*PROGRAM, *arguments], cwd=code, env=environment, capture_output=True)
     assert process.returncode == 0, process.stderr

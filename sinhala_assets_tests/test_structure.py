@@ -1,24 +1,30 @@
 import ast
+import json
+import os
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
 
 from sinhala_assets_tests.support import ROOT
 
 PACKAGE = ROOT / "sinhala_assets"
 # Imports point down this list only.
-ROOMS = [
+LAYERS = [
     {"__init__", "__main__", "cli", "definitions", "cluster"},
     {"defs"},
-    {"pipeline"},
-    {"settings"},
+    {"demo", "reports"},
     {"f5"},
-    {"hub", "store"},
+    {"hub", "settings"},
+    {"store"},
     {"text"},
     {"weights"},
     {"files"},
-    {"errors"},
+    {"errors", "names"},
 ]
-LEVEL = {room: level for level, rooms in enumerate(ROOMS) for room in rooms}
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 
 def imports(path):
@@ -28,13 +34,31 @@ def imports(path):
             yield from (".".join([*prefix, alias.name]).split(".") for alias in node.names)
 
 
-def test_imports_point_down_and_dagster_stays_in_its_room():
+def test_imports_point_down():
     for path in PACKAGE.rglob("*.py"):
-        room = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for parts in imports(path):
             if parts[0] == "sinhala_assets":
-                assert LEVEL[parts[1]] >= LEVEL[room], (path, parts)
-            assert parts[0] != "dagster" or room == "defs", path
+                assert LEVEL[parts[1]] >= LEVEL[layer], (path, parts)
+            assert parts[0] != "dagster" or layer in ("cli", "defs", "settings"), path
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = project["dependencies"] + project["optional-dependencies"]["cluster"]
+    declared = {re.match(r"[\w-]+", line)[0] for line in lines}
+    modules = {parts[0] for path in PACKAGE.rglob("*.py") for parts in imports(path)}
+    providers = packages_distributions() | {"dagster_celery": ["dagster-celery"]}
+    for module in modules - sys.stdlib_module_names - {"sinhala_assets"}:
+        assert declared & {name.lower().replace("_", "-") for name in providers[module]}, module
+
+
+def test_it_is_a_dg_project(tmp_path):
+    command = [Path(sys.executable).with_name("dg"), "list", "defs", "--json"]
+    environment = os.environ | {"SINHALA_ASSETS_DATA_DIR": str(tmp_path), "DAGSTER_HOME": str(tmp_path)}
+    (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    listed = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
+    assert {"ema_checkpoint", "sinhala_corpus"} < {asset["asset_key"] for asset in listed["assets"]}
 
 
 def test_loading_the_definitions_imports_neither_torch_nor_f5_tts(tmp_path):
@@ -44,14 +68,12 @@ def test_loading_the_definitions_imports_neither_torch_nor_f5_tts(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_docs_name_every_setting_command_and_check():
+def test_the_docs_name_every_setting_command_and_check(tmp_path):
     from sinhala_assets.cli.arguments import COMMANDS
-    from sinhala_assets.defs.assets import TRAINING
-    from sinhala_assets.pipeline.release import CONVERSION
+    from sinhala_assets.defs.project import build_definitions
     from sinhala_assets.settings import Settings
 
     settings, assets = ((ROOT / "docs" / name).read_text() for name in ("settings.md", "assets.md"))
-    assert [name for name in [*vars(Settings()), *COMMANDS] if f"| `{name}" not in settings] == []
-    assert [
-        c.name for step in CONVERSION + TRAINING for c in step.checks if f"`{c.name}`" not in assets
-    ] == []
+    assert [name for name in [*Settings.model_fields, *COMMANDS] if f"| `{name}" not in settings] == []
+    checks = build_definitions(tmp_path).resolve_asset_graph().asset_check_keys
+    assert [key.name for key in checks if f"`{key.name}`" not in assets] == []

@@ -57,7 +57,8 @@ SAVED = {
     "plain": lambda text: text.encode(),
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "UTF-16 with no BOM": lambda text: text.encode("utf-16-be"),
+    "big-endian UTF-16": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "UTF-32": lambda text: text.encode("utf-32"),
     "copied with its fence": lambda text: f"```text\n{text}\n```\n".encode(),
     "blank rows": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "CR, no last newline": lambda text: text.strip().replace("\n", "\r").encode(),
@@ -144,7 +145,7 @@ def test_a_file_that_starts_romanised(file):
 
 def test_two_likely_columns_need_a_choice(file):
     path = file("id|asked|answered\n" + "".join(f"{n}|{t}|{t[::-1]}\n" for n, t in enumerate(SENTENCES)))
-    with pytest.raises(UserError, match=r"column 2 \(asked\) and column 3 \(answered\).*--text-column"):
+    with pytest.raises(UserError, match=r"column 2 \(asked\) and column 3 \(answered\).*`text_column`"):
         texts(path)
     assert texts(path, "2") == texts(path, "Asked") == SENTENCES
     with pytest.raises(UserError, match="has no column 9"):
@@ -159,6 +160,8 @@ def test_two_likely_columns_need_a_choice(file):
         ("\n01|Y%S ,xld\n02|uu f.or hkjd\n", "line 2 looks like a legacy FM font"),
         ("ක\nම\n".encode() + b"\xe0\xb6 x\n", "line 3 has bytes that do not decode as UTF-8"),
         ("ක\nම".encode("utf-16")[:-1], "line 2 has bytes that do not decode as UTF-16"),
+        ("ක\nම".encode("utf-16-le"), "UTF-16 with a BOM"),
+        (b"\xff\xfe\x9a\x0d\x00\xd8a\x00", "line 1 or a later one has bytes that do not decode"),
         ("1|???? ???\n", "another encoding"),
         ('{"text": "ක"}\n{"text": "ම"}\n{"text": \n', "line 3 is not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
@@ -184,16 +187,15 @@ def test_folders_and_several_paths(file, tmp_path):
     file('["ක"]', "clips/data/manifest.json")
     other = file(rows("{t}"))
     survey = survey_corpus([tmp_path / "clips", other, other])
-    assert [entry["rows"] for entry in survey.files] == [1, 1, 4]
-    assert survey.findings["file with no Sinhala"].examples[0]["file"].endswith("notes.txt")
+    assert [entry.rows for entry in survey.files] == [1, 1, 4]
+    assert survey.findings["file with no Sinhala"].examples[0].file.endswith("notes.txt")
 
 
 def test_the_survey_gives_line_numbers(file):
     lines = ["id|text", "1|අ\u0dcfවා", "", "2|වසර 20", "3|මම OK", "4|ආවා", "5|කා\u0dd9ල", "6|Y%S ,xld", "7|"]
     survey = survey_corpus([file("\n".join(lines))])
     found = {
-        kind: [e["line"] for e in tally.examples]
-        for kind, tally in (survey.repairs | survey.findings).items()
+        kind: [e.line for e in tally.examples] for kind, tally in (survey.repairs | survey.findings).items()
     }
     assert found == {
         "vowel letter typed in two parts": [2],

@@ -6,8 +6,9 @@ import os
 import sys
 from importlib import import_module
 
-from sinhala_assets.cli.arguments import COMMANDS, parse
-from sinhala_assets.errors import UserError, from_os_error
+from sinhala_assets.cli import signals
+from sinhala_assets.cli.arguments import COMMANDS, parse, with_flags
+from sinhala_assets.errors import UserError, explained
 
 
 def program() -> int:
@@ -22,6 +23,9 @@ def program() -> int:
             sys.stderr.flush()
             os._exit(status)
 
+    signals.listen()
+    # A file's name need not be UTF-8.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     return status
 
@@ -44,14 +48,14 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         print("Interrupted. No finished file was changed.", file=sys.stderr)
-        return 130
+        return 128 + (signals.received() or 2)
     except (UserError, OSError) as caught:
-        error = caught if isinstance(caught, UserError) else from_os_error(caught)
+        error = with_flags(str(explained(caught)), arguments)
         print(f"error: {error}", file=sys.stderr)
         if getattr(arguments, "json", False):
             is_job = arguments.command in ("run", "finetune")
             empty: dict[str, object] = {"assets": {}, "checks": []} if is_job else {}
-            print(json.dumps({"ok": False, "error": str(error), **empty}))
+            print(json.dumps({"ok": False, "error": error, **empty}))
         return 1
 
 
@@ -60,7 +64,8 @@ def _show_progress() -> None:
 
     class ToStandardError(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            print("warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr)
+            label = "warning: " if record.levelno >= logging.WARNING else ""
+            print(label + record.getMessage(), file=sys.stderr)
 
     log = logging.getLogger("sinhala_assets")
     log.handlers, log.propagate = [ToStandardError()], False

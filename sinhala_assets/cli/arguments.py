@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import re
 from argparse import ArgumentParser, Namespace
 
 _MODES = ("related", "sampled", "reset")
@@ -129,7 +130,7 @@ def _stand_in(parser: ArgumentParser) -> None:
 # name: (its module in this package, its flags, what it does)
 COMMANDS = {
     "run": ("jobs", _run, "convert IndicF5 through Dagster, with every check"),
-    "ui": ("jobs", _ui, "serve the Dagster UI, schedule and sensor on loopback"),
+    "ui": ("ui", _ui, "serve the Dagster UI, schedule and sensor on loopback"),
     "finetune": ("jobs", _finetune, "build a dataset and fine-tune the checkpoint"),
     "speak": ("voice", _speak, "turn Sinhala text into a WAV file"),
     "convert": ("model", _convert, "the conversion alone, without Dagster"),
@@ -154,7 +155,8 @@ def parse(argv: list[str]) -> Namespace:
     if "demo" in given and given & {"source", "revision", "base_vocab", "architecture"}:
         command.error("--demo always uses its own stand-in, so it takes no other source or architecture")
     if arguments.command == "speak":
-        if len(given & {"ref_audio", "ref_text"}) not in (2, 0 if "demo" in given else 2):
+        reference = given & {"ref_audio", "ref_text"}
+        if len(reference) == 1 or not (reference or arguments.demo):
             command.error("give both --ref-audio and --ref-text")
         if arguments.steps < 1:
             command.error("--steps must be at least 1")
@@ -163,3 +165,13 @@ def parse(argv: list[str]) -> Namespace:
     if arguments.command == "ui" and not 0 < arguments.port < 65536:
         command.error("--port must be from 1 to 65535")
     return arguments
+
+
+def with_flags(message: str, arguments: Namespace) -> str:
+    """Messages name a setting in backticks. Where this command has a flag for it, that is named instead."""
+
+    def flag(found: re.Match[str]) -> str:
+        is_flag = found[1] in vars(arguments) and (arguments.command, found[1]) != ("vocab", "corpus")
+        return f"--{found[1].replace('_', '-')}" if is_flag else found[0]
+
+    return re.sub(r"`(\w+)`", flag, message)

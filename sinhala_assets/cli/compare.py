@@ -9,9 +9,9 @@ from sinhala_assets.weights.layout import Comparison
 
 def _layout(location: str) -> Layout:
     if location.startswith("hf://"):
-        from sinhala_assets.hub import Hub
+        from sinhala_assets.hub import Hub, parse_address
 
-        return Hub().header(location).layout
+        return Hub().header(Hub().file(*parse_address(location))).layout
     return read_header(location).layout
 
 

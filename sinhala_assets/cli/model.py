@@ -2,19 +2,31 @@
 
 import shlex
 from argparse import Namespace
+from dataclasses import dataclass
 from pathlib import Path
 
 from sinhala_assets.errors import UserError
 from sinhala_assets.f5.architecture import load_architecture
-from sinhala_assets.f5.convert import Conversion, f5_tts_flags
+from sinhala_assets.f5.convert import Conversion, F5Flags, f5_tts_flags
 from sinhala_assets.f5.plan import make_plan
 from sinhala_assets.f5.standin import MARKER, NOTICE, write_stand_in
 from sinhala_assets.files import log, refuse_overwrite
-from sinhala_assets.store import write_versioned
+from sinhala_assets.store.records import write_record
 from sinhala_assets.text.tokens import SINHALA
 from sinhala_assets.text.vocab import base_vocab_beside, read_vocab, warn_if_stock
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.source import is_quantised
+
+
+@dataclass(frozen=True)
+class _Converted:
+    """How OUTPUT.manifest.json starts."""
+
+    files: dict[str, str]
+    source: str
+    stand_in: bool
+    vocab: str
+    f5_tts_flags: F5Flags
 
 
 def _find_base_vocab(weights: Path, vocab: Path, trained_tokens: int) -> Path | None:
@@ -62,24 +74,16 @@ def convert(arguments: Namespace) -> int:
     sha256, record = conversion.write(output), conversion.record()
     flags = f5_tts_flags(architecture, str(output), str(vocab_path), arguments.architecture)
     stand_in = (weights.path.parent / MARKER).exists()
-    origin = {
-        "source": str(weights.path),
-        "stand_in": stand_in,
-        "vocab": str(vocab_path),
-        "f5_tts_flags": flags,
-    }
+    origin = _Converted({output.name: sha256}, str(weights.path), stand_in, str(vocab_path), flags)
     manifest = output.with_name(f"{output.name}.manifest.json")
-    write_versioned(manifest, {"files": {output.name: sha256}, **origin, **record})
+    write_record(manifest, origin, record)
     print(f"Wrote {output} (sha256 {sha256}) and {manifest.name}")
-    counts = record["tensors"] | {"kept": len(conversion.plan.sources)}
+    counts = record.tensors | {"kept": len(conversion.plan.sources)}
     print("Tensors: {in} in, {kept} kept, {dropped} dropped, {out} out".format(**counts))
-    print("Embedding rows: " + ", ".join(f"{count} {kind}" for kind, count in record["row_sources"].items()))
-    print(
-        f"Train with: f5-tts_finetune-cli {shlex.join(flags['train'])}"
-        if flags["train"]
-        else "Train with: sinhala-assets finetune"
-    )
-    print(f"Infer with: f5-tts_infer-cli {shlex.join(flags['infer'])}")
+    print("Embedding rows: " + ", ".join(f"{count} {kind}" for kind, count in record.row_sources.items()))
+    trainer = ["f5-tts_finetune-cli", *flags.train] if flags.train else ["sinhala-assets", "finetune"]
+    print(f"Train with: {shlex.join(trainer)}")
+    print(f"Infer with: f5-tts_infer-cli {shlex.join(flags.infer)}")
     if stand_in:
         print(NOTICE)
     return 0

@@ -31,13 +31,13 @@ def vocab(arguments: Namespace) -> int:
     raw, added = build_vocab(base, survey.counts)
     write_chunks(output, [raw])
     for file in survey.files[:20]:
-        log.info("%s: %d rows, %s", file["file"], file["rows"], file["layout"])
+        log.info("%s: %d rows, %s", file.file, file.rows, file.layout)
     for kind, tally in survey.repairs.items():
         log.info("Repaired in %d rows: %s", tally.rows, kind)
     for kind, tally in survey.findings.items():
         first = tally.examples[0]
-        shown = printable(str(first["text"] or first["note"]), 60)
-        log.warning("%s: %d, first at %s line %s: %s", kind, tally.rows, first["file"], first["line"], shown)
+        shown = printable(first.text or first.note, 60)
+        log.warning("%s: %d, first at %s line %s: %s", kind, tally.rows, first.file, first.line, shown)
     tokens = len(added) + (len(base.tokens) if base else 0)
     if arguments.json:
         print(json.dumps({"rows": survey.rows, "tokens": tokens, "added": added}))

@@ -1,1 +1,1 @@
-"""The only Dagster code: thin wrappers round the steps in `pipeline`."""
+"""The Dagster code: one module for each asset, and the resource, checks and automation that they share."""

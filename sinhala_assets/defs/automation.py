@@ -1,92 +1,52 @@
 """The jobs, and the schedule and sensor that share one decision about converting again."""
 
-import time
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
-from sinhala_assets.defs.assets import HOPELESS_TAG, TRAINING
-from sinhala_assets.defs.resources import clear_ended_runs
-from sinhala_assets.errors import UserError, from_os_error
-from sinhala_assets.pipeline.release import CONVERSION, decide
-from sinhala_assets.pipeline.step import SNAPSHOT
-from sinhala_assets.settings import load_settings
-from sinhala_assets.store import Store
+from sinhala_assets.defs import checkpoint, history, q4nx, snapshot, validation, vocab
+from sinhala_assets.defs.metadata import DATA_VERSION_TAG
+from sinhala_assets.defs.run import HOPELESS_TAG
+from sinhala_assets.defs.sources import observe_corpus, observe_reference, observe_upstream
+from sinhala_assets.errors import UserError, explained
+from sinhala_assets.f5.upstream import find_origin, published_origin
+from sinhala_assets.files import sha256_json
+from sinhala_assets.names import CHECKPOINT, CONVERSION, Q4NX, REFERENCE, REPORT, SNAPSHOT, UPSTREAM, VOCAB
+from sinhala_assets.settings import Settings, load_settings
+from sinhala_assets.store.folder import Store
+from sinhala_assets.store.records import Origin
 
-WANTED_TAG = "sinhala_assets/wanted"
-MOST_ATTEMPTS_A_DAY = 3
-_DAY = 24 * 3600
-# How long a run with no live process may be taken to be starting, or to be between two workers.
-_PATIENCE = 600
-_UNFINISHED = [
-    dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
+WANTED_TAG, WAITED_TAG = "sinhala_assets/wanted", "sinhala_assets/ticks_waited"
+# The ticks to sit out after the first failure in a row, the second, and so on.
+_WAITS = (0, 0, 1, 2, 3)
+# After this many, retries come at the schedule's pace only.
+_MOST_SENSOR_RETRIES = 8
+_MODULES = {SNAPSHOT: snapshot, VOCAB: vocab, CHECKPOINT: checkpoint, Q4NX: q4nx, REPORT: validation}
+_BLOCKING_CHECKS = [
+    dg.AssetCheckKey(dg.AssetKey(asset), check.name)
+    for asset, module in _MODULES.items()
+    for check in module.CHECKS
+    if check.blocking
 ]
 
 convert_indicf5 = dg.define_asset_job(
     "convert_indicf5",
-    [kind.name for kind in CONVERSION],
+    list(CONVERSION),
     description="From IndicF5 to a checked Sinhala checkpoint and its q4nx form. Reuses what it can.",
 )
 finetune = dg.define_asset_job(
     "finetune",
-    [kind.name for kind in TRAINING],
+    ["training_dataset", "finetuned_model"],
     description="Builds the dataset and fine-tunes the checkpoint. Nothing starts this automatically.",
 )
-
-
-def tick(instance: dg.DagsterInstance, data_dir: Path, ask_upstream: bool) -> dg.RunRequest | dg.SkipReason:
-    store = Store(data_dir, quick=True)
-    clear_ended_runs(store, instance)
-    if run_id := _run_in_progress(instance, store):
-        return dg.SkipReason(f"Run {run_id[:8]} is in progress. The next tick will look at what it built.")
-    try:
-        decision = decide(store, load_settings(data_dir), ask_upstream)
-    except UserError as error:
-        return dg.SkipReason(f"The inputs cannot be read, so the current build stays. {error}")
-    except OSError as error:
-        return dg.SkipReason(f"The inputs cannot be read, so the current build stays. {from_os_error(error)}")
-    if not decision.due:
-        return dg.SkipReason(decision.why)
-    if refusal := _tried_enough(instance, decision.wanted, since=store.last_publication()["time"]):
-        return dg.SkipReason(f"{refusal} Due because {decision.why}.")
-    # No run key: Dagster would hold it against all past runs, and never go from A to B and back to A.
-    return dg.RunRequest(
-        run_config={"ops": {SNAPSHOT: {"config": {"commit": decision.commit or ""}}}},
-        tags={WANTED_TAG: decision.wanted, "sinhala_assets/why": decision.why[:200]},
-    )
-
-
-def _run_in_progress(instance: dg.DagsterInstance, store: Store) -> str | None:
-    states = store.run_states()
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
-        run = record.dagster_run
-        converts = run.job_name == convert_indicf5.name or dg.AssetKey(SNAPSHOT) in (
-            run.asset_selection or ()
-        )
-        recent = time.time() - record.create_timestamp.timestamp() < _PATIENCE
-        if converts and (states.get(run.run_id) == "alive" or recent):
-            return run.run_id
-    return None
-
-
-def _tried_enough(instance: dg.DagsterInstance, wanted: str, since: float) -> str | None:
-    records = instance.get_run_records(dg.RunsFilter(tags={WANTED_TAG: wanted}), limit=MOST_ATTEMPTS_A_DAY)
-    failed = [r for r in records if not r.dagster_run.is_success and (r.end_time or time.time()) > since]
-    if failed and HOPELESS_TAG in failed[0].dagster_run.tags:
-        return f"Run {failed[0].dagster_run.run_id[:8]} failed on these same inputs, and would fail again."
-    if (
-        sum(time.time() - record.create_timestamp.timestamp() < _DAY for record in failed)
-        >= MOST_ATTEMPTS_A_DAY
-    ):
-        return f"{len(failed)} runs failed on these inputs within a day. Run it by hand, or wait a day."
-    return None
 
 
 def upstream_schedule(data_dir: Path, cron: str) -> dg.ScheduleDefinition:
     @dg.schedule(job=convert_indicf5, cron_schedule=cron, default_status=dg.DefaultScheduleStatus.RUNNING)
     def upstream_changes(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Asks upstream for the hashes of its weights and vocab, and converts again when they differ."""
-        return tick(context.instance, data_dir, ask_upstream=True)
+        return tick(context.instance, data_dir, online=True)
 
     return upstream_changes
 
@@ -97,6 +57,105 @@ def local_sensor(data_dir: Path) -> dg.SensorDefinition:
     )
     def local_changes(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Converts again when the corpus, a vocab, local weights, a setting or an output has changed."""
-        return tick(context.instance, data_dir, ask_upstream=False)
+        return tick(context.instance, data_dir, online=False)
 
     return local_changes
+
+
+def tick(instance: dg.DagsterInstance, data_dir: Path, online: bool) -> dg.RunRequest | dg.SkipReason:
+    """Fails where the inputs cannot be read, since a skipped tick looks like a healthy one."""
+    store = Store(data_dir, quick=True)
+    try:
+        history.clear_ended_runs(store, instance)
+        if run_id := history.conversion_in_progress(store, instance):
+            return dg.SkipReason(
+                f"Run {run_id[:8]} is in progress. The next tick will look at what it built."
+            )
+        return _decide(instance, store, load_settings(data_dir), online)
+    except (UserError, OSError) as caught:
+        error = explained(caught)
+        raise dg.Failure(f"{error} The current build stays.") from None
+
+
+def _decide(
+    instance: dg.DagsterInstance, store: Store, settings: Settings, online: bool
+) -> dg.RunRequest | dg.SkipReason:
+    origin, upstream_is_ahead = _observe(instance, store, settings, online)
+    if origin is None:
+        return dg.SkipReason(
+            "Nothing is built from this source and revision yet; that is left to the schedule."
+        )
+    recipes: dict[str, dict[str, Any]] = {
+        SNAPSHOT: snapshot.recipe(store, settings, origin),
+        VOCAB: vocab.recipe(store, settings),
+        CHECKPOINT: checkpoint.recipe(settings),
+        Q4NX: q4nx.recipe(settings),
+        REPORT: validation.recipe(settings),
+    }
+    versions = {asset: module.VERSION for asset, module in _MODULES.items()}
+    why = "; ".join(store.outdated(recipes, versions, settings.revision))
+    if not why and upstream_is_ahead:
+        return dg.SkipReason("Nothing changed here. Upstream has, and that is left to the schedule.")
+    why = why or history.untrue_page(store, instance, _BLOCKING_CHECKS)
+    if not why:
+        return dg.SkipReason("Nothing changed: the published build has these inputs, and is whole.")
+    # Local files count by stamp: a tick cannot hash a large one, and one read half saved gets another try.
+    remote = None if settings.source_is_local else recipes[SNAPSHOT]
+    reference = history.last_observation(instance, REFERENCE)
+    inputs = [
+        settings.model_dump(),
+        store.stamps_seen,
+        remote,
+        recipes[CHECKPOINT],
+        recipes[REPORT],
+        versions,
+    ]
+    wanted = sha256_json([inputs, reference and reference.tags[DATA_VERSION_TAG]])[:16]
+    if refusal := _held_back(instance, wanted, store.publication().time, online):
+        return dg.SkipReason(f"{refusal} Due because {why}.")
+    # No run key: Dagster would hold it against all past runs, and never go from A to B and back to A.
+    return dg.RunRequest(
+        run_config={"ops": {SNAPSHOT: {"config": {"commit": origin.commit or ""}}}},
+        tags={WANTED_TAG: wanted, "sinhala_assets/why": why[:200]},
+    )
+
+
+def _observe(
+    instance: dg.DagsterInstance, store: Store, settings: Settings, online: bool
+) -> tuple[Origin | None, bool]:
+    """Reports the sources. Returns the origin to build from, and whether the Hub is known to be past it."""
+    history.report_if_new(instance, observe_corpus(store, settings))
+    if online or not settings.q4nx_reference.startswith("hf://"):
+        history.report_if_new(instance, observe_reference(settings, attempts=1))
+    if online or settings.source_is_local:
+        found = find_origin(store, settings, attempts=1)
+        history.report_if_new(instance, observe_upstream(found, settings))
+        return found, False
+    if not (origin := published_origin(store, settings)):
+        return None, False
+    built, last = observe_upstream(origin, settings), history.last_observation(instance, UPSTREAM)
+    if last and all(last.metadata.get(key) == built.metadata[key] for key in ("source", "revision")):
+        return origin, last.tags[DATA_VERSION_TAG] != built.tags[DATA_VERSION_TAG]
+    # The last look was at another source, by a run whose settings were not saved.
+    instance.report_runless_asset_event(built)
+    return origin, False
+
+
+def _held_back(instance: dg.DagsterInstance, wanted: str, since: float, online: bool) -> str | None:
+    """Why not to try these inputs now, going by the attempts since the last publication."""
+    records = instance.get_run_records(dg.RunsFilter(tags={WANTED_TAG: wanted}), limit=_MOST_SENSOR_RETRIES)
+    ended = [r.dagster_run for r in records if (r.end_time or r.create_timestamp.timestamp()) > since]
+    if not (failed := [run for run in ended if not run.is_success]):
+        return None
+    last, name = failed[0], f"Run {failed[0].run_id[:8]}"
+    if last.status in (dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.CANCELING):
+        return f"{name} was terminated, so none starts until an input changes or you run it by hand."
+    if HOPELESS_TAG in last.tags:
+        return f"{name} failed on these same inputs, and would fail again."
+    if len(failed) == _MOST_SENSOR_RETRIES and not online:
+        return f"{len(failed)} runs in a row failed, so the next is left to the schedule."
+    waited, wait = int(last.tags.get(WAITED_TAG, 0)), _WAITS[min(len(failed), len(_WAITS)) - 1]
+    if waited < wait:
+        instance.add_run_tags(last.run_id, {WAITED_TAG: str(waited + 1)})
+        return f"{len(failed)} runs in a row failed, so this tick waits ({waited + 1} of {wait})."
+    return None

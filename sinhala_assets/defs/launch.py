@@ -1,27 +1,39 @@
 """Runs a job from the command line, in the history that the UI shows."""
 
 import os
-from collections.abc import Mapping
+import signal
+import sqlite3
+import threading
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 from dagster._core.instance.ref import InstanceRef
+from sqlalchemy.exc import DBAPIError
 
 from sinhala_assets.defs.project import build_definitions
+from sinhala_assets.defs.run import COMMAND_TAG
+from sinhala_assets.errors import CircumstanceError, UserError, printable
 from sinhala_assets.files import locked, write_chunks
-from sinhala_assets.pipeline.step import SNAPSHOT
+from sinhala_assets.names import SNAPSHOT
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.folder import Store
 
 MODULE = "sinhala_assets.definitions"
 
 
 @dataclass
 class Outcome:
-    """`assets` holds each one's metadata, and `errors` is empty if the run succeeded."""
+    """`errors` is empty if every run succeeded."""
 
-    assets: dict[str, dict[str, Any]] = field(default_factory=dict)
-    checks: list[dict[str, Any]] = field(default_factory=list)
+    builds: dict[str, Build] = field(default_factory=dict)
+    reused: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    checks: list[dg.AssetCheckEvaluation] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
 
@@ -38,42 +50,99 @@ def instance_home(data_dir: Path, own: bool = False) -> Path:
 def open_instance(home: Path) -> dg.DagsterInstance:
     # Capturing a step's output would start helper processes and hide the progress.
     quiet = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    home.mkdir(parents=True, exist_ok=True)
+    try:
+        reference = InstanceRef.from_dir(str(home), overrides={"compute_logs": quiet})
+    except Exception as error:  # YAML, its decoding and Dagster's schema each raise their own kinds
+        cause = f"is not a valid Dagster configuration ({printable(' '.join(str(error).split()))})"
+        raise UserError(home / "dagster.yaml", cause, "Mend it, or delete it to get the default") from None
     # Two first runs at once would both create the tables.
     with locked(home / ".opening.lock"):
-        return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides={"compute_logs": quiet}))
+        return dg.DagsterInstance.from_ref(reference)
+
+
+@contextmanager
+def history_at(home: Path) -> Iterator[dg.DagsterInstance]:
+    """The instance, with its databases' errors explained."""
+    try:
+        instance = open_instance(home)
+        # Dagster opens each database on first use, and damage should show before any work is done.
+        instance.get_runs(limit=1)
+        instance.all_instigator_state()
+        instance.get_asset_keys(limit=1)
+        with instance:
+            yield instance
+    except (DBAPIError, sqlite3.DatabaseError) as caught:
+        error = getattr(caught, "orig", caught)
+        for path in filter(_is_damaged, [*home.glob("*/*.db"), *home.glob("history/runs/index.db")]):
+            remedy = f"Move {home / path.relative_to(home).parts[0]} away. That history is lost, and no build"
+            raise UserError(path, f"is a damaged database ({error})", remedy) from None
+        remedy = "Free some disk space or check the database, then try again"
+        raise CircumstanceError(home, f"the run history cannot be written ({error})", remedy) from None
+
+
+def _is_damaged(path: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            return bool(database.execute("PRAGMA quick_check").fetchone()[0] != "ok")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
 
 
 def launch(
     job: str,
-    data_dir: Path,
+    store: Store,
     instance: dg.DagsterInstance,
     changes: Mapping[str, Any],
-    commit: str | None = None,
-) -> Outcome:
-    settings = {key: list(value) if isinstance(value, tuple) else value for key, value in changes.items()}
+    outcome: Outcome,
+    commit: str = "",
+) -> None:
+    """Adds the job's results to `outcome`."""
     config = {
-        "resources": {"pipeline": {"config": {"data_dir": str(data_dir), "settings": settings}}},
+        "resources": {"pipeline": {"config": {"data_dir": str(store.root), "settings": dict(changes)}}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         "ops": {SNAPSHOT: {"config": {"commit": commit}}} if commit else {},
     }
     # The UI lists a run on its job's page only if it names the code location.
-    tags = {".dagster/repository": f"__repository__@{MODULE}"}
-    definition = build_definitions(data_dir).resolve_job_def(job)
-    result = definition.execute_in_process(config, instance, raise_on_error=False, tags=tags)
-    outcome = Outcome()
-    for event in result.get_asset_materialization_events():
-        made = event.step_materialization_data.materialization
-        outcome.assets[made.asset_key.to_user_string()] = {
-            key: item.value for key, item in made.metadata.items()
-        }
-    for check in result.get_asset_check_evaluations():
-        names = {"asset": check.asset_key.to_user_string(), "name": check.check_name, "passed": check.passed}
-        blocking = check.severity == dg.AssetCheckSeverity.ERROR
-        outcome.checks.append(names | {"blocking": blocking, "message": check.metadata["result"].value})
+    tags = {".dagster/repository": f"__repository__@{MODULE}", COMMAND_TAG: "started"}
+    definition, run_id = build_definitions(store.root).resolve_job_def(job), str(uuid.uuid4())
+    with store.runs.alive(run_id), _stopping_on_terminate(instance, run_id):
+        result = definition.execute_in_process(
+            config, instance, raise_on_error=False, tags=tags, run_id=run_id
+        )
+        state = store.runs.read(run_id)
+        outcome.builds |= {asset: store.open(asset, key) for asset, key in state.builds.items()}
+    outcome.reused += state.reused
+    outcome.notices += state.notices
+    outcome.checks += result.get_asset_check_evaluations()
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         ours = failure.user_failure_data and failure.user_failure_data.description
         outcome.errors.append(ours or f"{event.step_key} failed unexpectedly: {failure.error}")
     if not result.success and not outcome.errors:
-        outcome.errors.append(f"Run {result.run_id} failed; `sinhala-assets ui` shows its log")
-    return outcome
+        outcome.errors.append(f"Run {run_id} failed; `{store.command('ui')}` shows its log")
+
+
+@contextmanager
+def _stopping_on_terminate(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """The UI's Terminate cannot reach this process. It only marks the run, so a thread watches the mark."""
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(1):
+            with suppress(DBAPIError):
+                run = instance.get_run_by_id(run_id)
+                if run and run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED):
+                    if run.tags[COMMAND_TAG] != "interrupted":
+                        os.kill(os.getpid(), signal.SIGTERM)
+                    return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
+            instance.report_run_canceled(run)
+        raise
+    finally:
+        over.set()

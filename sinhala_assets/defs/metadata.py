@@ -1,53 +1,59 @@
-"""A step's metadata and log lines, in Dagster's terms."""
+"""What the UI shows of a build or a source. Only plots, which hold no markup of a user's, are Markdown."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import base64
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import dagster as dg
 
-from sinhala_assets.files import log
-from sinhala_assets.pipeline.display import MOST_TABLE_ROWS, Metadata, Plot, Rows
+from sinhala_assets.errors import encodable
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.folder import Store
+
+MOST_TABLE_ROWS = 400
+DATA_VERSION_TAG = "dagster/data_version"
+Metadata = dict[str, Any]
 
 
-def to_dagster(metadata: Metadata) -> dict[str, Any]:
-    """Text and table cells are shown as they are. Only plots, which hold no user's markup, are Markdown."""
-    converted: dict[str, Any] = {}
-    # The UI shows tables at full length, so the long ones go last.
-    for label, value in sorted(metadata.items(), key=lambda item: len(getattr(item[1], "rows", ()))):
-        if isinstance(value, Plot):
-            converted[label] = dg.MetadataValue.md(value.as_markdown())
-        elif isinstance(value, Rows):
-            cut = f" (first {MOST_TABLE_ROWS})" if len(value.rows) > MOST_TABLE_ROWS else ""
-            converted[label + cut] = _table(value) if value.rows else "none"
-        else:
-            converted[label] = dg.MetadataValue.path(value) if isinstance(value, Path) else value
-    return converted
+def input_tag(asset: str) -> str:
+    return f"dagster/input_data_version/{asset}"
 
 
-def _table(table: Rows) -> dg.TableMetadataValue:
-    rows = [
-        {key: "" if cell is None else cell for key, cell in row.items()}
-        for row in table.rows[:MOST_TABLE_ROWS]
+def materialization(
+    build: Build, reused: bool, metadata: Metadata, *sources: dg.AssetObservation
+) -> dg.MaterializeResult[None]:
+    """Says which version of each input the build was made from.
+
+    Left to itself, Dagster takes the latest at the step's start, and may call a stale build fresh.
+    """
+    versions = {name: version for name, version in build.plan.inputs.items() if name != "headers"}
+    versions |= {source.asset_key.path[0]: source.tags[DATA_VERSION_TAG] for source in sources}
+    return dg.MaterializeResult(
+        asset_key=build.asset,
+        metadata={"path": build.path, "sha256": build.sha256, "reused": reused, **metadata},
+        data_version=dg.DataVersion(build.identity),
+        tags={input_tag(name): version for name, version in versions.items()},
+    )
+
+
+def table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> dg.TableMetadataValue | str:
+    cells = [
+        [encodable(c) if isinstance(c, str) else c for c in row] for row in islice(rows, MOST_TABLE_ROWS + 1)
     ]
-    schema = dg.TableSchema([dg.TableColumn(name) for name in rows[0]])
-    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)
+    if len(cells) > MOST_TABLE_ROWS:
+        cells[-1] = ["and more"] + [""] * (len(columns) - 1)
+    records = [dg.TableRecord(dict(zip(columns, row, strict=True))) for row in cells]
+    schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
+    return dg.MetadataValue.table(records, schema) if records else "none"
 
 
-@contextmanager
-def logging_to(run_log: logging.Logger) -> Iterator[None]:
-    """Shows the steps' progress and warnings in the run's log."""
+def image(svg: str) -> dg.MarkdownMetadataValue:
+    return dg.MetadataValue.md(
+        f"![plot](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
+    )
 
-    class Forward(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            run_log.log(record.levelno, record.getMessage())
 
-    handler = Forward()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
+def plot(store: Store, build: Build, draw: Callable[[], str]) -> dg.MarkdownMetadataValue:
+    """A build's one plot, drawn once."""
+    return image(store.remembered(["plot", build.state.files], str, draw))

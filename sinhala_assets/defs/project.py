@@ -4,32 +4,37 @@ from pathlib import Path
 
 import dagster as dg
 
-from sinhala_assets.defs.assets import EXTERNAL, TRAINING, asset_for
-from sinhala_assets.defs.automation import convert_indicf5, finetune, local_sensor, upstream_schedule
-from sinhala_assets.defs.resources import Pipeline
+from sinhala_assets.defs import (
+    automation,
+    checkpoint,
+    dataset,
+    finetune,
+    q4nx,
+    snapshot,
+    sources,
+    validation,
+    vocab,
+)
+from sinhala_assets.defs.resources import pipeline_resource
 from sinhala_assets.errors import UserError
-from sinhala_assets.pipeline.release import CONVERSION
-from sinhala_assets.pipeline.report import PairReport
-from sinhala_assets.settings import FILE_NAME, load_settings
+from sinhala_assets.settings import Settings, load_settings
 
 
 def build_definitions(
     data_dir: Path, executor: dg.ExecutorDefinition = dg.in_process_executor
 ) -> dg.Definitions:
     """The steps form a chain, so a process for each would only add its start-up time."""
-    cron = load_settings(data_dir).cron
     try:
-        schedule = upstream_schedule(data_dir, cron)
-    except dg.DagsterInvalidDefinitionError:
-        remedy = 'Give five fields, as in "0 * * * *"'
-        raise UserError(
-            data_dir / FILE_NAME, f"cron is {cron!r}, which is no cron schedule", remedy
-        ) from None
+        cron = load_settings(data_dir).cron
+    except (UserError, OSError):
+        # The UI must load all the same. Every tick and run fails with the cause.
+        cron = Settings().cron
+    modules = [sources, snapshot, vocab, checkpoint, q4nx, validation, dataset, finetune]
     return dg.Definitions(
-        assets=[*EXTERNAL, *map(asset_for, CONVERSION + TRAINING), asset_for(PairReport)],
-        jobs=[convert_indicf5, finetune],
-        schedules=[schedule],
-        sensors=[local_sensor(data_dir)],
-        resources={"pipeline": Pipeline(data_dir=str(data_dir))},
+        assets=dg.load_assets_from_modules(modules),
+        jobs=[automation.convert_indicf5, automation.finetune],
+        schedules=[automation.upstream_schedule(data_dir, cron)],
+        sensors=[automation.local_sensor(data_dir)],
+        resources={"pipeline": pipeline_resource(data_dir)},
         executor=executor,
     )

@@ -1,48 +1,72 @@
-"""The data folder and its settings, as a Dagster resource."""
+"""The resource `pipeline`, whose launchpad form is derived from the settings model."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
-from pydantic import Field
+from dagster._config.config_type import ConfigScalar, ConfigScalarKind
 
-from sinhala_assets.settings import Settings, load_settings
-from sinhala_assets.store import Store
-
-
-class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
-    """Where builds are kept, and the settings that they are made with."""
-
-    data_dir: str = Field(description="The folder of the builds and of settings.toml.")
-    settings: dict[str, Any] = Field(
-        default={},
-        description="Changes to settings.toml, such as {seed: 1}. Saved if the conversion passes.",
-    )
-
-    def store(self) -> Store:
-        return Store(Path(self.data_dir).absolute())
-
-    def load(self) -> Settings:
-        return load_settings(self.store().root, self.settings)
-
-    @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Pipeline"]:
-        if context.run is None or context.instance is None:
-            yield self
-            return
-        with self.store().running(context.run.run_id):
-            clear_ended_runs(self.store(), context.instance)
-            yield self
+from sinhala_assets.defs.history import clear_ended_runs
+from sinhala_assets.defs.run import Run
+from sinhala_assets.settings import Settings, checked
+from sinhala_assets.store.folder import Store
 
 
-def clear_ended_runs(store: Store, instance: dg.DagsterInstance) -> None:
-    """Frees the builds of runs that are over. Dagster would show a killed run as going on for ever."""
-    for run_id, state in store.run_states().items():
-        run = instance.get_run_by_id(run_id)
-        going = run is not None and not run.is_finished
-        if state == "killed" and run and going:
-            instance.report_run_failed(run, "Its process was killed.")
-        if state == "killed" or (state == "idle" and not going):
-            store.forget_run(run_id)
+class _Scalar(ConfigScalar):
+    """Leaves the type to the settings model: YAML takes 1e-5 for text, and Float would refuse it."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, name, ConfigScalarKind.STRING)
+        self.scalar_kind = None  # type: ignore[assignment]
+
+
+def _config_type(name: str, kind: Any) -> Any:
+    if name == "corpus":
+        return dg.ScalarUnion(str, [str])
+    if name == "text_column":
+        return _Scalar("NameOrNumber")
+    if choices := get_args(kind):
+        return dg.Enum(name.title(), [dg.EnumValue(choice) for choice in choices])
+    return _Scalar("Number") if kind is float else kind
+
+
+def _settings_form() -> dict[str, dg.Field]:
+    """No field has a default, which the launchpad would fill in and lay over the saved value."""
+    return {
+        name: dg.Field(
+            _config_type(name, field.annotation),
+            is_required=False,
+            description=f"{field.description} Default: {field.default!r}.",
+        )
+        for name, field in Settings.model_fields.items()
+    }
+
+
+def _validated(config: dict[str, Any]) -> dict[str, Any]:
+    """Dagster calls this before it creates a run, so a bad value launches nothing."""
+    data_dir = Path(config["data_dir"]).absolute()
+    return {
+        "data_dir": str(data_dir),
+        "settings": checked(config["settings"] or {}, data_dir, "the launchpad"),
+    }
+
+
+@dg.resource(description="The data folder, and the settings that its builds are made with.")
+def _run(context: dg.InitResourceContext) -> Iterator[Run]:
+    assert context.run and context.instance
+    store = Store(Path(context.resource_config["data_dir"]))
+    run = Run(store, context.run.run_id, context.resource_config["settings"])
+    with store.runs.alive(run.id), closing(run):
+        clear_ended_runs(store, context.instance)
+        yield run
+
+
+def pipeline_resource(data_dir: Path) -> dg.ResourceDefinition:
+    about = "Changes to settings.toml. They hold for this whole run, and are saved when it succeeds."
+    schema = {
+        "data_dir": dg.Field(dg.StringSource, str(data_dir), description="The builds and settings.toml."),
+        "settings": dg.Field(dg.Noneable(_settings_form()), {}, description=about),
+    }
+    return _run.configured(_validated, config_schema=schema)

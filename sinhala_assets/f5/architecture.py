@@ -3,45 +3,56 @@
 import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import yaml
+from pydantic import BaseModel, Field, StrictBool, ValidationError
 
-from sinhala_assets.errors import CircumstanceError, UserError, printable
+from sinhala_assets.errors import CircumstanceError, UserError, expectation, printable
 from sinhala_assets.weights.header import Shape
 
-DEFAULT_ARCHITECTURE = "F5TTS_Base"
 EMBEDDING = "text_embed.text_embed.weight"
 # f5-tts's inference and its Vocos vocoder know no other.
 MEL_SPEC: dict[str, Any] = {
     "target_sample_rate": 24000, "n_mel_channels": 100, "hop_length": 256, "win_length": 1024, "n_fft": 1024,
     "mel_spec_type": "vocos",
 }  # fmt: skip
-_SIZES = {
-    "dim": None,
-    "depth": 8,
-    "heads": 8,
-    "dim_head": 64,
-    "ff_mult": 4,
-    "text_dim": 100,
-    "conv_layers": 0,
-}
-_SWITCHES = {
-    "dropout", "text_mask_padding", "text_embedding_average_upsampling", "qk_norm", "pe_attn_head",
-    "attn_backend", "attn_mask_enabled", "long_skip_connection", "checkpoint_activations",
-}  # fmt: skip
-_MOST_LAYERS = 1000
+_Size = Annotated[int, Field(ge=1, le=1 << 16)]
+# f5-tts only asks whether a switch is true, so 0 and 1 will do; the text "false" will not.
+_Switch = StrictBool | Literal[0, 1] | None
+
+
+class _DitArguments(BaseModel, strict=True, extra="forbid"):
+    """What f5-tts's DiT takes, with its defaults."""
+
+    dim: Annotated[_Size, Field(multiple_of=16)]
+    depth: int = Field(8, ge=1, le=1000)
+    heads: _Size = 8
+    dim_head: _Size = 64
+    ff_mult: float = Field(4, ge=1, le=1 << 16)
+    text_dim: _Size = 100
+    conv_layers: int = Field(0, ge=0, le=1000)
+    dropout: float = Field(0.1, ge=0, lt=1)
+    qk_norm: Literal["rms_norm"] | None = None
+    pe_attn_head: int | None = Field(None, ge=0)
+    attn_backend: Literal["torch", "flash_attn"] = "torch"
+    text_mask_padding: _Switch = True
+    text_embedding_average_upsampling: _Switch = False
+    attn_mask_enabled: _Switch = False
+    long_skip_connection: _Switch = False
+    checkpoint_activations: _Switch = False
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """`flags` are the arguments of f5-tts's DiT. `name` is one of its configs, or "custom"."""
+    """`flags` are the arguments of f5-tts's DiT, as written. `name` is one of its configs, or "custom"."""
 
     name: str
     flags: dict[str, Any]
 
-    def size(self, key: str) -> int:
-        return int(self.flags.get(key) or _SIZES[key] or 0)
+    @property
+    def dit(self) -> _DitArguments:
+        return _DitArguments(**self.flags)
 
     def as_yaml(self) -> str:
         model = {"name": self.name, "backbone": "DiT", "arch": self.flags, "mel_spec": MEL_SPEC}
@@ -49,9 +60,9 @@ class Architecture:
 
     def shapes(self, tokens: int) -> dict[str, Shape]:
         """The transformer's tensors, for a vocab of that many tokens."""
-        dim, text, head = self.size("dim"), self.size("text_dim"), self.size("dim_head")
-        inner, mel = head * self.size("heads"), MEL_SPEC["n_mel_channels"]
-        wide = int(dim * self.flags.get("ff_mult", 4))
+        dit, mel = self.dit, MEL_SPEC["n_mel_channels"]
+        dim, text, head = dit.dim, dit.text_dim, dit.dim_head
+        inner, wide = head * dit.heads, int(dim * dit.ff_mult)
         shapes: dict[str, Shape] = {EMBEDDING: (tokens + 1, text), "rotary_embed.inv_freq": (head // 2,)}
         layers: dict[str, Shape] = {
             "time_embed.time_mlp.0": (dim, 256),
@@ -62,17 +73,17 @@ class Architecture:
             "norm_out.linear": (2 * dim, dim),
             "proj_out": (mel, dim),
         }
-        for at in (f"text_embed.text_blocks.{n}." for n in range(self.size("conv_layers"))):
+        for at in (f"text_embed.text_blocks.{n}." for n in range(dit.conv_layers)):
             layers |= {at + "dwconv": (text, 1, 7), at + "norm": (text,)}
             layers |= {at + "pwconv1": (2 * text, text), at + "pwconv2": (text, 2 * text)}
             shapes |= dict.fromkeys((at + "grn.gamma", at + "grn.beta"), (1, 1, 2 * text))
-        for at in (f"transformer_blocks.{n}." for n in range(self.size("depth"))):
+        for at in (f"transformer_blocks.{n}." for n in range(dit.depth)):
             layers |= dict.fromkeys((at + "attn.to_q", at + "attn.to_k", at + "attn.to_v"), (inner, dim))
             layers |= {at + "attn.to_out.0": (dim, inner), at + "attn_norm.linear": (6 * dim, dim)}
             layers |= {at + "ff.ff.0.0": (wide, dim), at + "ff.ff.2": (dim, wide)}
-            if self.flags.get("qk_norm"):
+            if dit.qk_norm:
                 shapes |= dict.fromkeys((at + "attn.q_norm.weight", at + "attn.k_norm.weight"), (head,))
-        if self.flags.get("long_skip_connection"):
+        if dit.long_skip_connection:
             shapes["long_skip_connection.weight"] = (dim, 2 * dim)
         return shapes | with_biases(layers)
 
@@ -95,7 +106,7 @@ def load_architecture(name_or_path: str) -> Architecture:
     if not path.is_file():
         configs = _configs()
         if name_or_path not in configs:
-            remedy = f"Give --architecture a YAML file or one of {', '.join(configs)}"
+            remedy = f"Set `architecture` to a YAML file or one of {', '.join(configs)}"
             raise UserError(name_or_path, "is neither a file nor an F5 config of f5-tts", remedy)
         path, name = configs[name_or_path], name_or_path
     remedy = "Write it like f5-tts's configs/F5TTS_Base.yaml"
@@ -103,16 +114,12 @@ def load_architecture(name_or_path: str) -> Architecture:
         raise UserError(path, "is over the limit of 1 MiB for an architecture", remedy)
     try:
         model = yaml.safe_load(path.read_bytes())["model"]
-        flags, backbone, mel_spec = (
-            {**model["arch"]},
-            model.get("backbone", "DiT"),
-            {**model.get("mel_spec", {})},
-        )
+        flags, mel_spec = {**model["arch"]}, {**model.get("mel_spec", {})}
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(path, f"is not valid YAML ({' '.join(str(error).split())})", remedy) from None
     except (LookupError, TypeError):
         raise UserError(path, "has no model.arch section", remedy) from None
-    if backbone != "DiT":
+    if model.get("backbone", "DiT") != "DiT":
         raise UserError(path, "has a backbone other than DiT, which is the only one supported", remedy)
     if odd := [key for key, value in MEL_SPEC.items() if mel_spec.get(key, value) != value]:
         raise UserError(path, f"mel_spec.{odd[0]} must be {MEL_SPEC[odd[0]]}", remedy)
@@ -122,17 +129,13 @@ def load_architecture(name_or_path: str) -> Architecture:
 
 
 def _fault(flags: dict[str, Any]) -> str | None:
-    for key, value in ({"dim": 0} | flags).items():
-        if key in _SIZES:
-            kinds = (int, float) if key == "ff_mult" else (int,)
-            most = _MOST_LAYERS if key in ("depth", "conv_layers") else 1 << 16
-            if type(value) not in kinds or not (key != "conv_layers") <= value <= most:
-                return f"model.arch.{key} must be a positive whole number up to {most}"
-        elif key not in _SWITCHES:
-            return f"model.arch.{printable(str(key))} is no argument of f5-tts's DiT"
-        elif key in ("qk_norm", "attn_backend"):
-            if value not in (None, "rms_norm", "torch", "flash_attn"):
-                return f"model.arch.{key} has a value that f5-tts does not know"
-        elif not isinstance(value, bool | int | float | None):
-            return f"model.arch.{key} must be true, false, null or a number, without quotes"
-    return "model.arch.dim must be a multiple of 16" if flags["dim"] % 16 else None
+    try:
+        dit = _DitArguments.model_validate(flags)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = f"model.arch.{printable(str(fault['loc'][0]))}"
+        known = {"extra_forbidden": "is no argument of f5-tts's DiT", "missing": "is missing"}
+        return f"{key} {known.get(fault['type'], 'must be ' + expectation(fault['msg']))}"
+    if dit.text_embedding_average_upsampling and not dit.text_mask_padding:
+        return "model.arch.text_mask_padding must be true for text_embedding_average_upsampling"
+    return None

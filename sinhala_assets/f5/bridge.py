@@ -3,12 +3,17 @@
 import gc
 import sys
 import warnings
+from dataclasses import dataclass
 from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from sinhala_assets.errors import CircumstanceError, printable
 from sinhala_assets.f5.architecture import MEL_SPEC, Architecture
 from sinhala_assets.files import log
+from sinhala_assets.store.folder import Store
+from sinhala_assets.weights.header import Layout
 
 
 def require_torchaudio() -> None:
@@ -45,11 +50,30 @@ def f5_module(name: str) -> Any:
 
 def build_model(architecture: Architecture, tokens: int, vocab_map: dict[str, int] | None = None) -> Any:
     f5 = f5_module("model")
+    if architecture.dit.attn_backend == "flash_attn" and not find_spec("flash_attn"):
+        cause = "is not installed, and the architecture's attn_backend asks for it"
+        raise CircumstanceError("flash-attn", cause, "Install it, or set attn_backend to torch")
     transformer = f5.DiT(**architecture.flags, text_num_embeds=tokens, mel_dim=MEL_SPEC["n_mel_channels"])
     return f5.CFM(transformer=transformer, mel_spec_kwargs=MEL_SPEC, vocab_char_map=vocab_map)
 
 
-def describe_ema(architecture: Architecture, tokens: int) -> dict[str, Any]:
+@dataclass(frozen=True)
+class EmaLayout:
+    tensors: Layout
+    embeddings: list[str]
+
+
+def f5_versions() -> dict[str, str]:
+    return {package: version(package) for package in ("f5-tts", "ema-pytorch", "x-transformers")}
+
+
+def real_ema(store: Store, architecture: Architecture, tokens: int) -> EmaLayout:
+    """`describe_ema`, remembered in the data folder, since importing f5-tts is slow."""
+    key = [f5_versions(), architecture.flags, tokens]
+    return store.remembered(key, EmaLayout, lambda: describe_ema(architecture, tokens))
+
+
+def describe_ema(architecture: Architecture, tokens: int) -> EmaLayout:
     """The tensors of f5-tts's own EMA(CFM(DiT)), built on the meta device, and which are embeddings."""
     f5_module("model")
     import torch
@@ -59,9 +83,7 @@ def describe_ema(architecture: Architecture, tokens: int) -> dict[str, Any]:
 
     with torch.device("meta"):
         ema = EMA(build_model(architecture, tokens), include_online_model=False)
-    return {
-        "tensors": {name: [DTYPE_NAMES[t.dtype], list(t.shape)] for name, t in ema.state_dict().items()},
-        "embeddings": [
-            f"{n}.weight" for n, part in ema.named_modules() if isinstance(part, torch.nn.Embedding)
-        ],
-    }
+    return EmaLayout(
+        {name: (DTYPE_NAMES[tensor.dtype], tuple(tensor.shape)) for name, tensor in ema.state_dict().items()},
+        [f"{name}.weight" for name, part in ema.named_modules() if isinstance(part, torch.nn.Embedding)],
+    )

@@ -13,7 +13,7 @@ from sinhala_assets.f5.architecture import MEL_SPEC
 from sinhala_assets.f5.audio import SAMPLE_RATE, read_clip
 
 
-class Clips(CustomDataset):  # type: ignore[misc]
+class ClipDataset(CustomDataset):  # type: ignore[misc]
     def __init__(self, folder: Path) -> None:
         # f5-tts's load_dataset looks inside the virtual environment, and its option for a path crashes.
         rows = Dataset.from_file(str(folder / "raw.arrow"))

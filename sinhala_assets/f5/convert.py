@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,28 @@ LICENCE_NOTE = (
 )
 
 
+@dataclass(frozen=True)
+class ConversionRecord:
+    """What a manifest says of the conversion."""
+
+    architecture: Architecture
+    settings: dict[str, str | int]
+    licence: str
+    tensors: dict[str, int]
+    tokens: int
+    row_sources: dict[str, int]
+    dropped: list[str]
+    rows: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class F5Flags:
+    """For f5-tts's own commands. `train` is None for an architecture that they cannot train."""
+
+    train: list[str] | None
+    infer: list[str]
+
+
 class Conversion:
     """With no `base_tokens`, only the filler and the space can be matched to trained rows."""
 
@@ -36,16 +58,14 @@ class Conversion:
         seed: int,
     ) -> None:
         self._source, self._architecture = source, architecture
-        self._settings = {"embedding": mode, "seed": seed}
+        self._settings: dict[str, str | int] = {"embedding": mode, "seed": seed}
         self.plan = make_plan(source, architecture, len(tokens))
         if base_tokens is not None and len(base_tokens) != self.plan.trained_tokens:
             cause = (
                 f"{PREFIX}{EMBEDDING} has rows for {self.plan.trained_tokens} tokens, "
                 f"but the base vocab has {len(base_tokens)}"
             )
-            raise UserError(
-                source.path, cause, "Give --base-vocab the vocab that these weights were trained on"
-            )
+            raise UserError(source.path, cause, "Set `base_vocab` to the vocab that they were trained on")
         self.rows = plan_rows(tokens, base_tokens or [" "], mode)
         name = self.plan.sources[PREFIX + EMBEDDING]
         self._table = build_table(self.rows, self._finite(name, source.load_float32(name)), seed)
@@ -56,18 +76,17 @@ class Conversion:
             return write_pt(path, self.plan.layout, self._produce, "ema_model_state_dict")
         return write_safetensors(path, self.plan.layout, self._produce, {"format": "pt"})
 
-    def record(self) -> dict[str, Any]:
-        """What a manifest says of the conversion."""
-        return {
-            "architecture": asdict(self._architecture),
-            "settings": self._settings,
-            "licence": LICENCE_NOTE,
-            "tensors": self.plan.accounting(),
-            "tokens": len(self.rows) - 1,
-            "row_sources": dict(Counter(row.source for row in self.rows)),
-            "dropped": self.plan.dropped,
-            "rows": [{key: value for key, value in vars(row).items() if value != ()} for row in self.rows],
-        }
+    def record(self) -> ConversionRecord:
+        return ConversionRecord(
+            architecture=self._architecture,
+            settings=self._settings,
+            licence=LICENCE_NOTE,
+            tensors=self.plan.accounting(),
+            tokens=len(self.rows) - 1,
+            row_sources=dict(Counter(row.source for row in self.rows)),
+            dropped=self.plan.dropped,
+            rows=[{key: value for key, value in vars(row).items() if value != ()} for row in self.rows],
+        )
 
     def _produce(self, name: str) -> Iterator[Bytes]:
         if name in EMA_STATE:
@@ -88,13 +107,10 @@ class Conversion:
         return values
 
 
-def f5_tts_flags(architecture: Architecture, checkpoint: str, vocab: str, config: str) -> dict[str, Any]:
+def f5_tts_flags(architecture: Architecture, checkpoint: str, vocab: str, config: str) -> F5Flags:
     """f5-tts defaults to v1, which has the same tensors as F5TTS_Base and computes something else."""
     model = ["--model_cfg", config] if architecture.name == "custom" else ["--model", architecture.name]
     train = ["--exp_name", architecture.name, "--finetune", "--pretrain", checkpoint]
     train += ["--tokenizer", "custom", "--tokenizer_path", vocab]
-    return {
-        # f5-tts_finetune-cli builds no other architecture; `sinhala-assets finetune` builds any.
-        "train": train if architecture.name in ("F5TTS_Base", "F5TTS_v1_Base") else None,
-        "infer": [*model, "--ckpt_file", checkpoint, "--vocab_file", vocab],
-    }
+    trainable = architecture.name in ("F5TTS_Base", "F5TTS_v1_Base")
+    return F5Flags(train if trainable else None, [*model, "--ckpt_file", checkpoint, "--vocab_file", vocab])

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from sinhala_assets.errors import UserError
+from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.f5.audio import ClipError, read_clip
 from sinhala_assets.f5.bridge import f5_module
 from sinhala_assets.files import Progress, sync, write_json
@@ -33,7 +33,7 @@ class Row:
 
 def audio_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
-        raise UserError(folder, "is not a folder", "Give --audio the folder of the clips")
+        raise UserError(folder, "is not a folder", "Set `audio` to the folder of the clips")
     return [file for file in walk(folder) if file.suffix.lower() in AUDIO_SUFFIXES]
 
 
@@ -42,7 +42,7 @@ def _parts(name: str) -> list[str]:
     return bare.replace("\\", "/").split("/")
 
 
-class _Clips:
+class _ClipIndex:
     """Finds a clip by id or by path, even a path from another machine."""
 
     def __init__(self, folder: Path) -> None:
@@ -64,7 +64,7 @@ class _Clips:
         return self._by_ending.get("/".join(parts), [])
 
 
-def _match(transcript: Transcript, clips: _Clips) -> Iterator[Row]:
+def _match(transcript: Transcript, clips: _ClipIndex) -> Iterator[Row]:
     utterances = list(transcript)
     # The last column is the file's own name, which names the clip of a one-row transcript.
     own_name = [str(transcript.path.with_suffix(""))] if len(utterances) == 1 else []
@@ -78,16 +78,23 @@ def _match(transcript: Transcript, clips: _Clips) -> Iterator[Row]:
     )
     for (line, text, cells), name in zip(utterances, names, strict=True):
         found = clips.find(name)
-        reason = "" if len(found) == 1 else "several clips have this name" if found else "missing"
         text = normalize(text).strip()
         shown = name or (cells[0] if len(cells) > 1 else "")
-        yield Row(
-            transcript.path, line, text, shown, found[0] if found else None, reason or "no text" * (not text)
-        )
+        yield Row(transcript.path, line, text, shown, found[0] if found else None, _unfit(found, text))
+
+
+def _unfit(clips: list[Path], text: str) -> str:
+    if not clips:
+        return "missing"
+    if len(clips) > 1:
+        return "several clips have this name"
+    if encodable(str(clips[0])) != str(clips[0]):
+        return "its path is not UTF-8"
+    return "" if text else "no text"
 
 
 def match_rows(corpus: list[Path], audio: Path, text_column: str | None) -> list[Row]:
-    clips = _Clips(audio)
+    clips = _ClipIndex(audio)
     rows = [
         row for transcript in open_transcripts(corpus, text_column, []) for row in _match(transcript, clips)
     ]
@@ -136,3 +143,13 @@ def write_split(folder: Path, rows: list[Row]) -> None:
         writer.finalize()
     sync(folder / "raw.arrow")
     write_json(folder / "duration.json", {"duration": [row.duration for row in rows]})
+
+
+def reference_clip(folder: Path) -> tuple[str, str]:
+    """A dataset's clip that suits `speak`, the nearest to 6 s, and its text."""
+    import pyarrow
+
+    with pyarrow.ipc.open_stream(str(folder / "raw.arrow")) as reader:
+        rows = (row for batch in reader for row in batch.to_pylist())
+        best = min(rows, key=lambda row: abs(row["duration"] - 6))
+    return best["audio_path"], "".join(best["text"])

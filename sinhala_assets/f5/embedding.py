@@ -8,8 +8,6 @@ import numpy as np
 from sinhala_assets.text.donors import donors
 from sinhala_assets.weights.source import Floats
 
-MODES = ("related", "sampled", "reset")
-
 
 @dataclass(frozen=True)
 class Row:

@@ -80,6 +80,6 @@ def make_plan(source: WeightSource, architecture: Architecture, tokens: int) -> 
     }
     if found := [f"{len(names)} {kind}: {some(names, 15)}" for kind, names in faults.items() if names]:
         cause = f"does not fit the architecture {architecture.name}; {'; '.join(found)}"
-        raise UserError(source.path, cause, "Check --architecture, or download the weights again")
+        raise UserError(source.path, cause, "Check `architecture`, or download the weights again")
     layout: Layout = {PREFIX + name: ("F32", shape) for name, shape in architecture.shapes(tokens).items()}
     return Plan(dict(sorted(layout.items())) | EMA_STATE, kept, dropped, trained_tokens)

@@ -57,7 +57,7 @@ def write_stand_in(
     """Writes model.safetensors and checkpoints/vocab.txt, as the Hub repository has them."""
     parts = {
         "ema_model._orig_mod.transformer.": architecture.shapes(len(vocab.tokens) if vocab else _BASE_TOKENS),
-        "vocoder._orig_mod.": _vocoder_shapes(architecture.size("text_dim")),
+        "vocoder._orig_mod.": _vocoder_shapes(architecture.dit.text_dim),
     }
     layout: Layout = {
         at + name: ("F32", shape) for at, shapes in parts.items() for name, shape in shapes.items()

@@ -1,54 +1,43 @@
 """The lines of a text file, in whichever Unicode encoding it was saved."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from charset_normalizer.utils import identify_sig_or_bom
+
 from sinhala_assets.errors import UserError
 
 MAX_LINE = 1_000_000
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
-)  # fmt: skip
-# No decoder yields a lone surrogate, so one can mark the place of bad bytes until their line is known.
-_BAD = "\udcff"
-codecs.register_error("sinhala_assets.mark", lambda error: (_BAD, getattr(error, "end", 0)))
+_CODECS: dict[str | None, str] = {"utf_16": "UTF-16", "utf_32": "UTF-32"}
+_escaped_byte = re.compile("[\udc80-\udcff]").search
 _legacy = re.compile(r"[A-Za-z][%;=<>\[\]{}][A-Za-z]|(?:^| )[,;][a-zA-Z]|[a-z],[a-zA-Z]").findall
-
-
 # A Markdown fence comes along when text is copied from a web page or a chat.
 _is_blank = re.compile(r"\s*(```\w*\s*)?").fullmatch
-
-
-def _encoding(start: bytes) -> str:
-    for bom, name in _BOMS:
-        if start.startswith(bom):
-            return name
-    # In UTF-16 the high byte of ASCII is 00 and that of Sinhala is 0D.
-    for name, high in (("utf-16-le", start[1::2]), ("utf-16-be", start[0::2])):
-        if len(high) > 1 and high.count(0) + high.count(0x0D) > 0.8 * len(high):
-            return name
-    return "utf-8"
 
 
 def decode_lines(
     stream: io.BufferedReader, subject: object, limit: int = MAX_LINE
 ) -> Iterator[tuple[int, str]]:
-    """Numbered lines, with their line ends as they were."""
-    encoding = _encoding(stream.peek(512)[:512])
-    text = io.TextIOWrapper(stream, encoding, "sinhala_assets.mark", newline="")
-    for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
-        if _BAD in line:
-            cause = f"line {number} has bytes that do not decode as {encoding.removesuffix('-sig').upper()}"
-            remedy = "Save the file as UTF-8; text in a legacy FM font must first be converted to Unicode"
-            raise UserError(subject, cause, remedy)
-        if len(line) > limit:
-            cause = f"line {number} is over the limit of {limit:,} characters"
-            raise UserError(subject, cause, "Give one utterance a line")
-        yield number, line
+    """Numbered lines, with their line ends as they were. A file is UTF-8 unless its BOM says otherwise."""
+    # The library's guess from content is not used: it takes some short UTF-8 Sinhala for UTF-16.
+    codec = _CODECS.get(identify_sig_or_bom(stream.peek(4))[0], "UTF-8-sig")
+    text = io.TextIOWrapper(stream, codec, "surrogateescape", newline="")
+    fault = f"has bytes that do not decode as {codec.removesuffix('-sig')}"
+    remedy = "Save it as UTF-8, or as UTF-16 with a BOM; convert text in a legacy FM font to Unicode first"
+    number = 1
+    try:
+        while line := text.readline(limit + 1):
+            if _escaped_byte(line):
+                raise UserError(subject, f"line {number} {fault}", remedy)
+            if len(line) > limit:
+                cause = f"line {number} is over the limit of {limit:,} characters"
+                raise UserError(subject, cause, "Give one utterance a line")
+            yield number, line
+            number += 1
+    except UnicodeDecodeError:
+        raise UserError(subject, f"line {number} or a later one {fault}", remedy) from None
 
 
 def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:

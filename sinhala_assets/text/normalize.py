@@ -66,7 +66,8 @@ def repair(text: str) -> tuple[str, list[str]]:
         for kind, mend in _REPAIRS.items():
             if (mended := mend(text)) != text:
                 text = mended
-                kinds += [kind] * (kind not in kinds)
+                if kind not in kinds:
+                    kinds.append(kind)
         # One repair can uncover another.
         if text == before:
             break

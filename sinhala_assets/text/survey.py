@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from sinhala_assets.text.tokens import SINHALA, has_sinhala, looked_up
 from sinhala_assets.text.transcripts import open_transcripts
 
 RARE_BELOW = 5
+REPORT_COLUMNS = ("kind", "file", "line", "text", "note")
 _EXAMPLES = 10
 _BATCH_CHARACTERS = 1 << 20
 # No modern text needs these, so their absence is no finding.
@@ -23,23 +25,33 @@ _has_digit = re.compile(r"\d").search
 _has_latin = re.compile("[A-Za-z]").search
 
 
+@dataclass(frozen=True)
+class Example:
+    file: str
+    line: int
+    text: str
+    note: str
+
+
 @dataclass
 class Tally:
     """How many rows are of some kind, and the first few."""
 
     rows: int = 0
-    examples: list[dict[str, str | int]] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
 
-    def add(self, file: Path, line: int, text: str, note: str = "") -> None:
-        self.rows += 1
-        if len(self.examples) < _EXAMPLES:
-            self.examples.append({"file": str(file), "line": line, "text": text[:200], "note": note[:200]})
+
+@dataclass
+class FileRead:
+    file: str
+    layout: str
+    rows: int = 0
 
 
 @dataclass
 class Survey:
     rows: int = 0
-    files: list[dict[str, str | int]] = field(default_factory=list)
+    files: list[FileRead] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     repairs: dict[str, Tally] = field(default_factory=dict)
     findings: dict[str, Tally] = field(default_factory=dict)
@@ -47,18 +59,26 @@ class Survey:
     rare: list[str] = field(default_factory=list)
 
 
-def survey_corpus(paths: list[Path], text_column: str | None = None) -> Survey:
+def survey_corpus(
+    paths: list[Path], text_column: str | None = None, report: Callable[[list[object]], None] | None = None
+) -> Survey:
+    """The survey keeps a few examples of each kind; `report` is given every one, as REPORT_COLUMNS."""
     survey, counts = Survey(), _TokenCounter()
     left_out: list[Path] = []
     # Hashes and packed places, not texts: a million rows must fit in memory.
     first_seen: dict[int, int] = {}
 
     def note(kinds: dict[str, Tally], kind: str, line: int, text: str, remark: str = "") -> None:
-        kinds.setdefault(kind, Tally()).add(transcript.path, line, text, remark)
+        tally = kinds.setdefault(kind, Tally())
+        tally.rows += 1
+        if len(tally.examples) < _EXAMPLES:
+            tally.examples.append(Example(file, line, text[:200], remark[:200]))
+        if report:
+            report([kind, file, line, text, remark])
 
     for transcript in open_transcripts(paths, text_column, left_out):
-        before = survey.rows
-        survey.files.append({"file": str(transcript.path), "layout": transcript.layout})
+        before, file = survey.rows, str(transcript.path)
+        survey.files.append(FileRead(file, transcript.layout))
         for line, written, _ in transcript:
             text, kinds = repair(written)
             survey.rows += 1
@@ -76,13 +96,14 @@ def survey_corpus(paths: list[Path], text_column: str | None = None) -> Survey:
                 note(survey.findings, "misplaced sign", line, text)
             place = (len(survey.files) - 1) << 32 | line
             if (first := first_seen.setdefault(hash(text), place)) != place:
-                where = f"same as {survey.files[first >> 32]['file']} line {first & 0xFFFFFFFF}"
+                where = f"same as {survey.files[first >> 32].file} line {first & 0xFFFFFFFF}"
                 note(survey.findings, "duplicate", line, text, where)
-        survey.files[-1]["rows"] = survey.rows - before
+        survey.files[-1].rows = survey.rows - before
         for line in transcript.skipped:
             note(survey.findings, "no utterance", line, "", "a title, a comment, or an empty text cell")
     for path in left_out:
-        survey.findings.setdefault("file with no Sinhala", Tally()).add(path, 1, "", "left out")
+        file = str(path)
+        note(survey.findings, "file with no Sinhala", 1, "", "left out")
     if left_out:
         log.warning("Left out, as they have no Sinhala: %s", some([str(path) for path in left_out]))
     survey.counts = counts.totals()

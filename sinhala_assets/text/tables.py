@@ -100,63 +100,62 @@ def _matched_rows(path: Path, match: Callable[[str], re.Match[str] | None]) -> I
         yield number, [found[1], found[2].replace('\\"', '"')] if found else [line]
 
 
-def _is_quoted(cell: str) -> bool:
-    return len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
-
-
-def _unquote(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if _is_quoted(cell) else cell
-
-
-def _parse_quoted(line: str, separator: str) -> list[str] | None:
+def _parse(text: str, separator: str) -> list[str] | None:
+    """The cells of one row, or None where its quotes are not well formed."""
     try:
-        return next(csv.reader([line.rstrip(" ")], delimiter=separator, skipinitialspace=True, strict=True))
+        return next(csv.reader([text.rstrip(" ")], delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         return None
 
 
+def _unquote(cell: str) -> str:
+    parsed = _parse(cell, "\0") if cell.startswith('"') else None
+    return parsed[0] if parsed else cell
+
+
 def _split(line: str, separator: str) -> list[str]:
     """Quotes count only where they are well formed, so an unclosed one swallows nothing."""
+    cells = line.split(separator)
     if '"' not in line:
-        return line.split(separator)
+        return cells
     if separator == "|":
-        cells = line.split("|")
-        quoted = all(_is_quoted(cell) for cell in cells if cell)
+        # These files are seldom CSV, and a quotation in them is part of the text.
+        quoted = all(_unquote(cell) != cell for cell in cells if cell)
         return [_unquote(cell) if quoted or '""' in cell else cell for cell in cells]
-    return _parse_quoted(line, separator) or [_unquote(cell) for cell in line.split(separator)]
+    return _parse(line, separator) or [_unquote(cell) for cell in cells]
 
 
 def _split_rows(path: Path, separator: str) -> Iterator[Cells]:
+    """An open quote runs on to the line that closes it, but never into one that starts as a row does."""
     lines = read_lines(path)
     ahead: deque[tuple[int, str]] = deque()
     while item := (ahead.popleft() if ahead else next(lines, None)):
         number, line = item
-        if line.count('"') % 2 and _parse_quoted(line, separator) is None:
+        if line.count('"') % 2 and _parse(line, separator) is None:
             ahead.extend(islice(lines, _MOST_LINES_IN_A_CELL - len(ahead)))
-            if joined := _join_broken_cell(line, [text for _, text in ahead], separator):
-                for _ in range(joined[0]):
+            parts = [line]
+            for _, text in ahead:
+                if _starts_like(text, line, separator) or " ".join(parts).count('"') % 2 == 0:
+                    break
+                parts.append(text)
+            if cells := _parse(" ".join(parts), separator):
+                for _ in parts[1:]:
                     ahead.popleft()
-                yield number, joined[1]
+                yield number, cells
                 continue
         yield number, _split(line, separator)
 
 
+def _starts_like(text: str, row: str, separator: str) -> bool:
+    first, separated, _ = text.partition(separator)
+    alike = _kind_of(first) == _kind_of(row.partition(separator)[0])
+    return bool(separated) and alike and first.count('"') % 2 == 0
+
+
 def _kind_of(cell: str) -> str:
-    return "Sinhala" if has_sinhala(cell) else "id" if re.search(r"\w", cell) else "blank"
-
-
-def _join_broken_cell(line: str, following: list[str], separator: str) -> tuple[int, list[str]] | None:
-    """A quoted cell with line breaks in it, as (lines used, cells). None where the quote is just unclosed."""
-    before = line.split(separator)
-    for used, text in enumerate(following, 1):
-        cells = text.split(separator)
-        if len(cells) > 1 and cells[0].count('"') % 2 == 0 and _kind_of(cells[0]) == _kind_of(before[0]):
-            return None  # it starts as a row starts
-        line += " " + text
-        if line.count('"') % 2 == 0:
-            whole = _parse_quoted(line, separator)
-            return (used, whole) if whole else None
-    return None
+    if has_sinhala(cell):
+        return "Sinhala"
+    return "id" if re.search(r"\w", cell) else "blank"
 
 
 def _sheet_rows(path: Path) -> Iterator[Cells]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 SINHALA = tuple(c for c in map(chr, range(0x0D80, 0x0E00)) if unicodedata.category(c) != "Cn")
 has_sinhala = re.compile("[\u0d80-\u0dff]").search
 
+_JOINED = "\u0dca\u200d"
 _REWRITES = {";": ",", "“": '"', "”": '"', "‘": "'", "’": "'"}
 _rewritten = re.compile(f"[{''.join(_REWRITES)}]").sub
 _may_have_pinyin = re.compile("[\u3007\u3100-\u9fff\ue815-\ue864\uf900-\ufaff]").search
@@ -30,6 +31,17 @@ def _with_pinyin(text: str) -> Iterable[str]:
                 yield from lazy_pinyin(part, style=Style.TONE3, tone_sandhi=True)
             else:
                 yield part
+
+
+def visible(text: str, limit: int = 60) -> str:
+    """Text for a narrow table: what cannot be seen is spelled out, but for a ZWJ that joins two letters."""
+    hidden = [at for at, c in enumerate(text) if not c.isprintable() and text[at - 1 : at + 1] != _JOINED]
+    # The part with the first of them, since that is what the reader has come for.
+    start = max(0, hidden[0] - limit // 2) if hidden and len(text) > limit else 0
+    shown = (
+        f"<U+{ord(c):04X}>" if at in hidden else c for at, c in enumerate(text[start : start + limit], start)
+    )
+    return ("…" if start else "") + "".join(shown) + ("…" if start + limit < len(text) else "")
 
 
 def spell(token: str) -> str:

@@ -44,7 +44,7 @@ def corpus_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        raise UserError(path, "is not a file or a folder that exists", "Check the --corpus path")
+        raise UserError(path, "is not a file or a folder that exists", "Check the path in `corpus`")
     if (path / _DATA_FOLDER_MARK).is_dir():
         raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
     inside = [f for f in walk(path) if f.suffix.lower() in _SUFFIXES and not _not_a_transcript(f.name)]
@@ -116,7 +116,8 @@ class Transcript:
             if cells == self._header:
                 continue
             if line < self._first_line or not (text := self._text_of(cells).strip()):
-                self.skipped += [line] * any(cell.strip() for cell in cells)
+                if any(cell.strip() for cell in cells):
+                    self.skipped.append(line)
             else:
                 yield Utterance(line, text if text.isprintable() else re.sub("[\t\r\n]+", " ", text), cells)
 
@@ -191,10 +192,10 @@ class Transcript:
                 if wanted.casefold() in (str(column + 1), self._name(column).casefold()):
                     if letters[column]:
                         return [column]
-                    raise UserError(self.path, f"{self._label(column)} has no Sinhala", "Check --text-column")
+                    raise UserError(self.path, f"{self._label(column)} has no Sinhala", "Check `text_column`")
             labels = ", ".join(map(self._label, range(min(width, 20))))
             cause = f"has no column {printable(wanted)}, only {labels}"
-            raise UserError(self.path, cause, "Give --text-column a name, or a number counted from 1")
+            raise UserError(self.path, cause, "Set `text_column` to a name, or a number counted from 1")
         named = [column for column in range(width) if letters[column] and _names_text(self._name(column))]
         most = max(letters[column] for column in named or range(width))
         rivals = [column for column in named or range(width) if letters[column] >= 0.6 * most]
@@ -202,9 +203,7 @@ class Transcript:
         if all(self._repeats(column, rivals[-1]) for column in rivals[:-1]):
             return rivals
         cause = f"{' and '.join(map(self._label, rivals))} are equally likely to be the text"
-        raise UserError(
-            self.path, cause, f"Choose one with --text-column, as in --text-column {rivals[0] + 1}"
-        )
+        raise UserError(self.path, cause, f"Set `text_column` to one of them, such as {rivals[0] + 1}")
 
     def _repeats(self, first: int, second: int) -> bool:
         pairs = (

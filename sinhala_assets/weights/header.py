@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Callable
 
-from sinhala_assets.errors import UserError, from_os_error, printable
+from sinhala_assets.errors import DamagedError, UserError, from_os_error, printable
 
 # In the library's order; it writes tensors of the last type first.
 DTYPE_BITS = {
@@ -68,18 +68,18 @@ def parse_header(read: Callable[[int, int], bytes], size: int, subject: object) 
     """Validates the header of a file of `size` bytes. `read(offset, count)` fetches a part of it."""
     length = int.from_bytes(read(0, 8), "little") if size >= 8 else 0
     if size < 8 or length > min(MAX_HEADER_BYTES, size - 8):
-        raise UserError(subject, *_explain_start(read(0, min(size, 256)) if size else b"", size, length))
+        raise DamagedError(subject, *_explain_start(read(0, min(size, 256)) if size else b"", size, length))
     try:
         if length > _PROBE_BYTES:
             _probe(read(8, _PROBE_BYTES))
         header = _validate(_decode(read(8, length) if length else b""), 8 + length)
         spare = size - header.data_start - _covered_bytes(header)
     except _Malformed as problem:
-        raise UserError(subject, f"malformed header: {problem}", _AGAIN) from None
+        raise DamagedError(subject, f"malformed header: {problem}", _AGAIN) from None
     if spare < 0:
-        raise UserError(subject, f"is truncated: {-spare} bytes missing", _AGAIN)
+        raise DamagedError(subject, f"is truncated: {-spare} bytes missing", _AGAIN)
     if spare > 0:
-        raise UserError(subject, f"has {spare} bytes after the last tensor", _AGAIN)
+        raise DamagedError(subject, f"has {spare} bytes after the last tensor", _AGAIN)
     return header
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from sinhala_assets.f5.standin import SMALL, write_stand_in
 from sinhala_assets.files import locked, write_chunks, write_text
 from sinhala_assets.settings import FILE_NAME
+from sinhala_assets.store.folder import DEMO_LOCK
 
 _CORPUS = Path(__file__).with_name("demo_corpus.txt")
 _SETTINGS = """\
@@ -22,7 +23,7 @@ batch_frames = 600
 
 def prepare_demo(folder: Path) -> None:
     """Writes whichever inputs are absent, so that edits made to try the sensor stay."""
-    with locked(folder / ".state" / "demo.lock"):
+    with locked(folder / DEMO_LOCK):
         if not (folder / "stand-in/model.safetensors").exists():
             write_stand_in(folder / "stand-in", SMALL)
         if not (folder / "corpus.txt").exists():

@@ -18,7 +18,7 @@ LOSSES = "losses.jsonl"
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainerArguments:
     """`folder` holds the starting checkpoint as pretrained_*, and gets what the trainer writes."""
 
     folder: str
@@ -49,13 +49,13 @@ def read_losses(folder: Path) -> list[dict[str, float]]:
     return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
 
-def train(job: Job, processes: int, lock: int) -> None:
+def train(args: TrainerArguments, processes: int, lock: int) -> None:
     """`processes` of 0 means one for each GPU. The trainer inherits `lock`, in case it outlives us."""
     require_torchaudio()
     import torch
 
-    folder = Path(job.folder)
-    write_json(folder / "job.json", asdict(job))
+    folder = Path(args.folder)
+    write_json(folder / "job.json", asdict(args))
     processes = processes or max(1, torch.cuda.device_count())
     command = [sys.executable, "-m", "sinhala_assets.f5.trainer", str(folder / "job.json")]
     environment = os.environ | {"PYTHONUNBUFFERED": "1", "TQDM_DISABLE": "1", "WANDB_MODE": "disabled"}
@@ -86,5 +86,5 @@ def train(job: Job, processes: int, lock: int) -> None:
     if child.returncode:
         killed = child.returncode == -signal.SIGKILL
         cause = "it was killed, perhaps for want of memory" if killed else printable(last).rstrip(".")
-        remedy = "Run finetune again to resume; if memory ran out, lower batch_frames"
+        remedy = "Start the fine-tune again to resume; if memory ran out, lower `batch_frames`"
         raise CircumstanceError(folder / "trainer.log", f"training stopped: {cause}", remedy)

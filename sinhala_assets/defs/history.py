@@ -1,0 +1,82 @@
+"""What Dagster's history says, held against what the data folder holds."""
+
+import time
+from pathlib import Path
+
+import dagster as dg
+
+from sinhala_assets.defs.metadata import DATA_VERSION_TAG, input_tag
+from sinhala_assets.names import CONVERSION, CORPUS, REFERENCE, UPSTREAM
+from sinhala_assets.store.folder import Store
+
+# How long a run with no live process may be taken to be starting, or to be between two workers.
+_PATIENCE_SECONDS = 600
+_UNFINISHED = [
+    dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
+]
+
+
+def clear_ended_runs(store: Store, instance: dg.DagsterInstance) -> None:
+    """Frees the builds of runs that are over. Dagster would show a killed run as going on for ever."""
+    for run_id, state in store.runs.liveness().items():
+        run = instance.get_run_by_id(run_id)
+        going = run is not None and not run.is_finished
+        if state == "killed" and run and run.status == dg.DagsterRunStatus.CANCELING:
+            instance.report_run_canceled(run)
+        elif state == "killed" and run and going:
+            instance.report_run_failed(run, "Its process was killed.")
+        if state == "killed" or (state == "idle" and not going):
+            store.runs.forget(run_id)
+
+
+def conversion_in_progress(store: Store, instance: dg.DagsterInstance) -> str | None:
+    states = store.runs.liveness()
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
+        run = record.dagster_run
+        steps = run.step_keys_to_execute or CONVERSION
+        recent = time.time() - record.create_timestamp.timestamp() < _PATIENCE_SECONDS
+        if set(steps) & set(CONVERSION) and (states.get(run.run_id) == "alive" or recent):
+            return run.run_id
+    return None
+
+
+def last_observation(instance: dg.DagsterInstance, source: str) -> dg.AssetObservation | None:
+    records = instance.fetch_observations(dg.AssetKey(source), limit=1).records
+    return records[0].asset_observation if records else None
+
+
+def report_if_new(instance: dg.DagsterInstance, seen: dg.AssetObservation) -> None:
+    last = last_observation(instance, seen.asset_key.path[0])
+    if not last or (last.tags[DATA_VERSION_TAG], last.metadata) != (
+        seen.tags[DATA_VERSION_TAG],
+        seen.metadata,
+    ):
+        instance.report_runless_asset_event(seen)
+
+
+def untrue_page(store: Store, instance: dg.DagsterInstance, checks: list[dg.AssetCheckKey]) -> str:
+    """How the UI misstates the published builds, which are whole and up to date. A run puts that right."""
+    sources = filter(None, (last_observation(instance, source) for source in (UPSTREAM, CORPUS, REFERENCE)))
+    versions = {input_tag(seen.asset_key.path[0]): seen.tags[DATA_VERSION_TAG] for seen in sources}
+    keys = store.publication().builds
+    entries = {
+        r.asset_entry.asset_key: r.asset_entry
+        for r in instance.get_asset_records(list(map(dg.AssetKey, keys)))
+    }
+    for asset in CONVERSION:
+        entry = entries.get(dg.AssetKey(asset))
+        event = entry and entry.last_materialization
+        made = event and event.asset_materialization
+        if not (
+            entry and event and made and Path(str(made.metadata["path"].value)).parent.name == keys[asset]
+        ):
+            return f"the page of {asset} does not show the published build"
+        if entry.last_run_id != event.run_id:
+            return f"the last run of {asset} did not materialize it"
+        if any(versions.get(tag, version) != version for tag, version in (made.tags or {}).items()):
+            return f"{asset} shows as stale"
+    executions = instance.event_log_storage.get_latest_asset_check_execution_by_key(checks)
+    for key in checks:
+        if key not in executions or executions[key].status.value != "SUCCEEDED":
+            return f"the check {key.to_user_string()} does not show as passed"
+    return ""

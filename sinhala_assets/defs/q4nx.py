@@ -1,0 +1,96 @@
+"""q4nx_model: the checkpoint in q4nx tiles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from sinhala_assets.defs.checkpoint import CheckpointManifest
+from sinhala_assets.defs.checks import Check, check_specs, run_checks, well_formed
+from sinhala_assets.defs.metadata import Metadata, materialization
+from sinhala_assets.defs.run import Events, Run
+from sinhala_assets.errors import UserError, some
+from sinhala_assets.names import CHECKPOINT, Q4NX
+from sinhala_assets.reports.validation import NO_RUNTIME
+from sinhala_assets.settings import Settings
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.records import Contents, Plan, Verdict
+from sinhala_assets.weights.fidelity import GROUP_LIMIT, measure
+from sinhala_assets.weights.formats import open_weights
+from sinhala_assets.weights.header import read_header
+from sinhala_assets.weights.pack import pack
+
+VERSION = "1"
+
+
+@dataclass(frozen=True)
+class Q4nxManifest(Contents):
+    tokens: int
+    stand_in: bool
+    licence: str
+    note: str
+
+
+def header_well_formed(run: Run, build: Build) -> Verdict:
+    """The header is well formed and accounts for every byte."""
+    return Verdict(True, well_formed(build.path))
+
+
+def decodes_to_source(run: Run, build: Build) -> Verdict:
+    """Every group of 32 weights decodes to the checkpoint's, within 4-bit error."""
+    sources = [b for b in run.store.builds(CHECKPOINT) if b.identity == build.plan.inputs[CHECKPOINT]]
+    if not sources:
+        raise UserError(
+            CHECKPOINT, f"the build that {Q4NX} was made from is gone", run.store.remedy(CHECKPOINT)
+        )
+    source = open_weights(run.store.whole(sources[0]).path)
+    found = measure(open_weights(build.path), source, build.plan.recipe["flavour"])
+    if found.problems:
+        cause = f"does not decode to the checkpoint: {some(found.problems)}"
+        raise UserError(build.path, cause, run.store.remedy(Q4NX))
+    message = f"the worst group's relative error is {found.worst_group:.3f}; the limit is {GROUP_LIMIT}"
+    return Verdict(True, message, {"errors": found.errors})
+
+
+CHECKS = [Check(header_well_formed), Check(decodes_to_source)]
+
+
+@dg.multi_asset(
+    specs=[dg.AssetSpec(Q4NX, deps=[CHECKPOINT], kinds={"numpy", "q4nx"}, code_version=VERSION)],
+    check_specs=check_specs(Q4NX, CHECKS),
+    group_name="q4nx",
+    can_subset=True,
+)
+def q4nx_model(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[Run]) -> Events:
+    """The checkpoint in FastFlowLM's 4-bit q4nx tiles. No NPU runtime loads an F5 q4nx today."""
+    with pipeline.working(context):
+        if context.selected_asset_keys:
+            checkpoint = pipeline.input(CHECKPOINT)
+            build, reused = pipeline.build(
+                lambda: Plan(Q4NX, VERSION, recipe(pipeline.settings), {CHECKPOINT: checkpoint.identity}),
+                lambda folder: _write(folder, pipeline.settings, checkpoint),
+            )
+            yield materialization(build, reused, _describe(build))
+        yield from run_checks(context, pipeline, Q4NX, CHECKS)
+
+
+def recipe(settings: Settings) -> dict[str, Any]:
+    return {"flavour": settings.flavour}
+
+
+def _write(folder: Path, settings: Settings, checkpoint: Build) -> Q4nxManifest:
+    files = {"model.q4nx": pack(open_weights(checkpoint.path), folder / "model.q4nx", settings.flavour)}
+    source = checkpoint.manifest(CheckpointManifest)
+    return Q4nxManifest("model.q4nx", files, source.tokens, source.stand_in, source.licence, NO_RUNTIME)
+
+
+def _describe(build: Build) -> Metadata:
+    dtypes = [dtype for dtype, _ in read_header(build.path).layout.values()]
+    return {
+        "flavour": build.plan.recipe["flavour"],
+        "bytes": build.path.stat().st_size,
+        "tiled matrices": dtypes.count("I8"),
+        "BF16 tensors": dtypes.count("BF16"),
+        "note": NO_RUNTIME,
+    }

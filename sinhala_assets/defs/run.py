@@ -1,0 +1,158 @@
+"""What every asset is handed: the data folder, and the settings of the run that it is part of."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
+from sinhala_assets.f5.architecture import load_architecture
+from sinhala_assets.files import locked, log
+from sinhala_assets.names import CONVERSION, FINETUNED
+from sinhala_assets.settings import PATH_SETTINGS, Settings, load_settings, save_settings
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.folder import Store
+from sinhala_assets.store.records import Contents, Plan
+
+# On a run that would fail again with the same inputs.
+HOPELESS_TAG = "sinhala_assets/will_not_heal"
+# On a run that a command of ours executes in its own process.
+COMMAND_TAG = "sinhala_assets/command"
+Events = Iterator[Any]
+
+
+class Run:
+    """Its settings are validated and frozen by its first step, and `changes` are saved by its last."""
+
+    settings: Settings
+
+    def __init__(self, store: Store, run_id: str, changes: Mapping[str, Any]) -> None:
+        self.store, self.id, self._changes = store, run_id, changes
+        self._turn: ExitStack | None = None
+
+    @contextmanager
+    def working(self, context: dg.AssetExecutionContext) -> Iterator[None]:
+        """Surrounds the body of an asset. A UserError becomes a failure that shows just its message."""
+        step = context.op_def.name
+        try:
+            with _logging_to(context.log):
+                # One conversion at a time, so that each starts from the settings that the last one saved.
+                if step in CONVERSION and not self._turn:
+                    self._turn = ExitStack()
+                    self._turn.enter_context(locked(self.store.state / "turn.lock"))
+                if step == FINETUNED:
+                    self.close()  # training can take days
+                self._freeze()
+                yield
+                self.finish(context, step)
+        except (UserError, OSError) as caught:
+            error = explained(caught)
+            raise failure(context, str(error), isinstance(error, CircumstanceError | DamagedError)) from None
+        except dg.DagsterExecutionInterruptedError:
+            # Dagster would record Ctrl-C as a failure.
+            if COMMAND_TAG in context.run.tags:
+                context.instance.add_run_tags(self.id, {COMMAND_TAG: "interrupted"})
+                context.instance.report_run_canceling(context.run)
+            raise
+
+    def close(self) -> None:
+        """Lets the next conversion have its turn."""
+        if self._turn:
+            self._turn.close()
+        self._turn = None
+
+    def _freeze(self) -> None:
+        with self.store.runs.editing(self.id) as state:
+            if state.settings is None:
+                settings = load_settings(self.store.root, self._changes)
+                _require_paths(settings, self._changes)
+                state.settings = settings.model_dump(exclude_unset=True)
+        self.settings = Settings(**state.settings)
+
+    def finish(self, context: dg.AssetExecutionContext, step: str) -> None:
+        """Steps may run in several processes, so the last is found by counting."""
+        with self.store.runs.editing(self.id) as state:
+            state.done.append(step)
+        last = self._changes and set(state.done) >= steps_of(context)
+        if last and (saved := save_settings(self.store.root, self._changes)):
+            log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
+
+    def keys(self, published: bool = False) -> dict[str, str]:
+        """The builds that this run made, else the published ones if those are asked for, else the latest."""
+        earlier = self.store.latest().builds | (self.store.publication().builds if published else {})
+        return earlier | self.store.runs.read(self.id).builds
+
+    def input(self, asset: str, published: bool = False) -> Build:
+        """Dagster lets an asset be selected alone after a failed check, so the asset has to refuse."""
+        build = self.store.whole(self.store.open(asset, self.keys(published).get(asset)))
+        if not build.state.passed:
+            raise UserError(build.path, f"{asset} has not passed its checks", self.store.remedy(asset))
+        return build
+
+    def build(self, make_plan: Callable[[], Plan], write: Callable[[Path], Contents]) -> tuple[Build, bool]:
+        """The build for a plan, and whether it was there already."""
+        plan = make_plan()
+
+        def write_and_compare(folder: Path) -> Contents:
+            contents = write(folder)
+            if make_plan() != plan:
+                raise CircumstanceError(plan.asset, "an input changed while it was being read", "Run again")
+            return contents
+
+        log.info("Building %s", plan.asset)
+        with self.store.lock():
+            build, reused = self.store.obtain(plan, write_and_compare)
+            self.record(build, reused)
+        return build, reused
+
+    def record(self, build: Build, reused: bool) -> None:
+        self.store.set_latest(build)
+        with self.store.runs.editing(self.id) as state:
+            state.builds[build.asset] = build.key
+            if reused:
+                state.reused.append(build.asset)
+
+    def notice(self, text: str) -> str:
+        """Keeps a line for the summary that a command prints."""
+        with self.store.runs.editing(self.id) as state:
+            state.notices.append(text)
+        return text
+
+
+def steps_of(context: dg.AssetExecutionContext) -> set[str]:
+    return set(context.run.step_keys_to_execute or context.job_def.graph.node_dict)
+
+
+def failure(context: dg.AssetExecutionContext, message: str, may_heal: bool) -> dg.Failure:
+    if not may_heal:
+        context.instance.add_run_tags(context.run.run_id, {HOPELESS_TAG: "true"})
+    return dg.Failure(message, allow_retries=False)
+
+
+def _require_paths(settings: Settings, changes: Mapping[str, Any]) -> None:
+    """A run may not read all that it is given, and must not save a path that leads nowhere."""
+    for key in changes.keys() & PATH_SETTINGS:
+        for path in settings.corpus if key == "corpus" else [getattr(settings, key)]:
+            if Path(path).is_absolute() and not Path(path).exists():
+                raise UserError(path, "is not a file or a folder that exists", f"Check the path in `{key}`")
+    if "architecture" in changes:
+        load_architecture(settings.architecture)
+
+
+@contextmanager
+def _logging_to(run_log: logging.Logger) -> Iterator[None]:
+    """Shows our progress and warnings in the run's log."""
+
+    class Forward(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            run_log.log(record.levelno, record.getMessage())
+
+    log.setLevel(logging.INFO)
+    log.addHandler(handler := Forward())
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,231 @@
+"""q4nx_validation_report, of the pipeline's own model, and q4nx_pair_report, of anyone's two files."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from sinhala_assets.defs.checks import Check, check_specs, require_equal, run_checks
+from sinhala_assets.defs.metadata import Metadata, image, materialization, table
+from sinhala_assets.defs.q4nx import Q4nxManifest
+from sinhala_assets.defs.run import Events, Run, steps_of
+from sinhala_assets.defs.sources import IMPLIED, Side, observe_reference, read_side
+from sinhala_assets.errors import UserError
+from sinhala_assets.f5.architecture import load_architecture
+from sinhala_assets.f5.bridge import real_ema
+from sinhala_assets.files import log, sha256_json, stamp
+from sinhala_assets.names import CONVERSION, DATASET, PAIR_REPORT, Q4NX, REFERENCE, REPORT
+from sinhala_assets.reports import validation as reports
+from sinhala_assets.reports.validation import NO_RUNTIME, WHAT_A_MATCH_PROVES, Report
+from sinhala_assets.settings import Settings, absolute
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.records import Contents, Plan, Verdict, read_record
+from sinhala_assets.weights.layout import Comparison
+
+VERSION = "1"
+
+
+class PairConfig(dg.Config):
+    converted: str = Field(default="", description="The absolute path of any converted q4nx file.")
+    reference: str = Field(
+        default="", description="Its reference: a path, or hf://OWNER/REPO[@REVISION]/FILE."
+    )
+
+
+class ReportConfig(dg.Config):
+    converted: str = Field(default="", description=f"Leave it empty; {PAIR_REPORT} is the asset for a pair.")
+    reference: str = Field(default="", description="Leave it empty; the setting `q4nx_reference` names ours.")
+
+
+def header_well_formed(run: Run, build: Build) -> Verdict:
+    """The headers of the converted file and of the reference are well formed."""
+    sides = _sides_now(run, build)
+    if faults := _faults(*sides):
+        return Verdict(False, " ".join(faults.values()))
+    _require_up_to_date(run, build, *sides)
+    return Verdict(True, "both headers are well formed")
+
+
+def reference_layout(run: Run, build: Build) -> Verdict:
+    """Both hold the same tensors, with the same dtypes and shapes."""
+    converted, reference = _sides_now(run, build)
+    if faults := _faults(converted, reference):
+        return Verdict(False, f"Not compared. {' '.join(faults.values())}")
+    remedy = "Check that the reference is the right model's; the asset's page lists every tensor"
+    require_equal(converted.location, converted.layout, reference.layout, reference.location, remedy)
+    _require_up_to_date(run, build, converted, reference)
+    return Verdict(
+        True, f"all {len(converted.layout)} tensors of {converted.location} match {reference.location}"
+    )
+
+
+CHECKS = [Check(header_well_formed), Check(reference_layout)]
+
+
+@dg.multi_asset(
+    specs=[
+        dg.AssetSpec(REPORT, deps=[Q4NX, REFERENCE], kinds={"pandas"}, code_version=VERSION, skippable=True)
+    ],
+    check_specs=check_specs(REPORT, CHECKS),
+    group_name="q4nx",
+    can_subset=True,
+)
+def q4nx_validation_report(
+    context: dg.AssetExecutionContext, config: ReportConfig, pipeline: dg.ResourceParam[Run]
+) -> Events:
+    """The header and layout of `q4nx_model` against a reference, tensor by tensor. When it passes,
+    `current` moves to the new checkpoint. To validate any other file, use `q4nx_pair_report`."""
+    with pipeline.working(context):
+        store, settings = pipeline.store, pipeline.settings
+        if config.converted or config.reference:
+            # The first release took a pair here. It is recorded as the pair's, and never stands in for ours.
+            log.warning("This is recorded under %s. Next time, materialize that asset.", PAIR_REPORT)
+            if context.selected_asset_keys:
+                result = _pair_report(pipeline, config.converted, config.reference)
+                yield dg.AssetMaterialization(PAIR_REPORT, metadata=result.metadata)
+            yield from run_checks(context, pipeline, PAIR_REPORT, CHECKS)
+            return
+        if context.selected_asset_keys:
+            yield (observed := observe_reference(settings))
+            model = pipeline.input(Q4NX)
+            sides = read_side(str(model.path)), _reference(pipeline, settings.q4nx_reference or IMPLIED)
+            inputs = {Q4NX: model.identity, "headers": _headers(*sides)}
+            errors = model.state.verdicts["decodes_to_source"].data["errors"]
+            build, reused = pipeline.build(
+                lambda: Plan(REPORT, VERSION, recipe(settings), inputs),
+                lambda folder: _write(folder, *sides, errors, [WHAT_A_MATCH_PROVES, NO_RUNTIME]),
+            )
+            yield materialization(build, reused, _describe(build), observed)
+        yield from run_checks(context, pipeline, REPORT, CHECKS)
+        with store.lock():
+            store.publish(pipeline.keys(), settings.revision)
+            for asset in (*CONVERSION, DATASET):
+                store.prune(asset, settings.keep_builds)
+
+
+@dg.multi_asset(
+    specs=[dg.AssetSpec(PAIR_REPORT, kinds={"q4nx"}, code_version=VERSION, skippable=True)],
+    check_specs=check_specs(PAIR_REPORT, CHECKS),
+    group_name="q4nx",
+    can_subset=True,
+)
+def q4nx_pair_report(
+    context: dg.AssetExecutionContext, config: PairConfig, pipeline: dg.ResourceParam[Run]
+) -> Events:
+    """The validation report of any converted q4nx against its reference, such as a Llama or Qwen model
+    for FastFlowLM. Give `converted` and `reference` in the launchpad. It needs no IndicF5, and has no
+    bearing on the pipeline's own validation."""
+    with pipeline.working(context):
+        if len(steps_of(context)) > 1 and not (config.converted or config.reference):
+            log.info("Skipped %s, which has not been given a pair", PAIR_REPORT)
+            return
+        if context.selected_asset_keys:
+            yield _pair_report(pipeline, config.converted, config.reference)
+        yield from run_checks(context, pipeline, PAIR_REPORT, CHECKS)
+
+
+def recipe(settings: Settings) -> dict[str, Any]:
+    reference = settings.q4nx_reference
+    return {"reference": reference, "stamp": stamp(Path(reference)) if reference else None}
+
+
+def _pair_report(run: Run, converted: str, reference: str) -> dg.MaterializeResult[None]:
+    if not (converted and reference):
+        raise UserError("the launchpad", "a pair needs `converted` and `reference`", "Give both")
+    pair = {
+        "converted": absolute(converted, run.store.root),
+        "reference": absolute(reference, run.store.root),
+    }
+    sides = read_side(pair["converted"]), read_side(pair["reference"])
+    build, reused = run.build(
+        lambda: Plan(PAIR_REPORT, VERSION, pair, {"headers": _headers(*sides)}),
+        lambda folder: _write(folder, *sides, {}, [WHAT_A_MATCH_PROVES]),
+    )
+    return materialization(build, reused, _describe(build))
+
+
+def _reference(run: Run, location: str) -> Side:
+    if location != IMPLIED:
+        return read_side(location)
+    tokens = run.input(Q4NX).manifest(Q4nxManifest).tokens
+    ema = real_ema(run.store, load_architecture(run.settings.architecture), tokens)
+    # The tile rule is stated again here, so that the reference owes nothing to the packer.
+    layout = dict(ema.tensors)
+    for name, (dtype, shape) in layout.items():
+        if len(shape) == 2 and shape[0] % 32 == shape[1] % 32 == 0 and name not in ema.embeddings:
+            layout[name] = "I8", (shape[0] // 32 * math.ceil(shape[1] / 256), 5120)
+        elif dtype == "F32":
+            layout[name] = "BF16", shape
+    return Side(IMPLIED, layout)
+
+
+def _faults(converted: Side, reference: Side) -> dict[str, str]:
+    return {
+        name: side.fault for name, side in (("converted", converted), ("reference", reference)) if side.fault
+    }
+
+
+def _headers(converted: Side, reference: Side) -> str:
+    """What was compared, as one hash. A file can change under the same name."""
+    sides = {"converted": converted, "reference": reference}
+    locations = {name: side.location for name, side in sides.items()}
+    layouts = {name: side.layout for name, side in sides.items() if not side.fault}
+    return sha256_json([locations, [layouts, _faults(converted, reference)]])
+
+
+def _sides_now(run: Run, build: Build) -> tuple[Side, Side]:
+    """The files that this report compared, which the settings may no longer name."""
+    report = read_record(build.path, Report)
+    converted = report.converted
+    if build.asset == REPORT:
+        converted = str(run.store.whole(run.store.open(Q4NX, Path(converted).parent.name)).path)
+    return read_side(converted), _reference(run, report.reference)
+
+
+def _require_up_to_date(run: Run, build: Build, converted: Side, reference: Side) -> None:
+    # A pair's files are not ours, so only their times can show a replacement that has the same header.
+    files = [Path(side.location) for side in (converted, reference) if build.asset == PAIR_REPORT]
+    replaced = [str(file) for file in files if file.exists() and file.stat().st_ctime > build.state.used]
+    if replaced or _headers(converted, reference) != build.plan.inputs["headers"]:
+        subject = " and ".join(replaced) or f"{converted.location} or {reference.location}"
+        raise UserError(subject, "changed after this report was made", run.store.remedy(build.asset))
+
+
+def _write(
+    folder: Path, converted: Side, reference: Side, errors: dict[str, float], notes: list[str]
+) -> Contents:
+    comparison, faults = Comparison(converted.layout, reference.layout), _faults(converted, reference)
+    report = Report(
+        converted=converted.location,
+        reference=reference.location,
+        ok=comparison.matches and not faults,
+        malformed=faults,
+        comparison=None if faults else comparison.as_json(),
+        summary=list(faults.values()) or comparison.lines(),
+        notes=notes,
+        tensors=reports.tensor_rows(comparison, errors, compared=not faults),
+    )
+    return Contents("report.json", reports.write_report(folder, report))
+
+
+def _describe(build: Build) -> Metadata:
+    report = read_record(build.path, Report)
+    differences = (
+        (row.tensor, f"{row.dtype} {row.shape}" if row.dtype else "absent", row.reference or "absent")
+        for row in report.tensors
+        if row.status not in ("match", "not compared")
+    )
+    metadata: Metadata = {
+        "result": report.summary[-1],
+        "converted": report.converted,
+        "reference": report.reference,
+        "page": build.folder / "report.html",
+        "all tensors": build.folder / "tensors.csv",
+        "what this proves": " ".join(report.notes),
+        "differences": table(("tensor", "converted", "reference"), differences),
+    }
+    if svg := reports.svg_in((build.folder / "report.html").read_text(encoding="utf-8")):
+        metadata["decode error by layer"] = image(svg)
+    return metadata

@@ -1,0 +1,189 @@
+"""sinhala_vocab: the vocab, and a report on the corpus."""
+
+import unicodedata
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from sinhala_assets.defs.checks import Check, check_specs, run_checks
+from sinhala_assets.defs.metadata import Metadata, materialization, plot, table
+from sinhala_assets.defs.run import Events, Run
+from sinhala_assets.defs.sources import corpus_recipe, observe_corpus
+from sinhala_assets.errors import UserError, encodable, some
+from sinhala_assets.f5.upstream import BASE_VOCAB
+from sinhala_assets.files import sha256_file, write_chunks, write_json
+from sinhala_assets.names import CORPUS, SNAPSHOT, VOCAB
+from sinhala_assets.reports.plots import bars
+from sinhala_assets.reports.sheets import csv_output
+from sinhala_assets.settings import Settings
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.folder import Store
+from sinhala_assets.store.records import Contents, Plan, SnapshotManifest, Verdict, read_record
+from sinhala_assets.text.donors import donors
+from sinhala_assets.text.survey import RARE_BELOW, REPORT_COLUMNS, Survey, Tally, survey_corpus
+from sinhala_assets.text.tokens import SINHALA, spell, visible
+from sinhala_assets.text.vocab import build_vocab, inspect_vocab, read_vocab, warn_if_stock
+
+VERSION = "1"
+_SURVEY, _ROWS = "corpus.json", "rows.csv"
+
+
+@dataclass(frozen=True)
+class NewToken:
+    index: int
+    token: str
+    donors: list[str]
+
+
+@dataclass(frozen=True)
+class VocabManifest(Contents):
+    tokens: int
+    new_tokens: list[NewToken]
+    warning: str | None
+
+
+def tokenizer_safe(run: Run, build: Build) -> Verdict:
+    """f5-tts reads the file as meant: space first, no BOM or duplicate, a last newline."""
+    vocab = inspect_vocab(build.path)
+    if error := vocab.trap_error(_original(run, build)):
+        raise error
+    return Verdict(True, f"f5-tts reads {len(vocab.tokens)} distinct tokens, space first")
+
+
+def covers_corpus(run: Run, build: Build) -> Verdict:
+    """No character of the corpus, as it is now, would map to the unknown index."""
+    counts, known = _survey_now(run, build).counts, set(inspect_vocab(build.path).tokens)
+    if unknown := [f"{spell(token)} x{count}" for token, count in counts.items() if token not in known]:
+        cause = f"lacks {len(unknown)} of the corpus's tokens, read as spaces: {some(unknown, 15)}"
+        remedy = (
+            "Add each on a line of its own, or unset `vocab`"
+            if run.settings.vocab
+            else run.store.remedy(VOCAB)
+        )
+        raise UserError(_original(run, build), cause, remedy)
+    return Verdict(
+        True, f"all {len(counts)} tokens of the corpus are known" if counts else "no corpus is set"
+    )
+
+
+def corpus_quality(run: Run, build: Build) -> Verdict:
+    """The corpus, as it is now, has no digits, Latin text, misplaced signs or duplicates."""
+    findings = [
+        f"{kind}: {tally.rows} (first at {Path(tally.examples[0].file).name} line {tally.examples[0].line})"
+        for kind, tally in _survey_now(run, build).findings.items()
+    ]
+    if findings:
+        return Verdict(
+            False, encodable(f"Rows to look at. {'; '.join(findings)}. The asset's {_ROWS} lists all")
+        )
+    return Verdict(True, "nothing to look at")
+
+
+CHECKS = [Check(tokenizer_safe), Check(covers_corpus), Check(corpus_quality, blocking=False)]
+
+
+@dg.multi_asset(
+    specs=[dg.AssetSpec(VOCAB, deps=[SNAPSHOT, CORPUS], kinds={"python"}, code_version=VERSION)],
+    check_specs=check_specs(VOCAB, CHECKS),
+    group_name="conversion",
+    can_subset=True,
+)
+def sinhala_vocab(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[Run]) -> Events:
+    """vocab.txt for f5-tts: the base vocab byte for byte, then all 91 Sinhala code points, then whatever
+    else the corpus needs. The metadata reports on the corpus."""
+    with pipeline.working(context):
+        if context.selected_asset_keys:
+            store, settings = pipeline.store, pipeline.settings
+            yield (corpus := observe_corpus(store, settings))
+            snapshot = pipeline.input(SNAPSHOT)
+            build, reused = pipeline.build(
+                lambda: Plan(VOCAB, VERSION, recipe(store, settings), {SNAPSHOT: snapshot.identity}),
+                lambda folder: _write(folder, settings, snapshot),
+            )
+            if _ROWS not in build.state.files:
+                # The first release wrote none.
+                _survey(build.folder, settings)
+                build.adopt(_ROWS)
+            yield materialization(build, reused, _describe(store, build), corpus)
+        yield from run_checks(context, pipeline, VOCAB, CHECKS)
+
+
+def recipe(store: Store, settings: Settings) -> dict[str, Any]:
+    own = store.digest(Path(settings.vocab)) if settings.vocab else None
+    return corpus_recipe(store, settings) | {"own_vocab": own, "compact": settings.compact_vocab}
+
+
+def _survey(folder: Path, settings: Settings) -> Survey:
+    """Lists every repair and finding in the folder as it goes."""
+    with csv_output(folder / _ROWS, REPORT_COLUMNS) as add_row:
+        return survey_corpus(settings.corpus_paths, settings.text_column or None, add_row)
+
+
+def _write(folder: Path, settings: Settings, snapshot: Build) -> VocabManifest:
+    base = read_vocab(snapshot.folder / BASE_VOCAB)
+    warning = warn_if_stock(base, f"The base vocab of {snapshot.manifest(SnapshotManifest).origin.source}")
+    survey = _survey(folder, settings)
+    if settings.vocab:
+        raw = inspect_vocab(Path(settings.vocab)).raw
+    else:
+        raw, _ = build_vocab(None if settings.compact_vocab else base, survey.counts)
+    files = {
+        "vocab.txt": write_chunks(folder / "vocab.txt", [raw]),
+        _SURVEY: write_json(folder / _SURVEY, asdict(survey)),
+        _ROWS: sha256_file(folder / _ROWS),
+    }
+    tokens, known = inspect_vocab(folder / "vocab.txt").tokens, set(base.tokens)
+    new = [NewToken(at, token, donors(token, known)) for at, token in enumerate(tokens) if token not in known]
+    return VocabManifest("vocab.txt", files, len(tokens), new, warning)
+
+
+def _describe(store: Store, build: Build) -> Metadata:
+    manifest, survey = build.manifest(VocabManifest), read_record(build.folder / _SURVEY, Survey)
+    metadata: Metadata = {"warning": manifest.warning} if manifest.warning else {}
+    metadata |= {"tokens": manifest.tokens, "new tokens": len(manifest.new_tokens), "rows read": survey.rows}
+    if survey.rows:
+        letters = {_on_a_circle(token): count for token, count in survey.counts.items() if token in SINHALA}
+        metadata |= {
+            "absent letters": " ".join(map(_on_a_circle, survey.absent)) or "none",
+            f"rare letters (under {RARE_BELOW})": " ".join(map(_on_a_circle, survey.rare)) or "none",
+            "letter frequency": plot(
+                store, build, lambda: bars("Sinhala letters in the corpus", letters, 14)
+            ),
+            "all repairs and findings": build.folder / _ROWS,
+            "repairs": _examples(survey.repairs),
+            "findings": _examples(survey.findings),
+            "files": table(
+                ("file", "layout", "rows"), ((Path(f.file).name, f.layout, f.rows) for f in survey.files)
+            ),
+        }
+    else:
+        metadata["next"] = "No corpus is set. Set `corpus` in the launchpad or in settings.toml."
+    new = ((new.index, spell(new.token), " ".join(new.donors)) for new in manifest.new_tokens)
+    return metadata | {"new tokens and their donors": table(("index", "token", "donors"), new)}
+
+
+def _examples(tallies: dict[str, Tally]) -> object:
+    rows = [
+        (f"{kind} ({tally.rows})", Path(row.file).name, row.line, visible(row.text) or row.note)
+        for kind, tally in tallies.items()
+        for row in tally.examples
+    ]
+    return table(("kind (rows)", "file", "line", "text"), rows)
+
+
+def _on_a_circle(letter: str) -> str:
+    return "\u25cc" + letter if unicodedata.category(letter).startswith("M") else letter
+
+
+def _survey_now(run: Run, build: Build) -> Survey:
+    """The build's own survey serves only while it is of this same corpus."""
+    if corpus_recipe(run.store, run.settings).items() <= build.plan.recipe.items():
+        return read_record(build.folder / _SURVEY, Survey)
+    return survey_corpus(run.settings.corpus_paths, run.settings.text_column or None)
+
+
+def _original(run: Run, build: Build) -> object:
+    """A faithful copy of the user's own vocab is mended in the original."""
+    return run.settings.vocab if run.settings.vocab and not build.touched() else build.path

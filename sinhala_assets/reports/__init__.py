@@ -1,0 +1,1 @@
+"""Plots, tables and pages. Users' text goes into them as text, never as markup."""

@@ -1,0 +1,47 @@
+"""What differs between two snapshots."""
+
+from typing import NamedTuple
+
+from sinhala_assets.f5.upstream import BASE_VOCAB
+from sinhala_assets.store.build import Build
+from sinhala_assets.text.tokens import spell
+from sinhala_assets.text.vocab import inspect_vocab
+from sinhala_assets.weights.formats import open_weights
+from sinhala_assets.weights.layout import Comparison, describe
+
+
+class Change(NamedTuple):
+    change: str
+    name: str
+    detail: str = ""
+
+
+def tensor_changes(before: Build, after: Build) -> list[Change]:
+    old, new = open_weights(before.path), open_weights(after.path)
+    comparison = Comparison(new.layout(), old.layout())
+    was, now = comparison.reference, comparison.converted
+    changes = [Change("tensor added", name, describe(now[name])) for name in comparison.unexpected]
+    changes += [Change("tensor removed", name, describe(was[name])) for name in comparison.missing]
+    for name in comparison.differs:
+        changes.append(Change("tensor reshaped", name, f"{describe(was[name])} to {describe(now[name])}"))
+    for name in (name for name in now if was.get(name) == now[name]):
+        # Every chunk is compared, since only reading to the end gives the pages back.
+        same = [bytes(a) == bytes(b) for a, b in zip(old.chunks(name), new.chunks(name), strict=True)]
+        if not all(same):
+            changes.append(Change("tensor altered", name))
+    return changes
+
+
+def token_changes(before: Build, after: Build) -> list[Change]:
+    was, now = _indices(before), _indices(after)
+    changes = [
+        Change("token added", spell(token), f"index {now[token]}") for token in now if token not in was
+    ]
+    changes += [Change("token removed", spell(t), f"index {was[t]}") for t in was if t not in now]
+    moved = [token for token in now if was.get(token, now[token]) != now[token]]
+    return changes + [Change("token moved", spell(t), f"index {was[t]} to {now[t]}") for t in moved]
+
+
+def _indices(snapshot: Build) -> dict[str, int]:
+    tokens = inspect_vocab(snapshot.folder / BASE_VOCAB).tokens if BASE_VOCAB in snapshot.state.files else []
+    return {token: index for index, token in enumerate(tokens)}

@@ -1,0 +1,32 @@
+"""CSV files for people to open in a spreadsheet."""
+
+import codecs
+import csv
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sinhala_assets.files import atomic_output, sha256_file
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def csv_output(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable[object]], None]]:
+    """Yields a function that adds a row. A spreadsheet needs the BOM, and would run a cell as a formula."""
+
+    def add(row: Iterable[object]) -> None:
+        writer.writerow(f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row)
+
+    with atomic_output(path) as output:
+        writer = csv.writer(codecs.getwriter("utf-8-sig")(output, "backslashreplace"))  # type: ignore[arg-type]
+        add(header)
+        yield add
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """Returns the sha256."""
+    with csv_output(path, header) as add:
+        for row in rows:
+            add(row)
+    return sha256_file(path)

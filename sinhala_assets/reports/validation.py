@@ -1,0 +1,94 @@
+"""The q4nx validation report: its record, its plot and its three files."""
+
+import re
+from dataclasses import asdict, astuple, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from sinhala_assets.files import write_json, write_text
+from sinhala_assets.reports.plots import bars
+from sinhala_assets.reports.sheets import write_csv
+from sinhala_assets.weights.header import nbytes
+from sinhala_assets.weights.layout import Comparison, describe
+
+NO_RUNTIME = "No NPU runtime loads an F5 q4nx today: FastFlowLM has no F5-TTS kernel."
+WHAT_A_MATCH_PROVES = (
+    "A match proves that both files are well formed and hold the same tensors, dtypes, shapes and data size. "
+    "It does not prove that the encodings agree, that the model runs, or that it is any good: signed and "
+    "unsigned codes, band orders and transposed matrices all have the same header."
+)
+
+
+@dataclass
+class TensorRow:
+    tensor: str
+    status: str
+    dtype: str | None = None
+    shape: str | None = None
+    bytes: int | None = None
+    reference: str | None = None
+    decode_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """report.json. `malformed` says, for each side that could not be read, why not."""
+
+    converted: str
+    reference: str
+    ok: bool
+    malformed: dict[str, str]
+    comparison: dict[str, Any] | None
+    summary: list[str]
+    notes: list[str]
+    tensors: list[TensorRow]
+
+
+def tensor_rows(comparison: Comparison, errors: dict[str, float], compared: bool) -> list[TensorRow]:
+    """One for each tensor of either side, those that do not match first."""
+    status = dict.fromkeys(comparison.missing, "missing") | dict.fromkeys(comparison.differs, "differs")
+    status |= dict.fromkeys(comparison.unexpected, "unexpected")
+    ours, theirs, rows = comparison.converted, comparison.reference, []
+    for name in sorted(ours.keys() | theirs.keys(), key=lambda name: (name not in status, name)):
+        rows.append(row := TensorRow(name, status.get(name, "match") if compared else "not compared"))
+        if name in ours:
+            row.dtype, row.shape, row.bytes = ours[name][0], str(list(ours[name][1])), nbytes(*ours[name])
+        if name in theirs:
+            row.reference = describe(theirs[name])
+        if name in errors:
+            row.decode_error = round(errors[name], 5)
+    return rows
+
+
+def _error_plot(report: Report) -> str:
+    """Empty where no tiled matrix was decoded."""
+    tiled = [row for row in report.tensors if row.dtype == "I8" and row.decode_error is not None]
+    if not tiled:
+        return ""
+    import pandas as pd
+
+    table = pd.DataFrame(tiled)
+    layers = table["tensor"].str.extract(r"(?:blocks|layers|blk)\.(\d+)")[0].fillna("-1").astype(int)
+    means = table.groupby(layers)["decode_error"].mean()
+    percents = {str(layer).replace("-1", "other"): 100 * error for layer, error in means.items()}
+    return bars("Decode error of tiled matrices by layer (mean relative L2, %)", percents)
+
+
+def svg_in(document: str) -> str:
+    """The plot in an SVG file or in a report's page, where users' text is escaped. Empty if there is none."""
+    found = re.search("<svg.*</svg>", document, re.DOTALL)
+    return found[0] if found else ""
+
+
+def write_report(folder: Path, report: Report) -> dict[str, str]:
+    """Returns each file's sha256."""
+    import jinja2
+
+    columns, plot = [field.name for field in fields(TensorRow)], _error_plot(report)
+    template = jinja2.Template(Path(__file__).with_name("validation.html").read_text(), autoescape=True)
+    page = template.render(report=report, columns=columns, plot=svg_in(plot))
+    return {
+        "report.json": write_json(folder / "report.json", asdict(report)),
+        "report.html": write_text(folder / "report.html", page),
+        "tensors.csv": write_csv(folder / "tensors.csv", columns, map(astuple, report.tensors)),
+    }

@@ -1,0 +1,205 @@
+"""A data folder's builds. Each is named by the hash of its plan, written aside and moved into place whole.
+
+Pointer files say which builds are the latest and which were published. Whoever adds, checks or
+removes a build holds `Store.lock()`.
+"""
+
+import shlex
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from sinhala_assets import files
+from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, some
+from sinhala_assets.files import log, sha256_file, sha256_json, stamp
+from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT
+from sinhala_assets.store.build import STATE, Build
+from sinhala_assets.store.records import Contents, Plan, Pointer, Publication, find_record, write_record
+from sinhala_assets.store.runs import Runs
+
+FINETUNE_START = "finetune.json"
+DEMO_LOCK = ".state/demo.lock"
+_SMALL_FILE = 1 << 20
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _KnownHash:
+    stamp: list[int]
+    sha256: str
+
+
+class Store:
+    """With `quick`, no large file is ever hashed: a schedule's tick has a minute."""
+
+    def __init__(self, root: Path, quick: bool = False) -> None:
+        self.root, self._quick = root, quick
+        self.current, self.state = root / "current", root / ".state"
+        self.runs = Runs(self.state)
+        self.stamps_seen: dict[str, list[int] | None] = {}
+
+    @property
+    def is_demo(self) -> bool:
+        return self.root.name == "demo" and (self.root / DEMO_LOCK).exists()
+
+    def command(self, name: str, *flags: str) -> str:
+        """A command on this data folder, ready to paste anywhere."""
+        place = ["--demo", "--data-dir", self.root.parent] if self.is_demo else ["--data-dir", self.root]
+        return shlex.join(["sinhala-assets", name, *map(str, place), *flags])
+
+    def remedy(self, asset: str, key: str = "") -> str:
+        """How to build an asset again, in the UI or a shell."""
+        flags = ["--name", key] if asset == FINETUNED and key else []
+        command = self.command("finetune" if asset in (DATASET, FINETUNED) else "run", *flags)
+        return f"Materialize {asset}" + ("" if asset == PAIR_REPORT else f", or run `{command}`")
+
+    def lock(self) -> AbstractContextManager[int]:
+        return files.locked(self.state / "lock")
+
+    def folder(self, asset: str, key: str) -> Path:
+        return self.root / "finetunes" / key if asset == FINETUNED else self.root / "builds" / asset / key
+
+    def find(self, asset: str, key: str | None) -> Build | None:
+        with suppress(DamagedError):
+            return Build(asset, self.folder(asset, key)) if key else None
+        return None
+
+    def open(self, asset: str, key: str | None) -> Build:
+        if key is None:
+            raise UserError(asset, "has not been built in this data folder", self.remedy(asset))
+        try:
+            return Build(asset, self.folder(asset, key))
+        except DamagedError as error:
+            raise DamagedError(error.subject, error.cause, self.remedy(asset, key)) from None
+
+    def whole(self, build: Build) -> Build:
+        """The build, if each of its files is as it was written."""
+        if changed := build.rehash():
+            path = build.folder / changed[0]
+            cause = "changed after it was written" if path.exists() else "is gone"
+            raise DamagedError(path, cause, self.remedy(build.asset, build.key))
+        return build
+
+    def builds(self, asset: str) -> list[Build]:
+        """The most recently used first."""
+        found = [self.find(asset, folder.name) for folder in self.folder(asset, "").glob("*")]
+        return sorted(filter(None, found), key=lambda build: -build.state.used)
+
+    def obtain(self, plan: Plan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
+        """The build for a plan, written if it is absent or damaged, and whether it was reused."""
+        partial, key = self.root / "builds/.partial", sha256_json(asdict(plan))[:16]
+        shutil.rmtree(partial, ignore_errors=True)
+        build, folder = self.find(plan.asset, key), self.folder(plan.asset, key)
+        if build and not build.rehash():
+            build.state.used = time.time()
+            build.save()
+            return build, True
+        try:
+            partial.mkdir(parents=True)
+            written = Build.seal(partial, plan, write(partial))
+            folder.parent.mkdir(exist_ok=True)
+            if not folder.exists():
+                partial.rename(folder)
+            else:
+                # The same inputs give the same bytes, so the set stays whole meanwhile.
+                log.warning("%s had a missing or damaged file, and was built again", folder)
+                for name in [*written.state.files, STATE]:
+                    (folder / name).parent.mkdir(exist_ok=True)
+                    (partial / name).replace(folder / name)
+            files.sync(folder.parent)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        # Renaming a file changes its stamp.
+        return self.whole(Build(plan.asset, folder)), False
+
+    def digest(self, path: Path) -> str:
+        """The sha256 of a user's file, remembered while its stamp stays the same."""
+        now = self.stamps_seen[str(path)] = stamp(path)
+        if now is None or now[0] <= _SMALL_FILE:
+            return sha256_file(path)
+        memo = self.state / "hashes" / f"{sha256_json(str(path))[:32]}.json"
+        if (known := find_record(memo, _KnownHash)) and known.stamp == now:
+            return known.sha256
+        if self._quick:
+            return f"not hashed yet {now}"
+        write_record(memo, known := _KnownHash(now, sha256_file(path)))
+        return known.sha256
+
+    def remembered(self, key: object, kind: type[T], compute: Callable[[], T]) -> T:
+        memo = self.state / "memos" / f"{sha256_json(key)[:32]}.json"
+        if (value := find_record(memo, kind)) is None:
+            value = compute()
+            files.write_json(memo, TypeAdapter(kind).dump_python(value, mode="json"))
+        return value
+
+    def latest(self) -> Pointer:
+        return find_record(self.state / "latest.json", Pointer) or Pointer()
+
+    def set_latest(self, build: Build) -> None:
+        write_record(self.state / "latest.json", Pointer(self.latest().builds | {build.asset: build.key}))
+
+    def publication(self) -> Publication:
+        return find_record(self.state / "published.json", Publication) or Publication()
+
+    def published(self, asset: str) -> Build | None:
+        return self.find(asset, self.publication().builds.get(asset))
+
+    def publish(self, keys: dict[str, str], revision: str) -> None:
+        """Moves `current`, if the conversion's builds have all passed and were made from one another."""
+        identities: dict[str, str] = {}
+        for asset in CONVERSION:
+            build = self.find(asset, keys.get(asset))
+            sound = build and build.state.passed and not build.rehash()
+            if not (build and sound and all(identities.get(n, i) == i for n, i in build.plan.inputs.items())):
+                log.warning("%s stays as it is: %s is unchecked or out of date", self.current, asset)
+                return
+            identities[asset] = build.identity
+        if self.current.exists() and not self.current.is_symlink():
+            cause = "is not the pipeline's link, and will not be replaced"
+            raise CircumstanceError(self.current, cause, "Move it away")
+        # One link to one folder, so the checkpoint, vocab and manifest move together.
+        files.point_link(self.current, self.folder(CHECKPOINT, keys[CHECKPOINT]))
+        builds = {asset: keys[asset] for asset in CONVERSION}
+        write_record(self.state / "published.json", Publication(builds, time.time(), revision))
+
+    def outdated(
+        self, recipes: dict[str, dict[str, Any]], versions: dict[str, str], revision: str
+    ) -> list[str]:
+        """The ways in which the published builds are not those wanted. Hashes nothing."""
+        reasons = []
+        for asset, recipe in recipes.items():
+            build = self.published(asset)
+            if not build:
+                reasons.append(f"{asset}: not built")
+            elif touched := build.touched():
+                reasons.append(f"{asset}: {some(touched)} was deleted or written to")
+            elif changed := [key for key, value in recipe.items() if build.plan.recipe.get(key) != value]:
+                reasons.append(f"{asset}: {', '.join(changed)} changed")
+            elif build.plan.version != versions[asset]:
+                reasons.append(f"{asset}: version changed")
+            elif not build.state.passed:
+                reasons.append(f"{asset}: a check has failed")
+        checkpoint = self.published(CHECKPOINT)
+        if checkpoint and self.current.resolve() != checkpoint.folder.resolve():
+            reasons.append("the link `current` is gone or was moved")
+        if checkpoint and self.publication().revision != revision:
+            reasons.append("revision changed")
+        return reasons
+
+    def prune(self, asset: str, keep: int) -> None:
+        """Keeps an asset's last good builds, and those that a pointer or a fine-tune names."""
+        paths = [*self.state.glob("*.json"), *self.state.glob("runs/*.json")]
+        paths += self.root.glob(f"finetunes/*/{FINETUNE_START}")
+        pointers = filter(None, (find_record(path, Pointer) for path in paths))
+        builds = self.builds(asset)
+        kept = {self.current.resolve().name, *(pointer.builds.get(asset) for pointer in pointers)}
+        kept.update([build.key for build in builds if build.state.passed][:keep])
+        for build in builds:
+            if build.key not in kept:
+                build.remove()
