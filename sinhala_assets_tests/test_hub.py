@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from huggingface_hub import close_session, constants, file_download, hf_hub_download, snapshot_download
+from huggingface_hub import close_session, constants, file_download, hf_hub_download
 from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 from safetensors.numpy import load_file, save
 
@@ -67,7 +67,8 @@ def test_a_cached_file_is_not_fetched_again_unless_it_is_corrupt(hub, download):
 
 def test_the_users_cache_serves_offline(cli, hub, project, stand_in):
     commit = hub.commit_folder(stand_in)
-    folder = Path(snapshot_download(REPO, endpoint=hub.url))
+    for name in ("checkpoints/vocab.txt", "model.safetensors"):
+        folder = Path(hf_hub_download(REPO, name, endpoint=hub.url)).parent
     hub.stop()
     flip_bit(folder / "model.safetensors")
     arguments = "run", "--data-dir", project.root, "--source", REPO

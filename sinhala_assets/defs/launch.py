@@ -15,6 +15,7 @@ import dagster as dg
 from dagster._core.instance.ref import InstanceRef
 from sqlalchemy.exc import DBAPIError
 
+from sinhala_assets.defs.connections import reuse_engines
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.run import COMMAND_TAG
 from sinhala_assets.errors import CircumstanceError, UserError, printable
@@ -58,7 +59,9 @@ def open_instance(home: Path) -> dg.DagsterInstance:
         raise UserError(home / "dagster.yaml", cause, "Mend it, or delete it to get the default") from None
     # Two first runs at once would both create the tables.
     with locked(home / ".opening.lock"):
-        return dg.DagsterInstance.from_ref(reference)
+        instance = dg.DagsterInstance.from_ref(reference)
+    reuse_engines(instance)
+    return instance
 
 
 @contextmanager
