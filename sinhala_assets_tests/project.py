@@ -102,9 +102,9 @@ class Project:
             return self._outcome(self.repository.get_sensor_def("local_changes").evaluate_tick(context))
 
     def failure_of(self, tick):
-        with pytest.raises((dg.Failure, dg.DagsterError)) as caught:
+        with pytest.raises(dg.DagsterError) as caught:
             tick()
-        return str(caught.value.__cause__ or caught.value)
+        return str(caught.value)
 
     def _outcome(self, tick):
         """The one run request, or why there is none."""

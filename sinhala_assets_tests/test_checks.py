@@ -129,8 +129,8 @@ def test_anyones_pair_is_recorded_as_that_pairs(project, tmp_path, asset):
     run = project.materialize(asset, config=config)
     assert (run.ok, list(run.failed)) == (False, ["q4nx_pair_report.reference_layout"])
     assert run.table("q4nx_pair_report", "differences") == [
-        {"tensor": hostile, "converted": "I8 [2, 5120]", "reference": "absent"},
-        {"tensor": "q", "converted": "I8 [1, 5120]", "reference": "I8 [2, 5120]"},
+        {"tensor": hostile, "converted": "I8 2×5120", "reference": "absent"},
+        {"tensor": "q", "converted": "I8 1×5120", "reference": "I8 2×5120"},
     ]
     page = Path(run.assets["q4nx_pair_report"]["page"])
     assert "<script>" not in page.read_text()

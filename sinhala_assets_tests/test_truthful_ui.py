@@ -147,9 +147,9 @@ def test_the_launchpad_offers_every_setting(project):
     ],
 )
 def test_the_launchpad_refuses_before_launch(project, text):
-    with pytest.raises(dg.DagsterError) as caught:
+    with pytest.raises(dg.DagsterInvalidConfigError) as caught:
         launchpad(project, text)
-    assert text.split(":")[0] in f"{caught.value} {caught.value.__cause__}"
+    assert text.split(":")[0] in str(caught.value)
 
 
 def test_settings_are_saved_by_any_run_that_succeeds(project, tmp_path):
@@ -254,11 +254,10 @@ def test_the_safetensors_library_is_asked_too(project, monkeypatch):
 def test_tables_are_narrow_and_a_file_has_every_row(project):
     corpus = project.with_corpus(*(f"{'ක' * 70}\u200b ශ්\u200dරී {'ම' * n}" for n in range(1, 31)))
     run = project.run()
-    assert run.table("sinhala_vocab", "repairs")[0] == {
-        "kind (rows)": "invisible character (30)",
+    assert run.table("sinhala_vocab", "repair: invisible character (10 of 30)")[0] == {
         "file": "corpus.txt",
         "line": 1,
-        "text": f"…{'ක' * 30}<U+200B> ශ්\u200dරී ම",
+        "text": f"…{'ක' * 31}<U+200B> ශ්\u200dරී ම",
     }
     with open(run.assets["sinhala_vocab"]["all repairs and findings"], encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))

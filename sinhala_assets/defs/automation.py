@@ -73,8 +73,7 @@ def tick(instance: dg.DagsterInstance, data_dir: Path, online: bool) -> dg.RunRe
             )
         return _decide(instance, store, load_settings(data_dir), online)
     except (UserError, OSError) as caught:
-        error = explained(caught)
-        raise dg.Failure(f"{error} The current build stays.") from None
+        raise dg.DagsterError(f"{explained(caught)} The current build stays.") from None
 
 
 def _decide(

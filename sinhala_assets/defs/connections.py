@@ -22,7 +22,9 @@ def reuse_engines(instance: dg.DagsterInstance) -> None:
             pass  # it creates the tables
         # The UI follows a run by its file, which changes only when the connection closes.
         pool = sql.QueuePool if shard == INDEX_SHARD_NAME else sql.NullPool
-        return sql.create_engine(storage.conn_string_for_shard(shard), poolclass=pool, connect_args={"timeout": 30})
+        return sql.create_engine(
+            storage.conn_string_for_shard(shard), poolclass=pool, connect_args={"timeout": 30}
+        )
 
     @contextmanager
     def connect(shard: str) -> Iterator[sql.Connection]:

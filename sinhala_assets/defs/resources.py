@@ -10,6 +10,7 @@ from dagster._config.config_type import ConfigScalar, ConfigScalarKind
 
 from sinhala_assets.defs.history import clear_ended_runs
 from sinhala_assets.defs.run import Run
+from sinhala_assets.errors import UserError
 from sinhala_assets.settings import Settings, checked
 from sinhala_assets.store.folder import Store
 
@@ -47,10 +48,12 @@ def _settings_form() -> dict[str, dg.Field]:
 def _validated(config: dict[str, Any]) -> dict[str, Any]:
     """Dagster calls this before it creates a run, so a bad value launches nothing."""
     data_dir = Path(config["data_dir"]).absolute()
-    return {
-        "data_dir": str(data_dir),
-        "settings": checked(config["settings"] or {}, data_dir, "the launchpad"),
-    }
+    try:
+        changes = checked(config["settings"] or {}, data_dir, "the launchpad")
+    except UserError as error:
+        # Any other kind of error is shown below a page of Dagster's own stack.
+        raise dg.DagsterInvalidConfigError(str(error), [], config) from None
+    return {"data_dir": str(data_dir), "settings": changes}
 
 
 @dg.resource(description="The data folder, and the settings that its builds are made with.")

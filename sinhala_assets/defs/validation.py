@@ -212,8 +212,9 @@ def _write(
 
 def _describe(build: Build) -> Metadata:
     report = read_record(build.path, Report)
+    # The page is narrow, so the shapes are short and a long name comes last.
     differences = (
-        (row.tensor, f"{row.dtype} {row.shape}" if row.dtype else "absent", row.reference or "absent")
+        (_short(row.dtype and f"{row.dtype} {row.shape}"), _short(row.reference), row.tensor)
         for row in report.tensors
         if row.status not in ("match", "not compared")
     )
@@ -224,8 +225,12 @@ def _describe(build: Build) -> Metadata:
         "page": build.folder / "report.html",
         "all tensors": build.folder / "tensors.csv",
         "what this proves": " ".join(report.notes),
-        "differences": table(("tensor", "converted", "reference"), differences),
+        "differences": table(("converted", "reference", "tensor"), differences),
     }
     if svg := reports.svg_in((build.folder / "report.html").read_text(encoding="utf-8")):
         metadata["decode error by layer"] = image(svg)
     return metadata
+
+
+def _short(entry: str | None) -> str:
+    return entry.replace(", ", "×").replace("[", "").replace("]", "") if entry else "absent"

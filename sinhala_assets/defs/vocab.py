@@ -1,7 +1,9 @@
 """sinhala_vocab: the vocab, and a report on the corpus."""
 
+import re
 import unicodedata
 from dataclasses import asdict, dataclass
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import Contents, Plan, SnapshotManifest, Verdict, read_record
 from sinhala_assets.text.donors import donors
+from sinhala_assets.text.normalize import misplaced_sign, normalize
 from sinhala_assets.text.survey import RARE_BELOW, REPORT_COLUMNS, Survey, Tally, survey_corpus
 from sinhala_assets.text.tokens import SINHALA, spell, visible
 from sinhala_assets.text.vocab import build_vocab, inspect_vocab, read_vocab, warn_if_stock
@@ -149,11 +152,11 @@ def _describe(store: Store, build: Build) -> Metadata:
             "absent letters": " ".join(map(_on_a_circle, survey.absent)) or "none",
             f"rare letters (under {RARE_BELOW})": " ".join(map(_on_a_circle, survey.rare)) or "none",
             "letter frequency": plot(
-                store, build, lambda: bars("Sinhala letters in the corpus", letters, 14)
+                store, build, lambda: bars("Sinhala letters in the corpus", letters, 12)
             ),
             "all repairs and findings": build.folder / _ROWS,
-            "repairs": _examples(survey.repairs),
-            "findings": _examples(survey.findings),
+            **_examples("repair", survey.repairs),
+            **_examples("finding", survey.findings),
             "files": table(
                 ("file", "layout", "rows"), ((Path(f.file).name, f.layout, f.rows) for f in survey.files)
             ),
@@ -164,13 +167,21 @@ def _describe(store: Store, build: Build) -> Metadata:
     return metadata | {"new tokens and their donors": table(("index", "token", "donors"), new)}
 
 
-def _examples(tallies: dict[str, Tally]) -> object:
-    rows = [
-        (f"{kind} ({tally.rows})", Path(row.file).name, row.line, visible(row.text) or row.note)
-        for kind, tally in tallies.items()
-        for row in tally.examples
-    ]
-    return table(("kind (rows)", "file", "line", "text"), rows)
+def _examples(title: str, tallies: dict[str, Tally]) -> Metadata:
+    """A table for each kind, since the page has room for little more than a line's number and its text."""
+    tables = {}
+    for kind, tally in tallies.items():
+        rows = [(e.line, visible(e.text, _spot(e.text)) or e.note, Path(e.file).name) for e in tally.examples]
+        tables[f"{title}: {kind} ({len(rows)} of {tally.rows})"] = table(("line", "text", "file"), rows)
+    return tables or {f"{title}s": "none"}
+
+
+def _spot(text: str) -> int:
+    """Where a row needs a repair, or has what was found in it."""
+    if (repaired := normalize(text)) != text:
+        return len(commonprefix([text, repaired]))
+    found = re.search(r"[\dA-Za-z]", text) or misplaced_sign(text)
+    return found.start() if found else 0
 
 
 def _on_a_circle(letter: str) -> str:

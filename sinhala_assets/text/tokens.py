@@ -33,14 +33,13 @@ def _with_pinyin(text: str) -> Iterable[str]:
                 yield part
 
 
-def visible(text: str, limit: int = 60) -> str:
-    """Text for a narrow table: what cannot be seen is spelled out, but for a ZWJ that joins two letters."""
-    hidden = [at for at, c in enumerate(text) if not c.isprintable() and text[at - 1 : at + 1] != _JOINED]
-    # The part with the first of them, since that is what the reader has come for.
-    start = max(0, hidden[0] - limit // 2) if hidden and len(text) > limit else 0
-    shown = (
-        f"<U+{ord(c):04X}>" if at in hidden else c for at, c in enumerate(text[start : start + limit], start)
-    )
+def visible(text: str, around: int = 0, limit: int = 40) -> str:
+    """A part of a text for a narrow table. What cannot be seen is spelled out, but for a ZWJ that joins."""
+    start = max(0, min(around - limit // 2, len(text) - limit))
+    shown = [
+        c if c.isprintable() or text[at - 1 : at + 1] == _JOINED else f"<U+{ord(c):04X}>"
+        for at, c in enumerate(text[start : start + limit], start)
+    ]
     return ("…" if start else "") + "".join(shown) + ("…" if start + limit < len(text) else "")
 
 
