@@ -1,6 +1,7 @@
 """The figures behind the limit of `decodes_to_source`: real trained weights, sound and with faults."""
 
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from sinhala_assets.weights.fidelity import measure
 from sinhala_assets.weights.pack import pack
 from sinhala_assets.weights.q4nx import FLAVOURS
 from sinhala_assets.weights.source import Stored, WeightSource
+from sinhala_assets.weights.tiles import ORDERS, Encoding, encodings
 
 MODELS = ("openai/whisper-tiny", "HuggingFaceTB/SmolLM2-135M-Instruct")
 FAULTS = ("other flavour", "band order", "transposed", "one tile zeroed", "one tile's codes random")
@@ -34,7 +36,7 @@ def with_fault(fault: str, matrix: np.ndarray, tiles: np.ndarray, flavour: str) 
         tiles[0] = 0
     else:
         tiles[0, 1024:] = np.random.default_rng(0).integers(-128, 128, 4096)
-    return measure(alone(tiles, "I8"), alone(matrix, "F32"), flavour).worst_group
+    return measure(alone(tiles, "I8"), alone(matrix, "F32"), {"w": Encoding(flavour, "bands")}).worst_group
 
 
 def main() -> None:
@@ -49,7 +51,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 pack(source, Path(folder, "model.q4nx"), flavour)
                 packed = open_weights(Path(folder, "model.q4nx"))
-            sound = measure(packed, source, flavour)
+            sound = measure(packed, source, dict.fromkeys(packed.names(), Encoding(flavour, "bands")))
             tiled = [name for name in packed.names() if packed.dtype(name) == "I8"]
             # For each fault, the matrix in which it shows least.
             least = [
@@ -60,6 +62,15 @@ def main() -> None:
                 f"{figure:.2f}" for figure in (max(sound.errors.values()), sound.worst_group, *least)
             )
             print(f"| {model} | {flavour} | {len(tiled)} | {figures} |")
+    print("\n| model | encoding | told rightly | too weak | told wrongly |\n" + "|---" * 5 + "|")
+    for model, flavour, order in product(MODELS, FLAVOURS, ORDERS):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.q4nx")
+            pack(open_weights(hf_hub_download(model, "model.safetensors")), path, flavour, order)
+            packed, true = open_weights(path), Encoding(flavour, order)
+        told = list(encodings(packed.layout(), packed.read).values())
+        right, wrong = told.count(true), sum(true.contradicts(encoding) for encoding in told)
+        print(f"| {model} | {true} | {right} | {len(told) - right - wrong} | {wrong} |")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,8 @@ from sinhala_assets import open_weights
 from sinhala_assets.weights import pack
 weights = open_weights("checkpoint.safetensors")
 names, start = [n for n, entry in weights.layout().items() if pack.is_tiled(n, *entry)], time.perf_counter()
-for _ in pack.map_strips(pack.workers(), weights, names, functools.partial(pack._tile, weights, "q4_1")):
+work = functools.partial(pack._tile, weights, "q4_1", "bands")
+for _ in pack.map_strips(pack.workers(), weights, names, work):
     pass
 print(time.perf_counter() - start)
 """

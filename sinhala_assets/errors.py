@@ -2,6 +2,7 @@
 
 import errno
 
+AGAIN = "Download or convert the file again"
 _PLAIN_WORDS = {
     "a valid integer": "a whole number",
     "a valid number": "a number",
@@ -32,6 +33,11 @@ class UnreachableError(CircumstanceError):
 
 class DamagedError(UserError):
     """A file is not what its writer wrote, so another copy may be sound."""
+
+    def on_the_hub(self, subject: object) -> UserError:
+        """The same fault in the Hub's own copy, which no download mends."""
+        remedy = "The Hub's own copy is at fault: choose an earlier revision, or wait for upstream's fix"
+        return UserError(subject, self.cause, remedy)
 
 
 def from_os_error(error: OSError, subject: object = None) -> UserError:

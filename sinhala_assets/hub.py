@@ -17,7 +17,7 @@ from huggingface_hub.errors import CacheNotFound, LocalEntryNotFoundError, Offli
 from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # type: ignore[attr-defined]
 from tqdm import tqdm
 
-from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError, from_os_error
+from sinhala_assets.errors import CircumstanceError, DamagedError, UnreachableError, UserError, from_os_error
 from sinhala_assets.files import Progress, RemoteFile, has_digest, log, read_chunks, write_chunks
 from sinhala_assets.weights.header import Header, parse_header
 
@@ -90,7 +90,10 @@ class Hub:
 
     def header(self, file: RemoteFile) -> Header:
         """Fetches only the header of a safetensors or q4nx file, and holds it against the file's size."""
-        return parse_header(lambda offset, count: self.read(file, offset, count), file.size, file)
+        try:
+            return parse_header(lambda offset, count: self.read(file, offset, count), file.size, file)
+        except DamagedError as error:
+            raise error.on_the_hub(file) from None
 
     def download(self, file: RemoteFile, path: Path) -> str:
         """Copies a file out of the user's cache, which the client fills if need be. Returns the sha256."""

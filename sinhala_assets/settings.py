@@ -53,6 +53,7 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     seed: int = _about(0, "For drawn rows, the validation split and training.", ge=0, lt=1 << 31)
     write_pt: bool = _about(True, "Write model.pt too.")
     flavour: Literal["q4_1", "q4_0"] = _about("q4_1", "The 4-bit encoding of the q4nx file.")
+    order: Literal["bands", "columns"] = _about("bands", "The order of the codes in the q4nx file's tiles.")
     q4nx_reference: str = _about("", "A q4nx file or hf:// address; '' for the layout that f5-tts implies.")
     keep_builds: int = _about(3, "Good builds kept of each asset.", gt=0)
     cron: str = _about("0 * * * *", "When upstream is asked, in UTC. Reload the definitions after a change.")

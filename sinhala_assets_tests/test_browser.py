@@ -1,7 +1,7 @@
 """The UI as a person uses it: first `sinhala-assets ui`, then plain `dagster dev` on the same history."""
 
-import re
 import json
+import re
 import shutil
 import sys
 from contextlib import contextmanager

@@ -17,6 +17,7 @@ LAYERS = [
     {"defs"},
     {"demo", "reports"},
     {"f5"},
+    {"pair"},
     {"hub", "settings"},
     {"store"},
     {"text"},

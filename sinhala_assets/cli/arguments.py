@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 _MODES = ("related", "sampled", "reset")
 _FLAVOURS = ("q4_1", "q4_0")
+_ORDERS = ("bands", "columns")
 _ARCHITECTURE = "an f5-tts config name or a YAML file of that form (default F5TTS_Base)"
 _COLUMN = "the transcripts' text column, by name or by number from 1 (default: detected)"
 
@@ -77,13 +78,17 @@ def _normalize(parser: ArgumentParser) -> None:
 
 
 def _check(parser: ArgumentParser) -> None:
-    parser.epilog = "A match of layouts does not prove that the encodings agree; --source tests that."
+    parser.epilog = (
+        "A match of layouts does not prove that the encodings agree; --encoding and --source test that."
+    )
     parser.add_argument("converted", metavar="CONVERTED")
     parser.add_argument("reference", metavar="REFERENCE", help="a file, or hf://OWNER/REPO[@REVISION]/FILE")
-    parser.add_argument("--source", metavar="WEIGHTS", help="also decode CONVERTED and compare it with these")
     parser.add_argument(
-        "--flavour", choices=_FLAVOURS, help="how to decode (default: as the reference is coded)"
+        "--source", metavar="WEIGHTS", help="as --encoding, and decode CONVERTED against these"
     )
+    parser.add_argument("--encoding", action="store_true", help="also compare the tiles' flavour and order")
+    parser.add_argument("--flavour", choices=_FLAVOURS, help="the right flavour (default: the reference's)")
+    parser.add_argument("--order", choices=_ORDERS, help="the right order (default: the reference's)")
     _json(parser)
 
 
@@ -96,6 +101,7 @@ def _pack(parser: ArgumentParser) -> None:
     parser.add_argument("--input", required=True, metavar="PATH", help="any weight source")
     parser.add_argument("--output", required=True, metavar="F", help="the q4nx file to write")
     parser.add_argument("--flavour", choices=_FLAVOURS, help="default q4_1, or q4_0 for a Q4_0 GGUF")
+    parser.add_argument("--order", choices=_ORDERS, default="bands", help="of the codes (default bands)")
 
 
 def _finetune(parser: ArgumentParser) -> None:

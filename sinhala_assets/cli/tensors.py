@@ -52,9 +52,10 @@ def pack(arguments: Namespace) -> int:
     weights, output = open_weights(arguments.input), Path(arguments.output)
     refuse_overwrite(output, weights.files)
     flavour = arguments.flavour or packer.natural_flavour(weights)
-    sha256 = packer.pack(weights, output, flavour)
+    sha256 = packer.pack(weights, output, flavour, arguments.order)
     tiled = sum(packer.is_tiled(name, *entry) for name, entry in weights.layout().items())
-    print(f"Wrote {output}: {tiled} of {len(weights.names())} tensors tiled as {flavour}, sha256 {sha256}")
+    how = f"{flavour} in {arguments.order}"
+    print(f"Wrote {output}: {tiled} of {len(weights.names())} tensors tiled as {how}, sha256 {sha256}")
     if any("transformer_blocks." in name and "ema_model." in name for name in weights.names()):
         print("No NPU runtime loads an F5 q4nx today.")
     return 0

@@ -28,6 +28,10 @@ class Check:
     def name(self) -> str:
         return self.function.__name__
 
+    def blocks(self, verdict: Verdict) -> bool:
+        """What could not be checked is not a pass, and not a fault either."""
+        return self.blocking and "not_checked" not in verdict.data
+
 
 def check_specs(asset: str, checks: list[Check]) -> list[dg.AssetCheckSpec]:
     return [
@@ -67,9 +71,13 @@ def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: 
             passed=verdict.passed,
             description=verdict.message,
             metadata={"result": verdict.message, **reused},
-            severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+            severity=dg.AssetCheckSeverity.ERROR if check.blocks(verdict) else dg.AssetCheckSeverity.WARN,
         )
-    if failed := [verdicts[c.name].message for c in selected if c.blocking and not verdicts[c.name].passed]:
+    if failed := [
+        verdicts[c.name].message
+        for c in selected
+        if c.blocks(verdicts[c.name]) and not verdicts[c.name].passed
+    ]:
         raise failure(context, "\n".join(dict.fromkeys(failed)), may_heal=False)
 
 

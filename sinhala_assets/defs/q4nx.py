@@ -20,6 +20,7 @@ from sinhala_assets.weights.fidelity import GROUP_LIMIT, measure
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.header import read_header
 from sinhala_assets.weights.pack import pack
+from sinhala_assets.weights.tiles import Encoding
 
 VERSION = "1"
 
@@ -45,9 +46,10 @@ def decodes_to_source(run: Run, build: Build) -> Verdict:
             CHECKPOINT, f"the build that {Q4NX} was made from is gone", run.store.remedy(CHECKPOINT)
         )
     source = open_weights(run.store.whole(sources[0]).path)
-    found = measure(open_weights(build.path), source, build.plan.recipe["flavour"])
-    if found.problems:
-        cause = f"does not decode to the checkpoint: {some(found.problems)}"
+    packed = open_weights(build.path)
+    found = measure(packed, source, dict.fromkeys(packed.names(), _encoding(build)))
+    if faults := found.problems + found.not_checked:
+        cause = f"does not decode to the checkpoint: {some(faults)}"
         raise UserError(build.path, cause, run.store.remedy(Q4NX))
     message = f"the worst group's relative error is {found.worst_group:.3f}; the limit is {GROUP_LIMIT}"
     return Verdict(True, message, {"errors": found.errors})
@@ -76,19 +78,28 @@ def q4nx_model(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[Run
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
-    return {"flavour": settings.flavour}
+    # The default order is left out, so that builds from before there was a choice keep their names.
+    return {"flavour": settings.flavour} | ({} if settings.order == "bands" else {"order": settings.order})
 
 
 def _write(folder: Path, settings: Settings, checkpoint: Build) -> Q4nxManifest:
-    files = {"model.q4nx": pack(open_weights(checkpoint.path), folder / "model.q4nx", settings.flavour)}
+    files = {
+        "model.q4nx": pack(
+            open_weights(checkpoint.path), folder / "model.q4nx", settings.flavour, settings.order
+        )
+    }
     source = checkpoint.manifest(CheckpointManifest)
     return Q4nxManifest("model.q4nx", files, source.tokens, source.stand_in, source.licence, NO_RUNTIME)
+
+
+def _encoding(build: Build) -> Encoding:
+    return Encoding(build.plan.recipe["flavour"], build.plan.recipe.get("order", "bands"))
 
 
 def _describe(build: Build) -> Metadata:
     dtypes = [dtype for dtype, _ in read_header(build.path).layout.values()]
     return {
-        "flavour": build.plan.recipe["flavour"],
+        **vars(_encoding(build)),
         "bytes": build.path.stat().st_size,
         "tiled matrices": dtypes.count("I8"),
         "BF16 tensors": dtypes.count("BF16"),

@@ -52,7 +52,7 @@ def _validated(config: dict[str, Any]) -> dict[str, Any]:
         changes = checked(config["settings"] or {}, data_dir, "the launchpad")
     except UserError as error:
         # Any other kind of error is shown below a page of Dagster's own stack.
-        raise dg.DagsterInvalidConfigError(str(error), [], config) from None
+        raise dg.DagsterInvalidConfigError(str(error), [], config) from None  # type: ignore[no-untyped-call]
     return {"data_dir": str(data_dir), "settings": changes}
 
 

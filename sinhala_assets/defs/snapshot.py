@@ -184,10 +184,7 @@ def _naming_originals(run: Run, build: Build) -> Iterator[None]:
         file = {str(build.folder / name): file for name, file in originals.items()}.get(error.subject)
         if file is None:
             raise
-        if isinstance(file, LocalFile):
-            raise UserError(file.path, error.cause, error.remedy) from None
-        upstream = (
-            "The Hub's own copy is at fault: set `revision` to a sound commit, or wait for upstream's fix"
-        )
-        remedy = upstream if isinstance(error, DamagedError) else error.remedy
-        raise UserError(file.remote, error.cause, remedy) from None
+        if isinstance(file, HubFile) and isinstance(error, DamagedError):
+            raise error.on_the_hub(file.remote) from None
+        original = file.path if isinstance(file, LocalFile) else file.remote
+        raise UserError(original, error.cause, error.remedy) from None

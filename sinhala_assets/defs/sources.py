@@ -2,54 +2,28 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import dagster as dg
 
 from sinhala_assets.defs.metadata import DATA_VERSION_TAG, Metadata, table
 from sinhala_assets.defs.run import Events, Run
-from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.f5.bridge import f5_versions
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.f5.upstream import find_origin
-from sinhala_assets.files import RemoteFile, sha256_json
+from sinhala_assets.files import sha256_json
 from sinhala_assets.names import CORPUS, REFERENCE, UPSTREAM
+from sinhala_assets.pair import read_side
 from sinhala_assets.settings import Settings
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import Origin
 from sinhala_assets.text.transcripts import corpus_files
-from sinhala_assets.weights.header import Layout, read_header
 
 IMPLIED = "the layout that f5-tts's model implies under the tile rule"
 warnings.filterwarnings("ignore", ".*observable_source_asset", dg.BetaWarning)
 
 # Of Dagster's two decorators for sources, this one gives the context that our assets have.
 _source: Callable[..., Callable[..., dg.AssetsDefinition]] = dg.multi_observable_source_asset
-
-
-@dataclass(frozen=True)
-class Side:
-    """One of two q4nx files that are compared: its layout, or why that cannot be read."""
-
-    location: str
-    layout: Layout
-    fault: str = ""
-    remote: RemoteFile | None = None
-
-
-def read_side(location: str, attempts: int = 4) -> Side:
-    try:
-        if not location.startswith("hf://"):
-            return Side(location, read_header(location).layout)
-        from sinhala_assets.hub import Hub, parse_address
-
-        file = Hub(attempts).file(*parse_address(location))
-        return Side(location, Hub(attempts).header(file).layout, remote=file)
-    except CircumstanceError:
-        raise
-    except UserError as error:
-        return Side(location, {}, str(error))
 
 
 def _observation(source: str, version: str, metadata: Metadata) -> dg.AssetObservation:
@@ -92,8 +66,8 @@ def observe_reference(settings: Settings, attempts: int = 4) -> dg.AssetObservat
     if not settings.q4nx_reference:
         return _observation(REFERENCE, sha256_json(f5_versions()), {"reference": IMPLIED, **f5_versions()})
     side = read_side(settings.q4nx_reference, attempts)
-    version = sha256_json([side.layout, side.fault])
-    metadata = {"reference": side.location, "tensors": side.fault or len(side.layout), "layout hash": version}
+    version = sha256_json([side.layout, side.fault, side.remote and side.remote.digest])
+    metadata = {"reference": side.location, "tensors": side.fault or len(side.layout), "version": version}
     if side.remote:
         metadata |= {"commit": side.remote.commit, "hash": side.remote.digest}
     return _observation(REFERENCE, version, metadata)

@@ -1,6 +1,7 @@
 """q4nx_validation_report, of the pipeline's own model, and q4nx_pair_report, of anyone's two files."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +12,32 @@ from sinhala_assets.defs.checks import Check, check_specs, require_equal, run_ch
 from sinhala_assets.defs.metadata import Metadata, image, materialization, table
 from sinhala_assets.defs.q4nx import Q4nxManifest
 from sinhala_assets.defs.run import Events, Run, steps_of
-from sinhala_assets.defs.sources import IMPLIED, Side, observe_reference, read_side
-from sinhala_assets.errors import UserError
+from sinhala_assets.defs.sources import IMPLIED, observe_reference
+from sinhala_assets.errors import UserError, some
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.f5.bridge import real_ema
 from sinhala_assets.files import log, sha256_json, stamp
 from sinhala_assets.names import CONVERSION, DATASET, PAIR_REPORT, Q4NX, REFERENCE, REPORT
+from sinhala_assets.pair import Side, read_side, verify_tiles
 from sinhala_assets.reports import validation as reports
-from sinhala_assets.reports.validation import NO_RUNTIME, WHAT_A_MATCH_PROVES, Report
+from sinhala_assets.reports.validation import NO_RUNTIME, WHAT_A_MATCH_PROVES, WHAT_TILES_PROVE, Report
 from sinhala_assets.settings import Settings, absolute
-from sinhala_assets.store.build import Build
-from sinhala_assets.store.records import Contents, Plan, Verdict, read_record
+from sinhala_assets.store.build import MANIFEST, Build
+from sinhala_assets.store.records import Contents, Plan, Verdict, find_record, read_record
+from sinhala_assets.weights.formats import local_files
 from sinhala_assets.weights.layout import Comparison
 
 VERSION = "1"
+_DETAILS = ("missing:", "unexpected:", "differs:", "tensors:", "data bytes:", "decode:")
 
 
 class PairConfig(dg.Config):
     converted: str = Field(default="", description="The absolute path of any converted q4nx file.")
     reference: str = Field(
         default="", description="Its reference: a path, or hf://OWNER/REPO[@REVISION]/FILE."
+    )
+    source: str = Field(
+        default="", description="The weights it was made from, to decode it against. Optional."
     )
 
 
@@ -49,19 +56,45 @@ def header_well_formed(run: Run, build: Build) -> Verdict:
 
 
 def reference_layout(run: Run, build: Build) -> Verdict:
-    """Both hold the same tensors, with the same dtypes and shapes."""
+    """Both hold the same tensors, dtypes and shapes, and their tiles have the same flavour and order."""
     converted, reference = _sides_now(run, build)
     if faults := _faults(converted, reference):
         return Verdict(False, f"Not compared. {' '.join(faults.values())}")
     remedy = "Check that the reference is the right model's; the asset's page lists every tensor"
     require_equal(converted.location, converted.layout, reference.layout, reference.location, remedy)
+    message = f"all {len(converted.layout)} tensors of {converted.location} match {reference.location}"
+    if reference.header:
+        tiles = verify_tiles(converted, reference)
+        if not tiles.agrees:
+            how = "Set `flavour` and `order`" if build.asset == REPORT else "Convert it again"
+            raise UserError(converted.location, tiles.encoding, f"{how} to match {reference.location}")
+        message += f"; {tiles.encoding}"
     _require_up_to_date(run, build, converted, reference)
-    return Verdict(
-        True, f"all {len(converted.layout)} tensors of {converted.location} match {reference.location}"
-    )
+    return Verdict(True, message)
+
+
+def decodes_to_source(run: Run, build: Build) -> Verdict:
+    """Every group of 32 weights decodes to the source's. It is skipped where no `source` was given."""
+    sides = _sides_now(run, build)
+    if faults := _faults(*sides):
+        return Verdict(False, f"Not decoded. {' '.join(faults.values())}")
+    found = verify_tiles(*sides, build.plan.recipe["source"]).fidelity
+    assert found
+    if found.problems:
+        cause = f"does not decode to {build.plan.recipe['source']}: {some(found.problems)}"
+        raise UserError(
+            sides[0].location, cause, "Check that the source is this model's, with the same names"
+        )
+    _require_up_to_date(run, build, *sides)
+    if found.not_checked:
+        return Verdict(
+            False, f"{found.lines()[-1]}. {some(found.not_checked)}", {"not_checked": found.not_checked}
+        )
+    return Verdict(True, found.lines()[-1])
 
 
 CHECKS = [Check(header_well_formed), Check(reference_layout)]
+PAIR_CHECKS = [*CHECKS, Check(decodes_to_source)]
 
 
 @dg.multi_asset(
@@ -95,7 +128,7 @@ def q4nx_validation_report(
             errors = model.state.verdicts["decodes_to_source"].data["errors"]
             build, reused = pipeline.build(
                 lambda: Plan(REPORT, VERSION, recipe(settings), inputs),
-                lambda folder: _write(folder, *sides, errors, [WHAT_A_MATCH_PROVES, NO_RUNTIME]),
+                lambda folder: _write(folder, *sides, errors=errors, notes=[NO_RUNTIME]),
             )
             yield materialization(build, reused, _describe(build), observed)
         yield from run_checks(context, pipeline, REPORT, CHECKS)
@@ -107,7 +140,7 @@ def q4nx_validation_report(
 
 @dg.multi_asset(
     specs=[dg.AssetSpec(PAIR_REPORT, kinds={"q4nx"}, code_version=VERSION, skippable=True)],
-    check_specs=check_specs(PAIR_REPORT, CHECKS),
+    check_specs=check_specs(PAIR_REPORT, PAIR_CHECKS),
     group_name="q4nx",
     can_subset=True,
 )
@@ -115,15 +148,20 @@ def q4nx_pair_report(
     context: dg.AssetExecutionContext, config: PairConfig, pipeline: dg.ResourceParam[Run]
 ) -> Events:
     """The validation report of any converted q4nx against its reference, such as a Llama or Qwen model
-    for FastFlowLM. Give `converted` and `reference` in the launchpad. It needs no IndicF5, and has no
-    bearing on the pipeline's own validation."""
+    for FastFlowLM. Give `converted` and `reference` in the launchpad, and `source` to decode it too.
+    It needs no IndicF5, and has no bearing on the pipeline's own validation."""
     with pipeline.working(context):
         if len(steps_of(context)) > 1 and not (config.converted or config.reference):
             log.info("Skipped %s, which has not been given a pair", PAIR_REPORT)
             return
         if context.selected_asset_keys:
-            yield _pair_report(pipeline, config.converted, config.reference)
-        yield from run_checks(context, pipeline, PAIR_REPORT, CHECKS)
+            yield _pair_report(pipeline, config.converted, config.reference, config.source)
+        # A damaged record has no source to tell of, and fails the other checks.
+        latest = pipeline.store.folder(PAIR_REPORT, pipeline.keys().get(PAIR_REPORT, ""))
+        plan = find_record(latest / MANIFEST, Plan)
+        yield from run_checks(
+            context, pipeline, PAIR_REPORT, PAIR_CHECKS if plan and "source" in plan.recipe else CHECKS
+        )
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
@@ -131,18 +169,19 @@ def recipe(settings: Settings) -> dict[str, Any]:
     return {"reference": reference, "stamp": stamp(Path(reference)) if reference else None}
 
 
-def _pair_report(run: Run, converted: str, reference: str) -> dg.MaterializeResult[None]:
+def _pair_report(run: Run, converted: str, reference: str, source: str = "") -> dg.MaterializeResult[None]:
     if not (converted and reference):
         raise UserError("the launchpad", "a pair needs `converted` and `reference`", "Give both")
-    pair = {
-        "converted": absolute(converted, run.store.root),
-        "reference": absolute(reference, run.store.root),
-    }
+    given = {"converted": converted, "reference": reference, "source": source}
+    pair = {name: absolute(location, run.store.root) for name, location in given.items() if location}
     sides = read_side(pair["converted"]), read_side(pair["reference"])
-    build, reused = run.build(
-        lambda: Plan(PAIR_REPORT, VERSION, pair, {"headers": _headers(*sides)}),
-        lambda folder: _write(folder, *sides, {}, [WHAT_A_MATCH_PROVES]),
-    )
+
+    def plan() -> Plan:
+        # Decoding reads all of the files, so any change to them counts.
+        stamps = {"stamps": [stamp(file) for file in _local_files(pair)]} if source else {}
+        return Plan(PAIR_REPORT, VERSION, pair | stamps, {"headers": _headers(*sides)})
+
+    build, reused = run.build(plan, lambda folder: _write(folder, *sides, pair.get("source")))
     return materialization(build, reused, _describe(build))
 
 
@@ -172,7 +211,19 @@ def _headers(converted: Side, reference: Side) -> str:
     sides = {"converted": converted, "reference": reference}
     locations = {name: side.location for name, side in sides.items()}
     layouts = {name: side.layout for name, side in sides.items() if not side.fault}
-    return sha256_json([locations, [layouts, _faults(converted, reference)]])
+    compared: list[object] = [locations, [layouts, _faults(converted, reference)]]
+    if converted.header and reference.header:
+        compared.append(verify_tiles(converted, reference).encoding)
+    return sha256_json(compared)
+
+
+def _local_files(pair: dict[str, Any]) -> list[Path]:
+    files = [Path(pair[side]) for side in ("converted", "reference")]
+    return [
+        file
+        for file in files + (local_files(Path(pair["source"])) if "source" in pair else [])
+        if file.exists()
+    ]
 
 
 def _sides_now(run: Run, build: Build) -> tuple[Side, Side]:
@@ -186,26 +237,37 @@ def _sides_now(run: Run, build: Build) -> tuple[Side, Side]:
 
 def _require_up_to_date(run: Run, build: Build, converted: Side, reference: Side) -> None:
     # A pair's files are not ours, so only their times can show a replacement that has the same header.
-    files = [Path(side.location) for side in (converted, reference) if build.asset == PAIR_REPORT]
-    replaced = [str(file) for file in files if file.exists() and file.stat().st_ctime > build.state.used]
+    files = _local_files(build.plan.recipe) if build.asset == PAIR_REPORT else []
+    replaced = [str(file) for file in files if file.stat().st_ctime > build.state.used]
     if replaced or _headers(converted, reference) != build.plan.inputs["headers"]:
         subject = " and ".join(replaced) or f"{converted.location} or {reference.location}"
         raise UserError(subject, "changed after this report was made", run.store.remedy(build.asset))
 
 
 def _write(
-    folder: Path, converted: Side, reference: Side, errors: dict[str, float], notes: list[str]
+    folder: Path,
+    converted: Side,
+    reference: Side,
+    source: str | None = None,
+    errors: dict[str, float] | None = None,
+    notes: Sequence[str] = (),
 ) -> Contents:
     comparison, faults = Comparison(converted.layout, reference.layout), _faults(converted, reference)
+    ok, summary = comparison.matches and not faults, list(faults.values()) or comparison.lines()
+    if converted.header and reference.header:
+        tiles = verify_tiles(converted, reference, source)
+        ok = ok and not tiles.failed and not (tiles.fidelity and tiles.fidelity.not_checked)
+        summary += tiles.lines()
+        errors = tiles.fidelity.errors if tiles.fidelity else errors
     report = Report(
         converted=converted.location,
         reference=reference.location,
-        ok=comparison.matches and not faults,
+        ok=ok,
         malformed=faults,
         comparison=None if faults else comparison.as_json(),
-        summary=list(faults.values()) or comparison.lines(),
-        notes=notes,
-        tensors=reports.tensor_rows(comparison, errors, compared=not faults),
+        summary=summary,
+        notes=[WHAT_TILES_PROVE if reference.header else WHAT_A_MATCH_PROVES, *notes],
+        tensors=reports.tensor_rows(comparison, errors or {}, compared=not faults),
     )
     return Contents("report.json", reports.write_report(folder, report))
 
@@ -219,7 +281,7 @@ def _describe(build: Build) -> Metadata:
         if row.status not in ("match", "not compared")
     )
     metadata: Metadata = {
-        "result": report.summary[-1],
+        "result": "; ".join(line for line in report.summary if not line.startswith(_DETAILS)),
         "converted": report.converted,
         "reference": report.reference,
         "page": build.folder / "report.html",

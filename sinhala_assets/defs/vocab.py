@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from dataclasses import asdict, dataclass
-from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -179,7 +178,7 @@ def _examples(title: str, tallies: dict[str, Tally]) -> Metadata:
 def _spot(text: str) -> int:
     """Where a row needs a repair, or has what was found in it."""
     if (repaired := normalize(text)) != text:
-        return len(commonprefix([text, repaired]))
+        return next((at for at, c in enumerate(text) if repaired[at : at + 1] != c), 0)
     found = re.search(r"[\dA-Za-z]", text) or misplaced_sign(text)
     return found.start() if found else 0
 

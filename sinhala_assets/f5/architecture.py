@@ -17,6 +17,7 @@ MEL_SPEC: dict[str, Any] = {
     "target_sample_rate": 24000, "n_mel_channels": 100, "hop_length": 256, "win_length": 1024, "n_fft": 1024,
     "mel_spec_type": "vocos",
 }  # fmt: skip
+_ONLY = "Use an F5-TTS model with the DiT backbone and Vocos's mel; no other kind is supported"
 _Size = Annotated[int, Field(ge=1, le=1 << 16)]
 # f5-tts only asks whether a switch is true, so 0 and 1 will do; the text "false" will not.
 _Switch = StrictBool | Literal[0, 1] | None
@@ -105,6 +106,8 @@ def load_architecture(name_or_path: str) -> Architecture:
     path, name = Path(name_or_path), "custom"
     if not path.is_file():
         configs = _configs()
+        if name_or_path.startswith("E2TTS_"):
+            raise UserError(name_or_path, "is a config of E2-TTS, whose backbone is UNetT", _ONLY)
         if name_or_path not in configs:
             remedy = f"Set `architecture` to a YAML file or one of {', '.join(configs)}"
             raise UserError(name_or_path, "is neither a file nor an F5 config of f5-tts", remedy)
@@ -120,9 +123,9 @@ def load_architecture(name_or_path: str) -> Architecture:
     except (LookupError, TypeError):
         raise UserError(path, "has no model.arch section", remedy) from None
     if model.get("backbone", "DiT") != "DiT":
-        raise UserError(path, "has a backbone other than DiT, which is the only one supported", remedy)
+        raise UserError(path, f"has the backbone {printable(str(model['backbone']))}, not DiT", _ONLY)
     if odd := [key for key, value in MEL_SPEC.items() if mel_spec.get(key, value) != value]:
-        raise UserError(path, f"mel_spec.{odd[0]} must be {MEL_SPEC[odd[0]]}", remedy)
+        raise UserError(path, f"mel_spec.{odd[0]} must be {MEL_SPEC[odd[0]]}", _ONLY)
     if cause := _fault(flags):
         raise UserError(path, cause, remedy)
     return Architecture(name, flags)

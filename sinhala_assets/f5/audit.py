@@ -12,7 +12,8 @@ _EMBEDDING = "text_embed.text_embed.weight"
 def _by_role(weights: WeightSource) -> dict[str, str]:
     roles = {}
     for name in weights.names():
-        if found := re.search(r"(?:^|\.)transformer\.(.+)", name.replace("_orig_mod.", "")):
+        bare = ".".join(part for part in name.split(".") if part not in ("_orig_mod", "module"))
+        if found := re.search(r"(?:^|\.)transformer\.(.+)", bare):
             roles[found[1].replace("grn.weight", "grn.gamma").replace("grn.bias", "grn.beta")] = name
     return roles
 

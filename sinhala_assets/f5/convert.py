@@ -101,9 +101,7 @@ class Conversion:
     def _finite(self, name: str, values: Floats) -> Floats:
         if not np.isfinite(values).all():
             cause = f"tensor {name} is not finite: it holds NaN or infinity"
-            raise UserError(
-                self._source.path, cause, "Download the weights again, or use an earlier checkpoint"
-            )
+            raise UserError(self._source.path, cause, "Use a checkpoint from before its training diverged")
         return values
 
 

@@ -1,17 +1,27 @@
 """Decides what becomes of every tensor, from names and shapes alone, before any byte moves."""
 
+import re
 from dataclasses import dataclass
 
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.f5.architecture import EMBEDDING, Architecture
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.source import WeightSource, is_float
+from sinhala_assets.weights.tiles import tile_size
 
 PREFIX = "ema_model.transformer."
 # A large step would freeze the EMA near its starting weights, so both start afresh.
 EMA_STATE: Layout = {"initted": ("BOOL", ()), "step": ("I64", ())}
 VOCODER = "vocoder."
-_SPELLINGS = {"_orig_mod.": "", ".grn.weight": ".grn.gamma", ".grn.bias": ".grn.beta"}
+_USE_F5 = "Use IndicF5's model.safetensors or an F5-TTS checkpoint"
+# What torch.compile and DistributedDataParallel put into names.
+_wrapper = re.compile(r"(?<![^.])(_orig_mod|module)\.")
+# f5-tts's other backbones, by a name that only they have.
+_SIBLINGS = {
+    "layers.": "an E2-TTS checkpoint (UNetT)",
+    "audio_embed.": "an F5-TTS checkpoint with the MMDiT backbone",
+}
+_SPELLINGS = {".grn.weight": ".grn.gamma", ".grn.bias": ".grn.beta"}
 # Older checkpoints store these constants, and f5-tts ignores them.
 _MEL_BUFFERS = ("mel_spec.mel_stft.mel_scale.fb", "mel_spec.mel_stft.spectrogram.window")
 
@@ -39,7 +49,7 @@ class Plan:
 def plain_name(name: str) -> str:
     for spelling, usual in _SPELLINGS.items():
         name = name.replace(spelling, usual)
-    return name
+    return _wrapper.sub("", name)
 
 
 def sort_tensors(source: WeightSource) -> tuple[dict[str, str], list[str]]:
@@ -55,10 +65,16 @@ def sort_tensors(source: WeightSource) -> tuple[dict[str, str], list[str]]:
         if kept.setdefault(target, name) != name:
             cause = f"holds one tensor under two names: {some([kept[target], name])}"
             raise UserError(source.path, cause, "Save the checkpoint with only one of them")
+    for mark, sibling in _SIBLINGS.items():
+        if PREFIX + EMBEDDING in kept and any(name.startswith(PREFIX + mark) for name in kept):
+            raise UserError(source.path, f"is {sibling}, and only F5-TTS's DiT is supported", _USE_F5)
+    if any(tile_size(source.dtype(name), source.shape(name)) for name in kept.values()):
+        cause = "is a q4nx file, whose tiles do not record their matrices' shapes"
+        raise UserError(source.path, cause, "Use the checkpoint that it was packed from")
     if not any(name.startswith(PREFIX + "transformer_blocks.") for name in kept):
         held = f"it holds {some(source.names(), 3)}" if source.names() else "it holds no tensors"
-        cause = f"is not an F5 model: its transformer is missing ({PREFIX}*), and {held}"
-        raise UserError(source.path, cause, "Use IndicF5's model.safetensors or an F5-TTS checkpoint")
+        cause = f"is not an F5 model: it has no DiT blocks ({PREFIX}transformer_blocks.*), and {held}"
+        raise UserError(source.path, cause, _USE_F5)
     return kept, dropped
 
 
@@ -80,6 +96,8 @@ def make_plan(source: WeightSource, architecture: Architecture, tokens: int) -> 
     }
     if found := [f"{len(names)} {kind}: {some(names, 15)}" for kind, names in faults.items() if names]:
         cause = f"does not fit the architecture {architecture.name}; {'; '.join(found)}"
-        raise UserError(source.path, cause, "Check `architecture`, or download the weights again")
+        raise UserError(
+            source.path, cause, "Set `architecture` to the one that these weights were trained with"
+        )
     layout: Layout = {PREFIX + name: ("F32", shape) for name, shape in architecture.shapes(tokens).items()}
     return Plan(dict(sorted(layout.items())) | EMA_STATE, kept, dropped, trained_tokens)

@@ -13,7 +13,7 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import HubFile, LocalFile, Origin, SnapshotManifest
 from sinhala_assets.text.vocab import BASE_VOCAB_NAMES, base_vocab_beside
-from sinhala_assets.weights.formats import INDEX_SUFFIX, choose_weights, main_file, parse_index, shard_names
+from sinhala_assets.weights.formats import local_files, model_files, parse_index
 from sinhala_assets.weights.header import MAX_HEADER_BYTES
 
 # The Hub's client is slow to import, and a local source has no use for it.
@@ -72,34 +72,39 @@ def _snapshots_of(store: Store, source: str) -> list[tuple[Build, SnapshotManife
 
 
 def _local_origin(store: Store, source: str) -> Origin:
-    main = main_file(Path(source))
+    main, *others = local_files(Path(source))
     if not main.is_file():
         raise UserError(main, "is not a file or a folder that exists", "Set `source` to a path or OWNER/REPO")
-    names = [main.name, *(shard_names(main) if main.name.endswith(INDEX_SUFFIX) else ())]
-    paths = {name: main.parent / name for name in names}
+    paths = {str(path.relative_to(main.parent)): path for path in (main, *others)}
     if vocabs := base_vocab_beside(main):
         paths[BASE_VOCAB] = vocabs[0]
-    if absent := [name for name, path in paths.items() if not path.is_file()]:
-        raise UserError(main, f"lists the shard {absent[0]}, which is missing", "Download the whole model")
     files = {name: LocalFile(store.digest(path), str(path)) for name, path in paths.items()}
     return Origin(source, None, main.name, dict(files), (main.parent / MARKER).exists())
 
 
 def _hub_origin(hub: "Hub", source: str, revision: str | None) -> Origin:
-    """`source` is OWNER/REPO, or an hf:// address of one weight file or index."""
+    """`source` is OWNER/REPO, or the hf:// address of a weight file, an index or a folder."""
     from sinhala_assets.hub import parse_address
 
     repo, pinned, named = parse_address(source) if source.startswith("hf://") else (source, None, "")
     commit, listed = hub.listing(repo, revision or pinned)
+    folder = f"{named.rstrip('/')}/"
+    inside = [name.removeprefix(folder) for name in listed if name.startswith(folder)]
+    if not inside:
+        folder = ""
 
     def shards_of(index: str) -> list[str]:
-        file = hub.file(repo, commit, index)
+        file = hub.file(repo, commit, folder + index)
         return sorted(set(parse_index(hub.read(file, 0, min(file.size, MAX_HEADER_BYTES)), file).values()))
 
-    main = PurePosixPath(named or choose_weights(listed, shards_of, source))
-    names = [main.name, *(shards_of(str(main)) if main.name.endswith(INDEX_SUFFIX) else ())]
-    remote = {name: str(main.parent / name) for name in names}
-    vocabs = [str(folder / name) for folder in (main.parent, PurePosixPath()) for name in BASE_VOCAB_NAMES]
+    try:
+        names = model_files("" if inside else named, inside or listed, shards_of, source)
+    except DamagedError as error:
+        raise error.on_the_hub(error.subject) from None
+    paths = [PurePosixPath(folder + name) for name in names]
+    main = paths[0]
+    remote = {str(path.relative_to(main.parent)): str(path) for path in paths}
+    vocabs = [str(place / name) for place in (main.parent, PurePosixPath()) for name in BASE_VOCAB_NAMES]
     if vocab := next((name for name in vocabs if name in listed), None):
         remote[BASE_VOCAB] = vocab
     with ThreadPoolExecutor(8) as pool:

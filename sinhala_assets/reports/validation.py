@@ -1,7 +1,7 @@
 """The q4nx validation report: its record, its plot and its three files."""
 
 import re
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,11 @@ WHAT_A_MATCH_PROVES = (
     "A match proves that both files are well formed and hold the same tensors, dtypes, shapes and data size. "
     "It does not prove that the encodings agree, that the model runs, or that it is any good: signed and "
     "unsigned codes, band orders and transposed matrices all have the same header."
+)
+WHAT_TILES_PROVE = (
+    "A match proves that both files are well formed and hold the same tensors, dtypes, shapes and data size, "
+    "and the summary says what is known of their flavour and order. Only a source can show that the weights "
+    "are right. Nothing here proves that the model runs, or that it is any good."
 )
 
 
@@ -84,11 +89,14 @@ def write_report(folder: Path, report: Report) -> dict[str, str]:
     """Returns each file's sha256."""
     import jinja2
 
-    columns, plot = [field.name for field in fields(TensorRow)], _error_plot(report)
+    rows, plot = [vars(row) for row in report.tensors], _error_plot(report)
+    columns = [f.name for f in fields(TensorRow) if not rows or any(row[f.name] is not None for row in rows)]
     template = jinja2.Template(Path(__file__).with_name("validation.html").read_text(), autoescape=True)
     page = template.render(report=report, columns=columns, plot=svg_in(plot))
     return {
         "report.json": write_json(folder / "report.json", asdict(report)),
         "report.html": write_text(folder / "report.html", page),
-        "tensors.csv": write_csv(folder / "tensors.csv", columns, map(astuple, report.tensors)),
+        "tensors.csv": write_csv(
+            folder / "tensors.csv", columns, ([row[c] for c in columns] for row in rows)
+        ),
     }

@@ -179,7 +179,9 @@ class Store:
                 reasons.append(f"{asset}: not built")
             elif touched := build.touched():
                 reasons.append(f"{asset}: {some(touched)} was deleted or written to")
-            elif changed := [key for key, value in recipe.items() if build.plan.recipe.get(key) != value]:
+            elif changed := [
+                k for k in recipe | build.plan.recipe if build.plan.recipe.get(k) != recipe.get(k)
+            ]:
                 reasons.append(f"{asset}: {', '.join(changed)} changed")
             elif build.plan.version != versions[asset]:
                 reasons.append(f"{asset}: version changed")

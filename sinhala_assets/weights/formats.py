@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from sinhala_assets.errors import UserError, from_os_error, printable, some
+from sinhala_assets.errors import DamagedError, UserError, from_os_error, printable, some
 from sinhala_assets.weights.header import MAX_HEADER_BYTES, read_header
 from sinhala_assets.weights.source import Stored, WeightSource, map_file
 
@@ -13,17 +14,19 @@ WEIGHT_SUFFIXES = (".safetensors", ".gguf", ".pt", ".q4nx")
 INDEX_SUFFIX = ".index.json"
 _USUAL_NAMES = ("model.safetensors", "diffusion_pytorch_model.safetensors")
 _WHOLE = "Download the whole model again"
+_part = re.compile(r"(?P<stem>.+)-\d{5}-of-(?P<count>\d{5})(?P<suffix>\.\w+)").fullmatch
+_part_number = re.compile(r"-\d{5}(?=-of-\d{5}\.)")
 
 
 def open_weights(path: str | os.PathLike[str], prefix: str = "") -> WeightSource:
-    """Opens safetensors (one file, an index or a folder), q4nx, GGUF or `.pt`.
+    """Opens safetensors, q4nx, GGUF or `.pt`: a file, an index, a folder, or any part of a split model.
 
     `prefix` is put before look-ups and taken off in listings, except in GGUF, whose names are canonical.
     """
     try:
-        file = main_file(Path(path))
+        file, *others = files = local_files(Path(path))
         if file.name.endswith(INDEX_SUFFIX):
-            return _open_shards(file, prefix)
+            return WeightSource(files, "safetensors", _read_shards(file, others, _read_index(file)), prefix)
         start = b""
         if file.is_file():
             with file.open("rb") as stream:
@@ -31,30 +34,58 @@ def open_weights(path: str | os.PathLike[str], prefix: str = "") -> WeightSource
         if start.startswith(b"GGUF"):
             from sinhala_assets.weights.gguf_file import read_gguf
 
-            return WeightSource([file], "gguf", read_gguf(file))
+            return WeightSource(files, "gguf", read_gguf(files))
         if start.startswith(b"\x80\x02\x8a\x0a"):
             cause = "is a .pt in the format of torch before 1.6, which cannot be read safely"
             raise UserError(file, cause, "If you trust it, load it in torch and save it again")
         if start.startswith(b"PK\x03\x04"):
             from sinhala_assets.weights.torch_file import read_pt
 
-            return WeightSource([file], "pt", read_pt(file), prefix)
+            if others:
+                raise UserError(file, "is one shard of a .pt model", "Get or save the model as safetensors")
+            return WeightSource(files, "pt", read_pt(file), prefix)
         format = "q4nx" if file.suffix == ".q4nx" else "safetensors"
-        return WeightSource([file], format, _read_safetensors(file), prefix)
+        return WeightSource(files, format, _read_shards(file, files, {}), prefix)
     except OSError as error:
         raise from_os_error(error) from None
 
 
-def main_file(path: Path) -> Path:
-    """The file itself, or the one that stands for a folder."""
-    if not path.is_dir():
-        return path
-    names = [entry.name for entry in path.iterdir() if not entry.is_dir() and not entry.name.startswith(".")]
-    return path / choose_weights(names, lambda name: shard_names(path / name), path)
+def local_files(path: Path) -> list[Path]:
+    """All the files of the model that a path names, its main file first."""
+    folder, named = (path, "") if path.is_dir() else (path.parent, path.name)
+    if named and not (path.is_file() and (_part(named) or named.endswith(INDEX_SUFFIX))):
+        return [path]
+    listed = [entry.name for entry in folder.iterdir() if not entry.is_dir()]
+    names = model_files(named, listed, lambda index: shard_names(folder / index), path)
+    if absent := [name for name in names if not (folder / name).exists()]:
+        raise DamagedError(
+            folder / names[0], f"lists the shard {printable(absent[0])}, which is missing", _WHOLE
+        )
+    return [folder / name for name in names]
 
 
-def choose_weights(names: list[str], shards_of: Callable[[str], list[str]], subject: object) -> str:
-    """Picks the weight file or index among the names of a folder or a repository."""
+def model_files(
+    named: str, listed: list[str], shards_of: Callable[[str], list[str]], subject: object
+) -> list[str]:
+    """The same among the names in a folder or a repository. With no file `named`, the model is chosen."""
+    main = named or _choose([name for name in listed if not name.startswith(".")], shards_of, subject)
+    if part := _part(main):
+        index = part["stem"] + part["suffix"] + INDEX_SUFFIX
+        if index in listed and PurePosixPath(main).name in shards_of(index):
+            main = index
+        else:
+            count = max(1, int(part["count"]))
+            parts = [f"{part['stem']}-{n:05}-of-{part['count']}{part['suffix']}" for n in range(1, count + 1)]
+            if absent := [name for name in parts if name not in listed]:
+                cause = f"is a model in {len(parts)} parts, and {some(absent)} is missing"
+                raise DamagedError(subject, cause, "Put all its parts in one folder")
+            return parts
+    if not main.endswith(INDEX_SUFFIX):
+        return [main]
+    return [main, *(str(PurePosixPath(main).parent / shard) for shard in shards_of(main))]
+
+
+def _choose(names: list[str], shards_of: Callable[[str], list[str]], subject: object) -> str:
     for single in _USUAL_NAMES:
         index = single + INDEX_SUFFIX
         if single in names and index in names and shards_of(index) != [single]:
@@ -62,12 +93,16 @@ def choose_weights(names: list[str], shards_of: Callable[[str], list[str]], subj
             raise UserError(subject, cause, "Remove the stray one, or name the file that you mean")
         if single in names or index in names:
             return single if single in names else index
-    others = sorted(name for name in names if name.endswith(WEIGHT_SUFFIXES))
-    # One shard of many must never pass for the model.
-    if len(others) == 1 and "-of-" not in others[0]:
-        return others[0]
+    # All the parts of a model count as one.
+    models = {_part_number.sub("", name): name for name in sorted(names) if name.endswith(WEIGHT_SUFFIXES)}
+    if len(models) == 1:
+        return models.popitem()[1]
+    others = [
+        *models.values(),
+        *(name for name in names if name.endswith((".bin", ".pth", ".ckpt", ".onnx"))),
+    ]
     cause = "has no model.safetensors and no index of shards" + (f", only {some(others)}" if others else "")
-    raise UserError(subject, cause, "Name the weight file itself, or restore the index")
+    raise UserError(subject, cause, "Name the weight file itself")
 
 
 def shard_names(index: Path) -> list[str]:
@@ -80,7 +115,9 @@ def parse_index(raw: bytes, subject: object) -> dict[str, str]:
         shard_of = json.loads(raw)["weight_map"]
         shards = {shard: PurePosixPath(shard.replace("\\", "/")) for shard in set(shard_of.values())}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise UserError(subject, "is not JSON with a weight_map of tensors to file names", _WHOLE) from None
+        raise DamagedError(
+            subject, "is not JSON with a weight_map of tensors to file names", _WHOLE
+        ) from None
     for shard, path in shards.items():
         if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in shard:
             cause = f"names the shard {printable(shard)}, which lies outside its folder"
@@ -90,32 +127,28 @@ def parse_index(raw: bytes, subject: object) -> dict[str, str]:
 
 def _read_index(index: Path) -> dict[str, str]:
     if index.stat().st_size > MAX_HEADER_BYTES:
-        raise UserError(index, f"is over the limit of {MAX_HEADER_BYTES} bytes for an index", _WHOLE)
+        raise UserError(
+            index,
+            f"is over the limit of {MAX_HEADER_BYTES} bytes for an index",
+            "Check that this is the index",
+        )
     return parse_index(index.read_bytes(), index)
 
 
-def _read_safetensors(path: Path) -> dict[str, Stored]:
-    header, buffer = read_header(path), map_file(path)
-    return {
-        name: Stored(*header.layout[name], buffer, header.data_start + begin, end - begin)
-        for name, (begin, end) in header.ranges.items()
-    }
-
-
-def _open_shards(index: Path, prefix: str) -> WeightSource:
-    shard_of = _read_index(index)
-    shards = sorted(set(shard_of.values()))
+def _read_shards(main: Path, shards: list[Path], shard_of: dict[str, str]) -> dict[str, Stored]:
     tensors: dict[str, Stored] = {}
-    found_in: dict[str, str] = {}
+    found_in: dict[str, Path] = {}
     for shard in shards:
-        if not (index.parent / shard).exists():
-            raise UserError(index, f"lists the shard {printable(shard)}, which is missing", _WHOLE)
-        for name, stored in _read_safetensors(index.parent / shard).items():
+        header, buffer = read_header(shard), map_file(shard)
+        for name, (begin, end) in header.ranges.items():
             if found_in.setdefault(name, shard) != shard:
-                cause = f"tensor {printable(name)} is in two shards, {found_in[name]} and {shard}"
-                raise UserError(index, cause, _WHOLE)
-            tensors[name] = stored
-    for name, shard in shard_of.items():
-        if found_in.get(name) != shard:
-            raise UserError(index, f"lists tensor {printable(name)} in {shard}, which lacks it", _WHOLE)
-    return WeightSource([index, *(index.parent / shard for shard in shards)], "safetensors", tensors, prefix)
+                cause = f"tensor {printable(name)} is in two shards, {found_in[name].name} and {shard.name}"
+                raise DamagedError(main, cause, _WHOLE)
+            tensors[name] = Stored(*header.layout[name], buffer, header.data_start + begin, end - begin)
+    paths = {shard_name: main.parent / shard_name for shard_name in set(shard_of.values())}
+    for name, shard_name in shard_of.items():
+        if found_in.get(name) != paths[shard_name]:
+            raise DamagedError(
+                main, f"lists tensor {printable(name)} in {shard_name}, which lacks it", _WHOLE
+            )
+    return tensors

@@ -1,4 +1,4 @@
-"""GGUF, through the gguf package, with the bounds checks that its reader leaves out."""
+"""GGUF, through the gguf package, with the checks that its reader leaves out."""
 
 from pathlib import Path
 from typing import Any
@@ -6,45 +6,84 @@ from typing import Any
 import gguf
 import numpy as np
 
-from sinhala_assets.errors import UserError, printable
+from sinhala_assets.errors import AGAIN, DamagedError, UserError, printable
 from sinhala_assets.files import Bytes
 from sinhala_assets.weights.source import Floats, Stored, map_file
 
-_AGAIN = "Download or convert the file again"
 MAX_ARRAY_ITEMS = 2_000_000
+_OTHER_FORM = "Use the model as safetensors, or as a GGUF of F16 or Q8_0"
+_KNOWN_TYPES = {kind.value for kind in gguf.GGMLQuantizationType}
 
 
-class _BoundedReader(gguf.GGUFReader):
-    """The stock reader gets empty slices past the end of a file, and can loop on them for ever."""
+class _CheckedReader(gguf.GGUFReader):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        super().__init__(path)
 
     def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
+        # The stock reader gets empty slices past the end of a file, and can loop on them for ever.
         missing = int(offset) + np.dtype(dtype).itemsize * int(count) - len(self.data)
         if missing > 0:
-            raise EOFError(missing)
+            raise DamagedError(
+                self._path, f"is a truncated GGUF file: at least {missing} bytes missing", AGAIN
+            )
         return super()._get(offset, dtype, count, override_order)
 
     def _get_field_parts(self, orig_offs: int, raw_type: int) -> Any:
         is_array = int(raw_type) == gguf.GGUFValueType.ARRAY
         if is_array and self._get(orig_offs + 4, np.uint64)[0] > MAX_ARRAY_ITEMS:
-            raise ValueError(f"a metadata array is over the limit of {MAX_ARRAY_ITEMS} items")
+            cause = f"has a metadata array over the limit of {MAX_ARRAY_ITEMS} items"
+            raise UserError(self._path, cause, "Use the model as safetensors")
         return super()._get_field_parts(orig_offs, raw_type)
 
+    def _get_tensor_info_field(self, orig_offs: int) -> gguf.ReaderField:
+        field = super()._get_tensor_info_field(orig_offs)
+        # Types are numbered from 0, so a huge number is damage, which the stock reader reports.
+        if (kind := int(field.parts[4][0])) not in _KNOWN_TYPES and kind < 1024:
+            age = (
+                "a newer one, unknown to this version"
+                if kind > max(_KNOWN_TYPES)
+                else "one that GGUF has retired"
+            )
+            raise UserError(self._path, f"tensor {printable(field.name)} has type {kind}, {age}", _OTHER_FORM)
+        return field
 
-def read_gguf(path: Path) -> dict[str, Stored]:
+
+def read_gguf(parts: list[Path]) -> dict[str, Stored]:
+    """A whole model, from all of its parts in order."""
+    tensors: dict[str, Stored] = {}
+    counts = []
+    for number, path in enumerate(parts):
+        reader, buffer = _read(path), map_file(path)
+        split = {key: field.contents() for key, field in reader.fields.items() if key.startswith("split.")}
+        place, of = split.get("split.no", 0), split.get("split.count") or 1
+        if (place, of) != (number, len(parts)):
+            cause = f"holds part {place + 1 if isinstance(place, int) else place} of {of}, whatever its name"
+            remedy = "Give the parts their own names, such as model-00001-of-00002.gguf, in one folder"
+            raise UserError(path, cause, remedy)
+        counts.append(len(reader.tensors))
+        for t in reader.tensors:
+            shape = tuple(map(int, t.shape[::-1]))
+            tensors[t.name] = Stored(t.tensor_type.name, shape, buffer, t.data_offset, t.n_bytes)
+    if len(parts) > 1 and not len(tensors) == sum(counts) == split.get("split.tensors.count", len(tensors)):
+        cause = f"has parts of different models: their {sum(counts)} tensors overlap or are not all"
+        raise DamagedError(parts[0], cause, "Get all the parts from one source")
+    return tensors
+
+
+def _read(path: Path) -> gguf.GGUFReader:
+    with path.open("rb") as file:
+        version = int.from_bytes(file.read(8)[4:], "little")
+    if version and version % 65536 == 0:
+        raise UserError(path, "is a big-endian GGUF file", "Convert it with gguf-convert-endian")
+    if version == 1 or 3 < version < 256:
+        age = "older" if version == 1 else "newer"
+        raise UserError(path, f"is GGUF version {version}, {age} than the 2 and 3 that are read", _OTHER_FORM)
     try:
         with np.errstate(over="raise"):
-            reader = _BoundedReader(path)
-    except EOFError as error:
-        raise UserError(path, f"is a truncated GGUF file: at least {error} bytes missing", _AGAIN) from None
+            return _CheckedReader(path)
     except (ValueError, LookupError, ArithmeticError, RecursionError) as error:
-        raise UserError(path, f"is a malformed GGUF file ({printable(str(error), 100)})", _AGAIN) from None
-    if reader.byte_order != "I":
-        raise UserError(path, "is a big-endian GGUF file", "Convert it with gguf-convert-endian")
-    buffer = map_file(path)
-    return {
-        t.name: Stored(t.tensor_type.name, tuple(map(int, t.shape[::-1])), buffer, t.data_offset, t.n_bytes)
-        for t in reader.tensors
-    }
+        raise DamagedError(path, f"is a malformed GGUF file ({printable(str(error), 100)})", AGAIN) from None
 
 
 def dequantise(dtype: str, raw: Bytes) -> Floats | None:

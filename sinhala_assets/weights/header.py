@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Callable
 
-from sinhala_assets.errors import DamagedError, UserError, from_os_error, printable
+from sinhala_assets.errors import AGAIN, DamagedError, UserError, from_os_error, printable
 
 # In the library's order; it writes tensors of the last type first.
 DTYPE_BITS = {
@@ -19,7 +19,16 @@ DTYPE_BITS = {
 MAX_HEADER_BYTES = 100_000_000
 _PROBE_BYTES = 1 << 20
 _U64 = 1 << 64
-_AGAIN = "Download or convert the file again"
+_RESAVE = "Get or save the model as safetensors"
+_OTHER_FORMATS = {
+    (b"PK\x03\x04", b"PK\x05\x06"): ("a zip archive (a .pt file is one)", "Unzip it, or `pack` it to q4nx"),
+    (b"GGUF",): ("a GGUF file", "Convert it first with `sinhala-assets pack`"),
+    (b"lmgg", b"fmgg", b"tjgg"): ("a GGML file, the forerunner of GGUF", _RESAVE),
+    (b"\x89HDF",): ("an HDF5 file, as Keras writes", _RESAVE),
+    (b"\x93NUMPY",): ("a NumPy array", _RESAVE),
+    (b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): ("a compressed archive", "Unpack it first"),
+    (b'{"', b"{\n", b"{\r"): ("JSON text", "Name the weight file itself"),
+}
 
 Shape = tuple[int, ...]
 Layout = dict[str, tuple[str, Shape]]
@@ -36,6 +45,10 @@ class Header:
 
 class _Malformed(Exception):
     pass
+
+
+class _Unsupported(Exception):
+    """Written so on purpose, by another tool or version. Its arguments are the cause and the remedy."""
 
 
 class _Pairs(tuple[tuple[str, object], ...]):
@@ -68,37 +81,45 @@ def parse_header(read: Callable[[int, int], bytes], size: int, subject: object) 
     """Validates the header of a file of `size` bytes. `read(offset, count)` fetches a part of it."""
     length = int.from_bytes(read(0, 8), "little") if size >= 8 else 0
     if size < 8 or length > min(MAX_HEADER_BYTES, size - 8):
-        raise DamagedError(subject, *_explain_start(read(0, min(size, 256)) if size else b"", size, length))
+        raise _explain_start(subject, read(0, min(size, 256)) if size else b"", size, length)
     try:
         if length > _PROBE_BYTES:
             _probe(read(8, _PROBE_BYTES))
         header = _validate(_decode(read(8, length) if length else b""), 8 + length)
         spare = size - header.data_start - _covered_bytes(header)
+    except _Unsupported as problem:
+        raise UserError(subject, *problem.args) from None
     except _Malformed as problem:
-        raise DamagedError(subject, f"malformed header: {problem}", _AGAIN) from None
+        raise DamagedError(subject, f"malformed header: {problem}", AGAIN) from None
     if spare < 0:
-        raise DamagedError(subject, f"is truncated: {-spare} bytes missing", _AGAIN)
+        raise DamagedError(subject, f"is truncated: {-spare} bytes missing", AGAIN)
     if spare > 0:
-        raise DamagedError(subject, f"has {spare} bytes after the last tensor", _AGAIN)
+        raise DamagedError(subject, f"has {spare} bytes after the last tensor", AGAIN)
     return header
 
 
-def _explain_start(start: bytes, size: int, length: int) -> tuple[str, str]:
+def _explain_start(subject: object, start: bytes, size: int, length: int) -> UserError:
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if text.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer, not the weights", "Run `git lfs pull`, or download the file itself"
+        remedy = "Run `git lfs pull`, or download the file itself"
+        return DamagedError(subject, "is a Git LFS pointer, not the weights", remedy)
     if text.startswith((b"<!doctype", b"<html", b"<head", b"<body", b"<?xml", b"<!--")):
-        return "is an HTML page, not the weights", "Download from the /resolve/ link, signed in if need be"
-    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return "is a zip archive (a .pt file is one), not safetensors", "Unzip it, or `pack` it to q4nx"
-    if start.startswith(b"GGUF"):
-        return "is a GGUF file, not safetensors or q4nx", "Convert it first with `sinhala-assets pack`"
+        remedy = "Download from the /resolve/ link, signed in if need be"
+        return DamagedError(subject, "is an HTML page, not the weights", remedy)
+    for marks, (what, remedy) in _OTHER_FORMATS.items():
+        if start.startswith(marks):
+            return UserError(subject, f"is {what}, not safetensors or q4nx", remedy)
     if size < 8:
-        return f"is truncated or empty: {size} bytes, at least {8 - size} bytes missing", _AGAIN
+        return DamagedError(
+            subject, f"is truncated or empty: {size} bytes, at least {8 - size} bytes missing", AGAIN
+        )
     if length > MAX_HEADER_BYTES:
         cause = f"is not safetensors or q4nx: header length {length} is over the limit of {MAX_HEADER_BYTES}"
-        return cause, "Check that this is the weight file"
-    return f"is truncated inside its header: at least {8 + length - size} bytes missing", _AGAIN
+        return UserError(
+            subject, cause, "Check that this is the weight file; ONNX and TensorFlow are not read"
+        )
+    cause = f"is truncated inside its header: at least {8 + length - size} bytes missing"
+    return DamagedError(subject, cause, AGAIN)
 
 
 def _probe(start: bytes) -> None:
@@ -167,10 +188,22 @@ def _sizes(value: object, field: str) -> Shape:
 
 
 def _tensor(entry: object) -> tuple[tuple[str, Shape], tuple[int, int]]:
-    fields = dict(entry) if isinstance(entry, _Pairs) and len(entry) == 3 else {}
-    if fields.keys() != {"dtype", "shape", "data_offsets"}:
+    pairs, usual = entry if isinstance(entry, _Pairs) else (), {"dtype", "shape", "data_offsets"}
+    fields = dict(pairs)
+    if fields.keys() > usual:
+        cause = f"has the tensor field {printable(min(fields.keys() - usual), 40)}, which is not the format's"
+        raise _Unsupported(cause, "Load and save it with the safetensors library, which drops the field")
+    if fields.keys() != usual or len(pairs) > 3:
         raise _Malformed("must have the fields dtype, shape and data_offsets, once each, and no others")
     dtype = fields["dtype"]
+    if dtype == "Q4NX":
+        cause = "is in an older q4nx layout, with the dtype Q4NX, which is not supported"
+        raise _Unsupported(
+            cause, "Use a file from today's FastFlowLM converter, whose tiles have the dtype I8"
+        )
+    if type(dtype) is str and dtype not in DTYPE_BITS and dtype.isidentifier() and dtype.isupper():
+        cause = f"has the unknown dtype {printable(dtype, 40)}, perhaps of a newer safetensors"
+        raise _Unsupported(cause, "Use the model in F32, F16 or BF16")
     if type(dtype) is not str or dtype not in DTYPE_BITS:
         raise _Malformed(f"has the unknown dtype {printable(str(dtype), 40)}")
     shape, offsets = _sizes(fields["shape"], "shape"), _sizes(fields["data_offsets"], "data_offsets")

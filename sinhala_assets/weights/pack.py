@@ -16,6 +16,7 @@ from sinhala_assets.files import Bytes
 from sinhala_assets.weights import bfloat16, q4nx
 from sinhala_assets.weights.header import Layout, Shape, nbytes
 from sinhala_assets.weights.source import WeightSource, is_float
+from sinhala_assets.weights.tiles import reordered
 from sinhala_assets.weights.writers import write_safetensors
 
 # Only the module that owns the weight counts: `time_embed.time_mlp.0` is no embedding.
@@ -71,7 +72,7 @@ def map_strips(
         yield finish()
 
 
-def pack(source: WeightSource, output: Path, flavour: str) -> str:
+def pack(source: WeightSource, output: Path, flavour: str, order: str = "bands") -> str:
     """Returns the sha256 of the file."""
     layout: Layout = {}
     tiled = set()
@@ -100,11 +101,13 @@ def pack(source: WeightSource, output: Path, flavour: str) -> str:
 
     with workers() as pool:
         # The writer asks for tensors of one dtype in order of name, so the work can run ahead of it.
-        all_tiles = map_strips(pool, source, sorted(tiled), partial(_tile, source, flavour))
+        all_tiles = map_strips(pool, source, sorted(tiled), partial(_tile, source, flavour, order))
         return write_safetensors(output, layout, produce)
 
 
-def _tile(source: WeightSource, flavour: str, name: str, _row: int, raw: memoryview) -> memoryview:
+def _tile(
+    source: WeightSource, flavour: str, order: str, name: str, _row: int, raw: memoryview
+) -> memoryview:
     columns = source.shape(name)[1]
     if source.dtype(name) == flavour.upper():
         groups = q4nx.from_gguf_blocks(raw, columns, flavour)
@@ -112,7 +115,8 @@ def _tile(source: WeightSource, flavour: str, name: str, _row: int, raw: memoryv
         groups = q4nx.quantise(source.to_float32(name, raw).reshape(-1, columns), flavour)
     if not (np.isfinite(groups.scales).all() and np.isfinite(groups.offsets).all()):
         raise _unfit(source, name)
-    return q4nx.to_tiles(groups).data
+    in_bands = q4nx.to_tiles(groups)
+    return (in_bands if order == "bands" else reordered(in_bands, order)).data
 
 
 def _unfit(source: WeightSource, name: str) -> UserError:

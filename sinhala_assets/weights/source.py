@@ -87,6 +87,9 @@ class WeightSource:
         stored = self._find(name)
         return memoryview(stored.buffer)[stored.start : stored.start + stored.nbytes]
 
+    def read(self, name: str, offset: int, count: int) -> memoryview:
+        return self.raw(name)[offset : offset + count]
+
     def load(self, name: str) -> NDArray[Any]:
         """In the stored dtype, with no copy. Quantised and sub-byte types come as rows of bytes."""
         stored = self._find(name)

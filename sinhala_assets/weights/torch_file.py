@@ -3,11 +3,12 @@
 import pickle
 import warnings
 import zipfile
+import zlib
 from pathlib import Path
 
 import torch
 
-from sinhala_assets.errors import UserError, printable
+from sinhala_assets.errors import DamagedError, UserError, printable, some
 from sinhala_assets.weights.source import TYPE_NAMES, Stored, map_file
 
 _NESTED_UNDER = ("ema_model_state_dict", "model_state_dict", "state_dict")
@@ -15,10 +16,29 @@ DTYPE_NAMES = {getattr(torch, kind): name for name, kind in TYPE_NAMES.items()}
 
 
 def read_pt(path: Path) -> dict[str, Stored]:
-    return _mapped(path) or {
+    return (_is_plain(path) and _mapped(path)) or {
         name: Stored(DTYPE_NAMES[t.dtype], tuple(t.shape), _to_bytes(t), 0, t.nbytes)
         for name, t in _load(path, "cpu").items()
     }
+
+
+def _is_plain(path: Path) -> bool:
+    """Whether the tensors lie uncompressed and little-endian. Refuses a zip that is no checkpoint."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            records = {record.filename.partition("/")[2]: record for record in archive.infolist()}
+            if any(record.flag_bits & 0x41 for record in archive.infolist()):
+                remedy = "Unpack it with its password; if it has none, it is damaged, so get another copy"
+                raise UserError(path, "is marked as an encrypted zip", remedy)
+            if "constants.pkl" in records:
+                raise UserError(path, "is a TorchScript program, not a checkpoint", "Save its state_dict()")
+            if "data.pkl" not in records:
+                cause = f"is a zip of something else than a .pt ({some(archive.namelist(), 3)})"
+                raise UserError(path, cause, "Unzip it, and name the weight file inside")
+            little = "byteorder" not in records or archive.read(records["byteorder"]) == b"little"
+            return little and not any(record.compress_type for record in archive.infolist())
+    except (zipfile.BadZipFile, zlib.error, ValueError, NotImplementedError, EOFError, OSError):
+        return False
 
 
 def _to_bytes(tensor: torch.Tensor) -> bytes:
@@ -27,15 +47,6 @@ def _to_bytes(tensor: torch.Tensor) -> bytes:
 
 def _mapped(path: Path) -> dict[str, Stored] | None:
     """Finds the tensors in the file without reading them, where they lie there as plain rows."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            records = archive.infolist()
-            if any(record.compress_type for record in records):
-                return None
-            if any(archive.read(r) != b"little" for r in records if r.filename.endswith("/byteorder")):
-                return None
-    except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        return None
     buffer, tensors = map_file(path), {}
     for name, tensor in _load(path, "meta").items():
         # torch notes where each storage lies when it loads to the meta device.
@@ -57,8 +68,8 @@ def _load(path: Path, device: str) -> dict[str, torch.Tensor]:
     except pickle.UnpicklingError:
         raise UserError(path, "holds objects other than tensors, which could run code", remedy) from None
     except Exception as error:  # torch raises a dozen kinds for a damaged file
-        cause = f"is a truncated or damaged .pt, or a zip of something else ({printable(str(error), 80)})"
-        raise UserError(path, cause, "Download or save the checkpoint again") from None
+        cause = f"is a truncated or damaged .pt ({printable(str(error), 80)})"
+        raise DamagedError(path, cause, "Download or save the checkpoint again") from None
     if not isinstance(state, dict):
         raise UserError(path, f"holds a {type(state).__name__}, not a state dict", remedy)
     state = next((state[key] for key in _NESTED_UNDER if isinstance(state.get(key), dict)), state)
