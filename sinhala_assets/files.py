@@ -16,7 +16,7 @@ from sinhala_assets.errors import UserError, from_os_error
 
 log = logging.getLogger("sinhala_assets")
 
-CHUNK = 8 << 20
+CHUNK = 2 << 20
 Bytes = bytes | bytearray | memoryview
 
 
@@ -117,7 +117,7 @@ class Output:
             count = os.write(self._descriptor, view)
             self.size += count
             view = view[count:]
-        if self.size - self._flushed >= CHUNK and hasattr(os, "posix_fadvise"):
+        if self.size - self._flushed >= 4 * CHUNK and hasattr(os, "posix_fadvise"):
             # Starts the write-back now, so that the closing fsync has little left to wait for.
             span = self._flushed, self.size - self._flushed
             self._flusher.submit(os.posix_fadvise, self._descriptor, *span, os.POSIX_FADV_DONTNEED)
@@ -162,6 +162,11 @@ def write_chunks(path: Path, chunks: Iterable[Bytes]) -> str:
         for chunk in chunks:
             output.write(chunk)
     return output.sha256
+
+
+def copy(source: Path, path: Path) -> str:
+    """Returns the sha256 of what was written."""
+    return write_chunks(path, read_chunks(source))
 
 
 def write_text(path: Path, text: str) -> str:

@@ -18,7 +18,7 @@ from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # t
 from tqdm import tqdm
 
 from sinhala_assets.errors import CircumstanceError, DamagedError, UnreachableError, UserError, from_os_error
-from sinhala_assets.files import Progress, RemoteFile, has_digest, log, read_chunks, write_chunks
+from sinhala_assets.files import Progress, RemoteFile, copy, has_digest, log
 from sinhala_assets.weights.header import Header, parse_header
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class Hub:
                     raise
                 cause = f"its copy in the Hugging Face cache is corrupt, and {error.cause}"
                 raise CircumstanceError(file, cause, "Go online, and run again") from None
-            sha256 = write_chunks(path, read_chunks(Path(cached)))
+            sha256 = copy(Path(cached), path)
             if corrupt := sha256 != file.digest and not has_digest(path, file.digest):
                 path.unlink()
                 raise _TransientError(
@@ -131,7 +131,14 @@ class Hub:
                 return call()
             except _TransientError as caught:
                 error: UserError = caught
-            except (httpx.HTTPError, OSError, ValueError, RuntimeError, ImportError) as caught:
+            except (
+                httpx.HTTPError,
+                httpx.InvalidURL,
+                OSError,
+                ValueError,
+                RuntimeError,
+                ImportError,
+            ) as caught:
                 error = _explain(caught, subject, self._endpoint)
                 if isinstance(caught, OfflineModeIsEnabled) or (downloading and _retried_by_client(caught)):
                     raise error from None
@@ -201,7 +208,7 @@ def _explain(error: BaseException, subject: str, endpoint: str) -> UserError:
         return CircumstanceError(subject, "the proxy is a SOCKS one, which needs the package socksio", remedy)
     if isinstance(error, httpx.LocalProtocolError | UnicodeError):
         return CircumstanceError(subject, "the token is malformed", "Copy it again into HF_TOKEN")
-    if isinstance(error, ValueError):
+    if isinstance(error, ValueError | httpx.InvalidURL | httpx.UnsupportedProtocol):
         cause = "is no valid repository name, or the answer was not the Hub's"
         return CircumstanceError(subject, cause, "Check the name, HF_ENDPOINT and any proxy")
     if isinstance(error, OSError) and error.errno:

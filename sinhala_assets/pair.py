@@ -80,6 +80,8 @@ def verify_tiles(
     given, own = Encoding(flavour, order), converted.encodings
     wanted = {name: given.otherwise(reference.encodings.get(name, Encoding())) for name in own}
     agrees, line = compare_encodings(own, wanted)
+    if flavour or order:
+        line += f", with {given} given in place of the reference's"
     if not source:
         return TileFindings(agrees, line, None)
     if converted.remote:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -92,11 +93,13 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     @classmethod
     def _is_a_schedule(cls, value: str) -> str:
         # Only Dagster knows which schedules it accepts. It is slow to import, and cron is seldom set.
-        from dagster._utils.schedules import is_valid_cron_string
+        from dagster._utils.schedules import cron_string_iterator, is_valid_cron_string
 
-        if not is_valid_cron_string(value):
-            raise ValueError('five fields, as in "0 * * * *"; this is no cron schedule')
-        return value
+        # The 31st of April is well formed, and never comes.
+        with suppress(ValueError):
+            if is_valid_cron_string(value) and next(cron_string_iterator(time.time(), value, "UTC")):
+                return value
+        raise ValueError('five fields, as in "0 * * * *"; this is no cron schedule')
 
     @property
     def corpus_paths(self) -> list[Path]:

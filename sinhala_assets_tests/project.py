@@ -14,7 +14,7 @@ from dagster._core.loader import LoadingContextForTest
 
 from sinhala_assets.defs.launch import open_instance
 from sinhala_assets.defs.project import build_definitions
-from sinhala_assets.f5.bridge import real_ema
+from sinhala_assets.f5.bridge import f5_module, real_ema
 from sinhala_assets.settings import save_settings
 from sinhala_assets.store.folder import Store
 from sinhala_assets_tests.support import TINY
@@ -42,6 +42,8 @@ class Run:
 
 class Project:
     def __init__(self, root, stand_in, instance_template):
+        # Once for all tests, or each first run would start a process to import it.
+        f5_module("model")
         self.root, self.stand_in, self.store = root, stand_in, Store(root)
         self.instance = open_instance(shutil.copytree(instance_template, root / "dagster"))
         self.set(source=str(stand_in), architecture=str(stand_in / "architecture.yaml"))

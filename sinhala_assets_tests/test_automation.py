@@ -213,6 +213,7 @@ def test_a_tick_that_cannot_ask_fails_with_the_cause(built, hub, monkeypatch):
         ("sede = 1", "unknown setting sede"),
         ("cron = 'often'", "no cron"),
         ("corpus = 'gone.txt'", "gone.txt"),
+        ("q4nx_reference = 'gone'", "`q4nx_reference`"),
     ],
 )
 def test_bad_settings_fail_both_ticks_and_the_ui_still_loads(watched, line, cause):

@@ -14,6 +14,15 @@ from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets_tests.support import EMBEDDING, IN, OUT, TINY, edit_tensors, normal, save_as
 
 
+@pytest.fixture(scope="module")
+def probe():
+    """The second process, which imports only the model of f5-tts."""
+    from sinhala_assets.f5 import probe
+
+    yield probe
+    probe.stop()
+
+
 @pytest.fixture
 def convert(cli, stand_in, tmp_path):
     cli("vocab", "--base-vocab", stand_in / "checkpoints/vocab.txt", "--output", tmp_path / "vocab.txt")
@@ -36,10 +45,11 @@ def convert(cli, stand_in, tmp_path):
     ],
     ids=["base", "small", "unusual"],
 )
-def test_our_description_is_f5_ttss_model(architecture):
+def test_our_description_is_f5_ttss_model(architecture, probe):
     architecture = load_architecture(architecture) if isinstance(architecture, str) else architecture
     ours = {OUT + name: ("F32", shape) for name, shape in architecture.shapes(7).items()}
     assert ours | {"initted": ("BOOL", ()), "step": ("I64", ())} == describe_ema(architecture, 7).tensors
+    assert probe.ask(architecture.flags, 7) == json.loads(json.dumps(vars(describe_ema(architecture, 7))))
 
 
 def test_the_full_size_stand_in_has_indicf5s_layout(shared, monkeypatch, tmp_path):

@@ -21,7 +21,7 @@ from sinhala_assets_tests.support import PROGRAM, ROOT
 # removals in the data folder. Forking pays for the imports once.
 KILLER = """
 import os, sys
-import jinja2, matplotlib.figure, pandas, sinhala_assets.cli.jobs
+import jinja2, matplotlib.figure, pandas, sinhala_assets.cli.jobs, sinhala_assets.cli.outcome
 from sinhala_assets.cli import main
 
 def count(event, arguments):
@@ -59,7 +59,11 @@ def seed_of_whole_set(project):
 
 
 def assert_clean(project):
-    assert not [*project.root.rglob("*.partial"), *project.root.rglob("*.alive")]
+    assert not [
+        *project.root.rglob("*.partial"),
+        *project.root.rglob("*.alive"),
+        *project.root.glob("*/.incoming"),
+    ]
     assert all(run.is_finished for run in project.instance.get_runs())
 
 

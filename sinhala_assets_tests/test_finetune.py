@@ -9,11 +9,13 @@ import soundfile
 from safetensors.numpy import load_file
 
 from sinhala_assets import open_weights
+from sinhala_assets.defs import finetune
 from sinhala_assets.f5.bridge import f5_module
 from sinhala_assets.f5.dataset import match_rows
 from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses
 from sinhala_assets.files import is_locked
-from sinhala_assets_tests.project import wait_for
+from sinhala_assets.settings import load_settings
+from sinhala_assets_tests.project import CONVERSION, wait_for
 from sinhala_assets_tests.support import PROGRAM, SENTENCES
 
 
@@ -138,6 +140,30 @@ def test_it_trains_from_the_checkpoint_and_goes_on_only_from_there(cli, ready, i
     assert "started from another vocab" in cli("finetune", "--data-dir", ready.root).err
     other = cli("finetune", "--data-dir", ready.root, "--name", "second", "--updates", 1, "--json").json
     assert (other["ok"], list(other["assets"])[-2:]) == (True, ["training_dataset", "finetuned_model"])
+
+
+def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
+    cli, ready, in_process, tmp_path, monkeypatch
+):
+    (tmp_path / "empty").mkdir()
+    before = load_settings(ready.root)
+    assert (
+        cli("finetune", "--data-dir", ready.root, "--audio", tmp_path / "empty", "--name", "oops").status == 1
+    )
+    assert load_settings(ready.root) == before
+
+    def meanwhile(*arguments, train=finetune.train):
+        assert load_settings(ready.root).embedding == "reset"
+        assert "Nothing changed" in ready.sensor(), "`current` has moved, and ticks go on"
+        ready.set(updates=9)
+        train(*arguments)
+
+    monkeypatch.setattr(finetune, "train", meanwhile)
+    everything = *CONVERSION, "training_dataset", "finetuned_model"
+    assert ready.materialize(*everything, settings={"updates": 1, "embedding": "reset"}).error == ""
+    assert load_settings(ready.root).updates == 9
+    again = ready.run(job="finetune", settings={"updates": 1, "learning_rate": 0.5})
+    assert "finished on other data or settings" in again.assets["finetuned_model"]["warning"]
 
 
 def test_it_resumes_after_a_kill(ready, in_process, tmp_path):

@@ -105,6 +105,13 @@ def test_a_refusal_by_the_download_server_is_not_about_the_terms(hub, download):
         assert download() == WEIGHTS
 
 
+@pytest.mark.parametrize("endpoint", ["http://127.0.0.1:abc", "127.0.0.1"])
+def test_a_malformed_endpoint(monkeypatch, endpoint):
+    monkeypatch.setenv("HF_ENDPOINT", endpoint)
+    with pytest.raises(UserError, match="HF_ENDPOINT"):
+        client.Hub().listing(REPO, None)
+
+
 def test_a_socks_proxy_without_its_package(hub, monkeypatch):
     monkeypatch.setitem(sys.modules, "socksio", None)
     monkeypatch.setenv("ALL_PROXY", hub.url.replace("http", "socks5"))

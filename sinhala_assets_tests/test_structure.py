@@ -23,7 +23,7 @@ LAYERS = [
     {"text"},
     {"weights"},
     {"files"},
-    {"errors", "names"},
+    {"errors", "imports", "names"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

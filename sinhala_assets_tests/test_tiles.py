@@ -153,6 +153,9 @@ def test_a_pair_with_its_source_and_a_tied_head(project, file):
     )
 
     del pair["source"]
+    old_route = {"ops": {"q4nx_validation_report": {"config": pair}}}
+    failed = project.materialize("q4nx_validation_report", config=old_route).failed
+    assert "given no source" in failed["q4nx_pair_report.decodes_to_source"]
     file("reference", embedding | official)
     assert report()[0].ok
     run, path = report(w=tiled(MATRIX, 5120, order="columns"))

@@ -98,13 +98,16 @@ def test_green_by_the_next_tick_after_upstream_reverts(on_hub, hub, stand_in):
     assert settled(on_hub)
 
 
-@pytest.mark.parametrize("mishap", ["pair", "source", "check"])
+@pytest.mark.parametrize("mishap", ["pair", "source", "check", "event"])
 def test_green_by_the_next_tick_after_a_failed_run_by_hand(on_hub, tmp_path, stand_in, mishap):
     if mishap == "pair":
         run = on_hub.materialize(CONVERSION[4], config=pair_config(tmp_path, CONVERSION[4]))
     elif mishap == "source":
         (stand_in / "model.safetensors").write_bytes(b"not weights")
         run = on_hub.run(settings={"source": str(stand_in)})
+    elif mishap == "event":
+        on_hub.instance.report_runless_asset_event(dg.AssetMaterialization("ema_checkpoint"))
+        run = on_hub.materialize("q4nx_pair_report")
     else:
         on_hub.with_corpus("☃")
         run = on_hub.check("sinhala_vocab", "covers_corpus")
@@ -142,6 +145,7 @@ def test_the_launchpad_offers_every_setting(project):
         "updates: 0",
         "embedding: fresh",
         "cron: hourly please",
+        "cron: 0 0 31 4 *",
         "learning_rate: fast",
         "name: ../x",
     ],
@@ -177,6 +181,12 @@ def test_settings_are_frozen_at_the_start_and_an_edit_meanwhile_is_kept(project,
     assert project.run(settings={"source": REPO}).assets["ema_checkpoint"]["embedding"] == "related"
     assert (load_settings(project.root).source, load_settings(project.root).embedding) == (REPO, "reset")
     assert project.run(project.sensor()).assets["ema_checkpoint"]["embedding"] == "reset"
+
+
+def test_the_report_alone_does_not_publish_a_revision_that_was_never_fetched(on_hub):
+    on_hub.set(revision="v2")
+    assert on_hub.materialize("q4nx_validation_report").ok
+    assert "left to the schedule" in on_hub.sensor()
 
 
 def test_checks_of_the_corpus_read_it_as_it_is_now(project):

@@ -61,11 +61,12 @@ def test_parts_of_two_models_are_refused(tmp_path):
     assert "parts of different models" in refusal(parts[0])
 
 
-def test_one_shard_of_safetensors_stands_for_all(tmp_path):
+@pytest.mark.parametrize(("first", "count"), [(1, "00004"), (1, "000004"), (0, "00003")])
+def test_one_shard_of_safetensors_stands_for_all(tmp_path, first, count):
     shard = next(save_as("shards", tmp_path / "indexed", TENSORS).glob("*.safetensors"))
     assert open_weights(shard).names() == sorted(TENSORS)
-    for number, name in enumerate(TENSORS, 1):
-        save_file({name: TENSORS[name]}, shard := tmp_path / f"m-{number:05}-of-00004.safetensors")
+    for number, name in enumerate(TENSORS, first):
+        save_file({name: TENSORS[name]}, shard := tmp_path / f"m-{number:05}-of-{count}.safetensors")
     assert open_weights(shard).names() == open_weights(tmp_path).names() == sorted(TENSORS)
 
 

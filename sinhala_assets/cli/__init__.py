@@ -12,13 +12,13 @@ from sinhala_assets.errors import UserError, explained
 
 
 def program() -> int:
-    """`main` as a process. Taking torch's modules apart at exit costs two seconds, and is skipped."""
+    """`main` as a process. Taking torch or Dagster apart at exit costs seconds, and is skipped."""
     status = None
 
     # Registered first, so it runs after every other exit handler.
     @atexit.register
     def leave() -> None:
-        if status is not None and "torch" in sys.modules:
+        if status is not None and ("torch" in sys.modules or "dagster" in sys.modules):
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(status)
@@ -35,7 +35,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if arguments.command != "check":
             _show_progress()
-        if arguments.command in ("convert", "pack"):
+        if arguments.command in ("convert", "pack", "run"):
             # They multiply no matrices, and numpy's idle BLAS threads would spin on a core.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         module = import_module(f"sinhala_assets.cli.{COMMANDS[arguments.command][0]}")

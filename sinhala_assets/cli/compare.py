@@ -1,6 +1,7 @@
 """`check`. On two local headers it imports nothing beyond the standard library's quickest modules."""
 
 import json
+import sys
 from argparse import Namespace
 
 from sinhala_assets.weights.header import Layout, read_header
@@ -32,5 +33,9 @@ def check(arguments: Namespace) -> int:
             sound = not (decoded.problems or decoded.not_checked)
             document["decode"] = {"ok": sound, **vars(decoded)}
         status = status or (1 if found.failed else INCOMPLETE if decoded and decoded.not_checked else 0)
+    elif comparison.matches and any(dtype == "I8" for dtype, _ in comparison.converted.values()):
+        print(
+            "Only headers were compared. --encoding compares the tiles' flavour and order.", file=sys.stderr
+        )
     print(json.dumps({"ok": status == 0, **document}) if arguments.json else "\n".join(lines))
     return status

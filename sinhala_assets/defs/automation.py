@@ -7,7 +7,7 @@ import dagster as dg
 
 from sinhala_assets.defs import checkpoint, history, q4nx, snapshot, validation, vocab
 from sinhala_assets.defs.metadata import DATA_VERSION_TAG
-from sinhala_assets.defs.run import HOPELESS_TAG
+from sinhala_assets.defs.run import HOPELESS_TAG, require_paths
 from sinhala_assets.defs.sources import observe_corpus, observe_reference, observe_upstream
 from sinhala_assets.errors import UserError, explained
 from sinhala_assets.f5.upstream import find_origin, published_origin
@@ -109,7 +109,7 @@ def _decide(
         recipes[REPORT],
         versions,
     ]
-    wanted = sha256_json([inputs, reference and reference.tags[DATA_VERSION_TAG]])[:16]
+    wanted = sha256_json([inputs, reference and reference.tags.get(DATA_VERSION_TAG)])[:16]
     if refusal := _held_back(instance, wanted, store.publication().time, online):
         return dg.SkipReason(f"{refusal} Due because {why}.")
     # No run key: Dagster would hold it against all past runs, and never go from A to B and back to A.
@@ -124,6 +124,7 @@ def _observe(
 ) -> tuple[Origin | None, bool]:
     """Reports the sources. Returns the origin to build from, and whether the Hub is known to be past it."""
     history.report_if_new(instance, observe_corpus(store, settings))
+    require_paths(settings, {"q4nx_reference", "vocab", "base_vocab"})
     if online or not settings.q4nx_reference.startswith("hf://"):
         history.report_if_new(instance, observe_reference(settings, attempts=1))
     if online or settings.source_is_local:
@@ -134,7 +135,7 @@ def _observe(
         return None, False
     built, last = observe_upstream(origin, settings), history.last_observation(instance, UPSTREAM)
     if last and all(last.metadata.get(key) == built.metadata[key] for key in ("source", "revision")):
-        return origin, last.tags[DATA_VERSION_TAG] != built.tags[DATA_VERSION_TAG]
+        return origin, last.tags.get(DATA_VERSION_TAG) != built.tags[DATA_VERSION_TAG]
     # The last look was at another source, by a run whose settings were not saved.
     instance.report_runless_asset_event(built)
     return origin, False

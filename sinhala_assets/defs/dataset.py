@@ -66,9 +66,8 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
             raise UserError(arrow, f"does not load in f5-tts ({error})", run.store.remedy(DATASET)) from None
         if unknown := sorted(tokens - known.keys()):
             cause = f"has tokens that the vocab lacks: {some([*map(spell, unknown)], 15)}"
-            remedy = (
-                f"Run the job convert_indicf5 with this corpus first, or `{run.store.command('finetune')}`"
-            )
+            command = run.store.command("run", "--corpus", *run.settings.corpus)
+            remedy = f"First run the job convert_indicf5 with this `corpus`, or `{command}`"
             raise UserError(arrow, cause, remedy)
         rows += len(clips)
     return Verdict(True, f"f5-tts loads {rows} clips, and knows every token")

@@ -37,7 +37,14 @@ class FinetuneManifest(ModelManifest):
     warmup: int
 
 
-@dg.asset(deps=[CHECKPOINT, DATASET], kinds={"pytorch"}, group_name="finetuning", code_version=VERSION)
+@dg.asset(
+    deps=[CHECKPOINT, DATASET],
+    kinds={"pytorch"},
+    group_name="finetuning",
+    code_version=VERSION,
+    # Last in a run of everything, so that `current` moves before the training and not after it.
+    op_tags={"dagster/priority": -1},
+)
 def finetuned_model(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[Run]) -> Events:
     """The checkpoint fine-tuned on the dataset by f5-tts's own Trainer, on every GPU there is. An
     interrupted run resumes from its last save."""
@@ -54,17 +61,22 @@ def finetuned_model(context: dg.AssetExecutionContext, pipeline: dg.ResourcePara
                 start, build = _start(store, folder, checkpoint, dataset), _finished(store, settings)
                 if not build:
                     write_record(folder / FINETUNE_START, start)
+                    # Now, so that an interrupted fine-tune resumes with the same settings.
+                    pipeline.save_changes()
             recipe = settings.model_dump(include={"updates", "learning_rate", "batch_frames", "seed"})
             plan = Plan(
                 FINETUNED, VERSION, recipe, {CHECKPOINT: checkpoint.identity, DATASET: dataset.identity}
             )
             reused = build is not None
             build = build or Build.seal(folder, plan, _train(folder, settings, checkpoint, dataset, lock))
+        metadata = _describe(pipeline, build, dataset)
         if build.plan != plan:
-            files.log.warning("%s is finished. Raise `updates` to go on with new data or settings.", folder)
+            warning = f"{folder} was finished on other data or settings. Raise `updates` to go on with these."
+            files.log.warning(warning)
+            metadata = {"warning": warning} | metadata
         with store.lock():
             pipeline.record(build, reused)
-        yield materialization(build, reused, _describe(pipeline, build, dataset))
+        yield materialization(build, reused, metadata)
 
 
 def speak_command(store: Store, name: str, dataset: Build) -> str:
@@ -121,10 +133,7 @@ def _train(
     )
     train(arguments, settings.processes, lock)
     ema, (main, *copied) = open_weights(work / LAST), MODEL_FILES
-    hashes = {
-        name: files.write_chunks(folder / name, files.read_chunks(checkpoint.folder / name))
-        for name in copied
-    }
+    hashes = {name: files.copy(checkpoint.folder / name, folder / name) for name in copied}
     hashes[main] = write_safetensors(folder / main, ema.layout(), ema.chunks, {"format": "pt"})
     base, updates = checkpoint.manifest(CheckpointManifest), int(ema.load("step"))
     return FinetuneManifest(

@@ -33,9 +33,10 @@ def conversion_in_progress(store: Store, instance: dg.DagsterInstance) -> str | 
     states = store.runs.liveness()
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
-        steps = run.step_keys_to_execute or CONVERSION
+        # A run of everything may train for days after it has converted.
+        steps = set(run.step_keys_to_execute or CONVERSION) - set(store.runs.read(run.run_id).done)
         recent = time.time() - record.create_timestamp.timestamp() < _PATIENCE_SECONDS
-        if set(steps) & set(CONVERSION) and (states.get(run.run_id) == "alive" or recent):
+        if steps & set(CONVERSION) and (states.get(run.run_id) == "alive" or recent):
             return run.run_id
     return None
 
@@ -47,7 +48,7 @@ def last_observation(instance: dg.DagsterInstance, source: str) -> dg.AssetObser
 
 def report_if_new(instance: dg.DagsterInstance, seen: dg.AssetObservation) -> None:
     last = last_observation(instance, seen.asset_key.path[0])
-    if not last or (last.tags[DATA_VERSION_TAG], last.metadata) != (
+    if not last or (last.tags.get(DATA_VERSION_TAG), last.metadata) != (
         seen.tags[DATA_VERSION_TAG],
         seen.metadata,
     ):
@@ -57,7 +58,7 @@ def report_if_new(instance: dg.DagsterInstance, seen: dg.AssetObservation) -> No
 def untrue_page(store: Store, instance: dg.DagsterInstance, checks: list[dg.AssetCheckKey]) -> str:
     """How the UI misstates the published builds, which are whole and up to date. A run puts that right."""
     sources = filter(None, (last_observation(instance, source) for source in (UPSTREAM, CORPUS, REFERENCE)))
-    versions = {input_tag(seen.asset_key.path[0]): seen.tags[DATA_VERSION_TAG] for seen in sources}
+    versions = {input_tag(seen.asset_key.path[0]): seen.tags.get(DATA_VERSION_TAG) for seen in sources}
     keys = store.publication().builds
     entries = {
         r.asset_entry.asset_key: r.asset_entry
@@ -67,9 +68,8 @@ def untrue_page(store: Store, instance: dg.DagsterInstance, checks: list[dg.Asse
         entry = entries.get(dg.AssetKey(asset))
         event = entry and entry.last_materialization
         made = event and event.asset_materialization
-        if not (
-            entry and event and made and Path(str(made.metadata["path"].value)).parent.name == keys[asset]
-        ):
+        path = made.metadata.get("path") if made else None
+        if not (entry and event and made and path and Path(str(path.value)).parent.name == keys[asset]):
             return f"the page of {asset} does not show the published build"
         if entry.last_run_id != event.run_id:
             return f"the last run of {asset} did not materialize it"

@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,13 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 
 MODULE = "sinhala_assets.definitions"
+
+
+@dataclass(frozen=True)
+class Launch:
+    job: str
+    changes: dict[str, Any]
+    commit: str = ""
 
 
 @dataclass
@@ -92,23 +99,16 @@ def _is_damaged(path: Path) -> bool:
         return error.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
 
 
-def launch(
-    job: str,
-    store: Store,
-    instance: dg.DagsterInstance,
-    changes: Mapping[str, Any],
-    outcome: Outcome,
-    commit: str = "",
-) -> None:
+def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: Outcome) -> None:
     """Adds the job's results to `outcome`."""
     config = {
-        "resources": {"pipeline": {"config": {"data_dir": str(store.root), "settings": dict(changes)}}},
+        "resources": {"pipeline": {"config": {"data_dir": str(store.root), "settings": wanted.changes}}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-        "ops": {SNAPSHOT: {"config": {"commit": commit}}} if commit else {},
+        "ops": {SNAPSHOT: {"config": {"commit": wanted.commit}}} if wanted.commit else {},
     }
     # The UI lists a run on its job's page only if it names the code location.
     tags = {".dagster/repository": f"__repository__@{MODULE}", COMMAND_TAG: "started"}
-    definition, run_id = build_definitions(store.root).resolve_job_def(job), str(uuid.uuid4())
+    definition, run_id = build_definitions(store.root).resolve_job_def(wanted.job), str(uuid.uuid4())
     with store.runs.alive(run_id), _stopping_on_terminate(instance, run_id):
         result = definition.execute_in_process(
             config, instance, raise_on_error=False, tags=tags, run_id=run_id

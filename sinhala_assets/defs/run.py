@@ -1,7 +1,7 @@
 """What every asset is handed: the data folder, and the settings of the run that it is part of."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import dagster as dg
 
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
+from sinhala_assets.f5 import probe
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.files import locked, log
 from sinhala_assets.names import CONVERSION, FINETUNED
@@ -60,6 +61,7 @@ class Run:
 
     def close(self) -> None:
         """Lets the next conversion have its turn."""
+        probe.stop()
         if self._turn:
             self._turn.close()
         self._turn = None
@@ -68,7 +70,8 @@ class Run:
         with self.store.runs.editing(self.id) as state:
             if state.settings is None:
                 settings = load_settings(self.store.root, self._changes)
-                _require_paths(settings, self._changes)
+                # A run may not read all that it is given, and must not save a path that leads nowhere.
+                require_paths(settings, self._changes)
                 state.settings = settings.model_dump(exclude_unset=True)
         self.settings = Settings(**state.settings)
 
@@ -76,9 +79,16 @@ class Run:
         """Steps may run in several processes, so the last is found by counting."""
         with self.store.runs.editing(self.id) as state:
             state.done.append(step)
-        last = self._changes and set(state.done) >= steps_of(context)
-        if last and (saved := save_settings(self.store.root, self._changes)):
-            log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
+        if set(state.done) >= steps_of(context):
+            self.save_changes()
+
+    def save_changes(self) -> None:
+        """Only once, or a long run would undo what others have saved since."""
+        if self._changes and not self.store.runs.read(self.id).saved:
+            if saved := save_settings(self.store.root, self._changes):
+                log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
+            with self.store.runs.editing(self.id) as state:
+                state.saved = True
 
     def keys(self, published: bool = False) -> dict[str, str]:
         """The builds that this run made, else the published ones if those are asked for, else the latest."""
@@ -132,13 +142,12 @@ def failure(context: dg.AssetExecutionContext, message: str, may_heal: bool) -> 
     return dg.Failure(message, allow_retries=False)
 
 
-def _require_paths(settings: Settings, changes: Mapping[str, Any]) -> None:
-    """A run may not read all that it is given, and must not save a path that leads nowhere."""
-    for key in changes.keys() & PATH_SETTINGS:
+def require_paths(settings: Settings, keys: Collection[str]) -> None:
+    for key in set(keys) & set(PATH_SETTINGS):
         for path in settings.corpus if key == "corpus" else [getattr(settings, key)]:
             if Path(path).is_absolute() and not Path(path).exists():
                 raise UserError(path, "is not a file or a folder that exists", f"Check the path in `{key}`")
-    if "architecture" in changes:
+    if "architecture" in keys:
         load_architecture(settings.architecture)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,11 @@ from sinhala_assets.defs.run import Events, Run
 from sinhala_assets.defs.sources import observe_upstream
 from sinhala_assets.errors import CircumstanceError, DamagedError, UnreachableError, UserError
 from sinhala_assets.f5.architecture import load_architecture
-from sinhala_assets.f5.bridge import real_ema
+from sinhala_assets.f5.bridge import load_ahead, real_ema
 from sinhala_assets.f5.plan import EMA_STATE, sort_tensors
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.f5.upstream import BASE_VOCAB, find_origin, offline_origin
-from sinhala_assets.files import has_digest, log, read_chunks, write_chunks
+from sinhala_assets.files import copy, has_digest, log
 from sinhala_assets.names import SNAPSHOT, UPSTREAM
 from sinhala_assets.reports.changes import Change, tensor_changes, token_changes
 from sinhala_assets.settings import Settings
@@ -27,7 +27,7 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import HubFile, LocalFile, Origin, Plan, SnapshotManifest, Verdict
 from sinhala_assets.text.vocab import read_vocab
-from sinhala_assets.weights.formats import open_weights
+from sinhala_assets.weights.formats import local_files, open_weights
 from sinhala_assets.weights.source import is_float
 
 VERSION = "1"
@@ -91,9 +91,14 @@ def indicf5_snapshot(
 ) -> Events:
     """The upstream weights and their vocab, from the Hub at one commit or from a local path, copied into
     the data folder and verified by hash."""
-    with pipeline.working(context):
+    with pipeline.working(context), closing(pipeline.store.incoming):
         if context.selected_asset_keys:
             store, settings, notes = pipeline.store, pipeline.settings, {}
+            load_ahead(store)
+            if settings.source_is_local and not store.builds(SNAPSHOT):
+                # A copy is certain, so the files are hashed as they are copied.
+                for path in filter(Path.is_file, local_files(Path(settings.source))):
+                    store.remember_digest(path, store.incoming.add)
             try:
                 origin = find_origin(store, settings, config.commit)
             except UnreachableError as error:
@@ -137,7 +142,7 @@ def _write(folder: Path, store: Store, settings: Settings, origin: Origin) -> Sn
 
 def _fetch(store: Store, file: LocalFile | HubFile, path: Path) -> str:
     if isinstance(file, LocalFile):
-        if write_chunks(path, read_chunks(Path(file.path))) != file.digest:
+        if not store.incoming.take(file.digest, path) and copy(Path(file.path), path) != file.digest:
             raise CircumstanceError(file.path, "changed while it was being copied", "Run again")
         return file.digest
     from sinhala_assets.hub import Hub
@@ -147,7 +152,7 @@ def _fetch(store: Store, file: LocalFile | HubFile, path: Path) -> str:
         with suppress(DamagedError, FileNotFoundError):
             for name, digest in build.plan.recipe["files"].items():
                 sha256 = build.state.files[name]
-                if digest == file.digest and write_chunks(path, read_chunks(build.folder / name)) == sha256:
+                if digest == file.digest and copy(build.folder / name, path) == sha256:
                     return sha256
     return Hub().download(file.remote, path)
 

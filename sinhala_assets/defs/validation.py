@@ -17,7 +17,7 @@ from sinhala_assets.errors import UserError, some
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.f5.bridge import real_ema
 from sinhala_assets.files import log, sha256_json, stamp
-from sinhala_assets.names import CONVERSION, DATASET, PAIR_REPORT, Q4NX, REFERENCE, REPORT
+from sinhala_assets.names import CONVERSION, DATASET, PAIR_REPORT, Q4NX, REFERENCE, REPORT, SNAPSHOT
 from sinhala_assets.pair import Side, read_side, verify_tiles
 from sinhala_assets.reports import validation as reports
 from sinhala_assets.reports.validation import NO_RUNTIME, WHAT_A_MATCH_PROVES, WHAT_TILES_PROVE, Report
@@ -118,6 +118,7 @@ def q4nx_validation_report(
             if context.selected_asset_keys:
                 result = _pair_report(pipeline, config.converted, config.reference)
                 yield dg.AssetMaterialization(PAIR_REPORT, metadata=result.metadata)
+                yield from _void_earlier_decoding(context.instance)
             yield from run_checks(context, pipeline, PAIR_REPORT, CHECKS)
             return
         if context.selected_asset_keys:
@@ -133,7 +134,10 @@ def q4nx_validation_report(
             yield materialization(build, reused, _describe(build), observed)
         yield from run_checks(context, pipeline, REPORT, CHECKS)
         with store.lock():
-            store.publish(pipeline.keys(), settings.revision)
+            keys, before = pipeline.keys(), store.publication()
+            # A run that did not look upstream has not fetched the revision that the settings now name.
+            same = SNAPSHOT not in steps_of(context) and keys.get(SNAPSHOT) == before.builds.get(SNAPSHOT)
+            store.publish(keys, before.revision if same else settings.revision)
             for asset in (*CONVERSION, DATASET):
                 store.prune(asset, settings.keep_builds)
 
@@ -183,6 +187,15 @@ def _pair_report(run: Run, converted: str, reference: str, source: str = "") -> 
 
     build, reused = run.build(plan, lambda folder: _write(folder, *sides, pair.get("source")))
     return materialization(build, reused, _describe(build))
+
+
+def _void_earlier_decoding(instance: dg.DagsterInstance) -> Events:
+    """Another step cannot skip the pair's check, whose last result would then pass for this pair's."""
+    key = dg.AssetCheckKey(dg.AssetKey(PAIR_REPORT), decodes_to_source.__name__)
+    if instance.event_log_storage.get_asset_check_execution_history(key, limit=1):
+        about = "Not checked: this pair was given no source"
+        warn = dg.AssetCheckSeverity.WARN
+        yield dg.AssetCheckEvaluation(key.asset_key, key.name, False, severity=warn, description=about)
 
 
 def _reference(run: Run, location: str) -> Side:
@@ -240,8 +253,8 @@ def _require_up_to_date(run: Run, build: Build, converted: Side, reference: Side
     files = _local_files(build.plan.recipe) if build.asset == PAIR_REPORT else []
     replaced = [str(file) for file in files if file.stat().st_ctime > build.state.used]
     if replaced or _headers(converted, reference) != build.plan.inputs["headers"]:
-        subject = " and ".join(replaced) or f"{converted.location} or {reference.location}"
-        raise UserError(subject, "changed after this report was made", run.store.remedy(build.asset))
+        cause = "changed after this report was made" if replaced else "is no report of the files as they are"
+        raise UserError(" and ".join(replaced) or build.path, cause, run.store.remedy(build.asset))
 
 
 def _write(

@@ -1,6 +1,5 @@
 """The real f5-tts model. It takes many seconds and a gigabyte to import, so that happens on demand."""
 
-import gc
 import sys
 import warnings
 from dataclasses import dataclass
@@ -9,9 +8,13 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from sinhala_assets.errors import CircumstanceError, printable
+from sinhala_assets.f5 import probe
 from sinhala_assets.f5.architecture import MEL_SPEC, Architecture
 from sinhala_assets.files import log
+from sinhala_assets.imports import without_gc
 from sinhala_assets.store.folder import Store
 from sinhala_assets.weights.header import Layout
 
@@ -34,18 +37,14 @@ def f5_module(name: str) -> Any:
         return loaded
     if "f5_tts.model" not in sys.modules:
         log.info("Loading f5-tts")
-    # The import makes a million objects that never die. Scanning them as it goes costs seconds.
-    gc.disable()
     try:
-        require_torchaudio()
         # pydub warns that FFmpeg is absent, and nothing here uses it.
-        with warnings.catch_warnings(action="ignore"):
+        with without_gc(), warnings.catch_warnings(action="ignore"):
+            require_torchaudio()
             return import_module(f"f5_tts.{name}")
     except (ImportError, OSError, RuntimeError) as error:
         cause = f"cannot be imported ({printable(str(error), 200)})"
         raise CircumstanceError("f5-tts", cause, "Reinstall sinhala-assets in a new environment") from None
-    finally:
-        gc.enable()
 
 
 def build_model(architecture: Architecture, tokens: int, vocab_map: dict[str, int] | None = None) -> Any:
@@ -69,8 +68,19 @@ def f5_versions() -> dict[str, str]:
 
 def real_ema(store: Store, architecture: Architecture, tokens: int) -> EmaLayout:
     """`describe_ema`, remembered in the data folder, since importing f5-tts is slow."""
-    key = [f5_versions(), architecture.flags, tokens]
-    return store.remembered(key, EmaLayout, lambda: describe_ema(architecture, tokens))
+
+    def describe() -> EmaLayout:
+        if "f5_tts.model" not in sys.modules and (answer := probe.ask(architecture.flags, tokens)):
+            return TypeAdapter(EmaLayout).validate_python(answer)
+        return describe_ema(architecture, tokens)
+
+    return store.remembered([f5_versions(), architecture.flags, tokens], EmaLayout, describe)
+
+
+def load_ahead(store: Store) -> None:
+    """A first run will need f5-tts's layout, so its import can pass while the weights are copied."""
+    if "f5_tts.model" not in sys.modules and not store.latest().builds:
+        probe.start()
 
 
 def describe_ema(architecture: Architecture, tokens: int) -> EmaLayout:

@@ -122,6 +122,7 @@ class RunState(Pointer):
     reused: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
+    saved: bool = False
 
 
 def read_record(path: Path, kind: type[T]) -> T:

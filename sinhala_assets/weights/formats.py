@@ -14,8 +14,8 @@ WEIGHT_SUFFIXES = (".safetensors", ".gguf", ".pt", ".q4nx")
 INDEX_SUFFIX = ".index.json"
 _USUAL_NAMES = ("model.safetensors", "diffusion_pytorch_model.safetensors")
 _WHOLE = "Download the whole model again"
-_part = re.compile(r"(?P<stem>.+)-\d{5}-of-(?P<count>\d{5})(?P<suffix>\.\w+)").fullmatch
-_part_number = re.compile(r"-\d{5}(?=-of-\d{5}\.)")
+_part = re.compile(r"(?P<stem>.+)-(?P<number>\d{1,9})-of-(?P<count>0*\d{1,5})(?P<suffix>\.\w+)").fullmatch
+_part_number = re.compile(r"-\d+(?=-of-\d+\.)")
 
 
 def open_weights(path: str | os.PathLike[str], prefix: str = "") -> WeightSource:
@@ -74,8 +74,12 @@ def model_files(
         if index in listed and PurePosixPath(main).name in shards_of(index):
             main = index
         else:
-            count = max(1, int(part["count"]))
-            parts = [f"{part['stem']}-{n:05}-of-{part['count']}{part['suffix']}" for n in range(1, count + 1)]
+            names = [
+                f"{part['stem']}-{n:0{len(part['number'])}}-of-{part['count']}{part['suffix']}"
+                for n in range(int(part["count"]) + 1)
+            ]
+            # Most count from 1, and some from 0.
+            parts = names if names[0] in listed else names[1:]
             if absent := [name for name in parts if name not in listed]:
                 cause = f"is a model in {len(parts)} parts, and {some(absent)} is missing"
                 raise DamagedError(subject, cause, "Put all its parts in one folder")

@@ -1,0 +1,72 @@
+"""Executes the jobs of `run` and `finetune`, and prints what came of them."""
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import dagster as dg
+
+from sinhala_assets.cli import signals
+from sinhala_assets.cli.arguments import with_flags
+from sinhala_assets.defs.launch import Launch, Outcome, history_at, instance_home, launch
+from sinhala_assets.names import REPORT
+from sinhala_assets.store.folder import Store
+
+
+def execute(arguments: Namespace, store: Store, launches: list[Launch]) -> Outcome:
+    """Runs each until one fails."""
+    home, outcome = instance_home(store.root, own=arguments.demo), Outcome()
+    with redirect_stdout(sys.stderr), history_at(home) as instance:
+        for wanted in launches:
+            launch(wanted, store, instance, outcome)
+            # Dagster catches an interruption, and ends only the run.
+            if signals.received():
+                raise KeyboardInterrupt
+            if outcome.errors:
+                break
+    return outcome
+
+
+def summarise(arguments: Namespace, store: Store, outcome: Outcome, following: list[str]) -> int:
+    lines = []
+    for name, build in outcome.builds.items():
+        checks = [check.passed for check in outcome.checks if check.asset_key.path[0] == name]
+        passed = f"{sum(checks)}/{len(checks)} checks" if checks else ""
+        how = "reused" if name in outcome.reused else "built"
+        lines.append(f"{name:<23} {how:<7} {passed:<11} {_short(build.path)}")
+    for check in (check for check in outcome.checks if not check.passed):
+        label, warns = (
+            f"{check.asset_key.path[0]}.{check.check_name}",
+            check.severity == dg.AssetCheckSeverity.WARN,
+        )
+        lines.append(f"warning: {label}: {check.description}" if warns else f"FAILED: {label}")
+    lines += outcome.notices
+    if report := outcome.builds.get(REPORT):
+        lines.append(
+            f"Report: {_short(report.folder / 'report.html')} (no NPU runtime loads an F5 q4nx today)"
+        )
+    if not outcome.errors:
+        lines.append(f"Checkpoint, vocab and manifest: {_short(store.current)}")
+        lines += [f"Next: {command}" for command in following]
+    if lines:
+        print("\n" + "\n".join(lines), file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    errors = [with_flags(error, arguments) for error in outcome.errors]
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    if arguments.json:
+        assets = {
+            name: {"path": str(build.path), "sha256": build.sha256, "reused": name in outcome.reused}
+            for name, build in outcome.builds.items()
+        }
+        results = [
+            {"asset": c.asset_key.path[0], "name": c.check_name, "passed": c.passed} for c in outcome.checks
+        ]
+        failure = {"error": "\n".join(errors)} if errors else {}
+        print(json.dumps({"ok": not errors, "assets": assets, "checks": results, **failure}))
+    return 1 if errors else 0
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
