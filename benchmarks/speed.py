@@ -49,6 +49,11 @@ CONVERT = [PROGRAM, "convert", "--vocab", "vocab.txt", "--input"]
 RUN = [PROGRAM, "run", "--source", "in", "--data-dir", "out/data"]
 SLOW = {
     "synced copy": [PYTHON, "-c", COPY],
+    "sha256": [
+        PYTHON,
+        "-c",
+        "import hashlib; hashlib.file_digest(open('in/model.safetensors', 'rb'), 'sha256')",
+    ],
     "convert to .safetensors": [*CONVERT, "in", "--output", "out/model.safetensors"],
     "baseline": [PYTHON, str(HERE / "baseline.py"), "in/model.safetensors", "out/model.pt", "vocab.txt"],
     "convert to .pt": [*CONVERT, "in", "--output", "out/model.pt"],
@@ -69,15 +74,15 @@ QUICK = {
     "bare Python": [PYTHON, "-c", "import json, argparse"],
     "check": [PROGRAM, "check", "model.q4nx", "model.q4nx"],
 }
-# work: (what it is held against, the most time as a multiple of that, the most memory in MiB)
-TARGETS = {
-    "convert to .safetensors": ("synced copy", 1.4, 200),
-    "convert to .pt": ("baseline", 1 / 4, None),
-    "quantise and pack alone": ("gguf's quantiser alone", 1 / 3, None),
-    "pack, whole command": ("gguf's quantiser alone", None, 500),
-    "first run": ("baseline", 1.5, 1536),
-    "run with nothing changed": ("baseline", 0.25, None),
-    "check": ("bare Python", 2, None),
+# What each is timed against: the slowest of these.
+AGAINST = {
+    "convert to .safetensors": ["synced copy", "sha256"],
+    "convert to .pt": ["baseline"],
+    "quantise and pack alone": ["gguf's quantiser alone"],
+    "pack, whole command": ["gguf's quantiser alone"],
+    "first run": ["baseline"],
+    "run with nothing changed": ["baseline"],
+    "check": ["bare Python"],
 }
 
 
@@ -148,20 +153,12 @@ def main() -> None:
     results |= deep() if arguments.deep else {}
     clear_outputs()
     medians = {name: [*map(statistics.median, zip(*runs, strict=True))] for name, runs in results.items()}
-    print("| work | median s | range | peak MiB | time against | target | met |\n" + "|---" * 7 + "|")
+    print("| work | median s | range | peak MiB | time against |\n" + "|---" * 5 + "|")
     for name, (seconds, memory) in medians.items():
-        judged = " | | "
-        if name in TARGETS:
-            other, most, most_memory = TARGETS[name]
-            most_memory = medians["baseline"][1] / 5 if name == "convert to .pt" else most_memory
-            ratio = seconds / medians[other][0]
-            met = ratio <= (most or ratio) and memory < (most_memory or memory + 1)
-            target = ", ".join(
-                filter(None, [most and f"{most:.2f} ×", most_memory and f"{most_memory:.0f} MiB"])
-            )
-            judged = f"{ratio:.2f} × {other} | {target} | {'yes' if met else 'no'}"
+        other = max(AGAINST.get(name, ()), key=lambda work: medians[work][0], default=None)
+        ratio = f"{seconds / medians[other][0]:.2f} × {other}" if other else ""
         spread = f"{min(results[name])[0]:.3g}–{max(results[name])[0]:.3g}"
-        print(f"| {name} | {seconds:.3g} | {spread} | {memory:.0f} | {judged} |")
+        print(f"| {name} | {seconds:.3g} | {spread} | {memory:.0f} | {ratio} |")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from sinhala_assets import files
 from sinhala_assets.f5 import bridge
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.project import CONVERSION
@@ -191,6 +192,17 @@ def test_a_later_format_is_refused_and_left_alone(project):
     record.write_text(later := record.read_text().replace('"format_version": 1', '"format_version": 2'))
     assert "format version 2" in project.run().error
     assert record.read_text() == later
+
+
+def test_a_first_run_reads_local_weights_once(cli, project, stand_in, monkeypatch):
+    monkeypatch.setattr("sinhala_assets.store.folder._SMALL_FILE", 100_000)
+    read, read_chunks = [], files.read_chunks
+    monkeypatch.setattr(files, "read_chunks", lambda path: read.append(path) or read_chunks(path))
+    snapshot = Path(
+        cli("run", "--data-dir", project.root, "--json").json["assets"]["indicf5_snapshot"]["path"]
+    )
+    assert [path for path in read if path.suffix == ".safetensors"] == [stand_in / "model.safetensors"]
+    assert (snapshot.read_bytes(), project.store.incoming.exists()) == (read[0].read_bytes(), False)
 
 
 def test_a_run_with_nothing_changed_needs_no_f5_tts(project, monkeypatch):

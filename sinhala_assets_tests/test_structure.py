@@ -23,7 +23,7 @@ LAYERS = [
     {"text"},
     {"weights"},
     {"files"},
-    {"errors", "imports", "names"},
+    {"errors", "overlap", "names"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

@@ -1,14 +1,15 @@
 """`run` and `finetune`: the commands that execute a Dagster job."""
 
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from sinhala_assets.cli.place import data_dir_of
 from sinhala_assets.f5.bridge import load_ahead
-from sinhala_assets.f5.upstream import published_origin
-from sinhala_assets.imports import without_gc
+from sinhala_assets.f5.upstream import copy_ahead, published_origin
 from sinhala_assets.names import DATASET, FINETUNED
+from sinhala_assets.overlap import meanwhile, without_gc
 from sinhala_assets.settings import Settings, checked, load_settings
 from sinhala_assets.store.folder import Store
 
@@ -16,9 +17,15 @@ from sinhala_assets.store.folder import Store
 def run(arguments: Namespace) -> int:
     store, changes = Store(data_dir_of(arguments)), _changes(arguments)
     settings = load_settings(store.root, changes)
-    # Before Dagster is imported, so that the two imports overlap.
+
+    def copy_weights() -> None:
+        with store.turn():
+            copy_ahead(store, settings)
+
+    # A first run has f5-tts to import and weights to copy. Neither need wait for Dagster's import.
+    first = not store.latest().builds
     load_ahead(store)
-    with without_gc():
+    with meanwhile(copy_weights) if first else nullcontext(), without_gc():
         from sinhala_assets.cli.outcome import execute, summarise
         from sinhala_assets.defs.dataset import finetune_command
         from sinhala_assets.defs.launch import Launch
@@ -39,7 +46,9 @@ def finetune(arguments: Namespace) -> int:
     # The corpus may need new tokens, so convert first; but on the weights that are here, not on newer ones.
     origin = published_origin(store, settings)
     # Each job is given, and so saves, only its own settings.
-    training: dict[str, Any] = {key: changes.pop(key) for key in ("audio", "name", "updates") if key in changes}
+    training: dict[str, Any] = {
+        key: changes.pop(key) for key in ("audio", "name", "updates") if key in changes
+    }
     conversion = Launch("convert_indicf5", changes, (origin and origin.commit) or "")
     outcome = execute(arguments, store, [conversion, Launch("finetune", training)])
     trained = outcome.builds.get(FINETUNED)

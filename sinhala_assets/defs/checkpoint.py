@@ -20,8 +20,8 @@ from sinhala_assets.f5.convert import Conversion, ConversionRecord, F5Flags, f5_
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.f5.upstream import BASE_VOCAB
 from sinhala_assets.files import write_chunks, write_text
-from sinhala_assets.imports import importing_meanwhile
 from sinhala_assets.names import CHECKPOINT, REPORT, SNAPSHOT, VOCAB
+from sinhala_assets.overlap import import_all, meanwhile
 from sinhala_assets.settings import Settings
 from sinhala_assets.store.build import MANIFEST, Build
 from sinhala_assets.store.records import ModelManifest, Plan, SnapshotManifest, Verdict
@@ -127,7 +127,7 @@ def _write(folder: Path, settings: Settings, snapshot: Build, vocab_build: Build
     names = ["model.safetensors", "model.pt"] if settings.write_pt else ["model.safetensors"]
     # For the checks of the .pt, and for the report.
     needed_next = ["pandas", "matplotlib.figure", *(["torch"] if settings.write_pt else [])]
-    with importing_meanwhile(*needed_next), ThreadPoolExecutor() as pool:
+    with meanwhile(lambda: import_all(*needed_next)), ThreadPoolExecutor() as pool:
         files = dict(zip(names, pool.map(conversion.write, [folder / name for name in names]), strict=True))
     files["vocab.txt"] = write_chunks(folder / "vocab.txt", [vocab.raw])
     files["architecture.yaml"] = write_text(folder / "architecture.yaml", architecture.as_yaml())

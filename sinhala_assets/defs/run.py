@@ -11,7 +11,7 @@ import dagster as dg
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
 from sinhala_assets.f5 import probe
 from sinhala_assets.f5.architecture import load_architecture
-from sinhala_assets.files import locked, log
+from sinhala_assets.files import log
 from sinhala_assets.names import CONVERSION, FINETUNED
 from sinhala_assets.settings import PATH_SETTINGS, Settings, load_settings, save_settings
 from sinhala_assets.store.build import Build
@@ -43,7 +43,7 @@ class Run:
                 # One conversion at a time, so that each starts from the settings that the last one saved.
                 if step in CONVERSION and not self._turn:
                     self._turn = ExitStack()
-                    self._turn.enter_context(locked(self.store.state / "turn.lock"))
+                    self._turn.enter_context(self.store.turn())
                 if step == FINETUNED:
                     self.close()  # training can take days
                 self._freeze()

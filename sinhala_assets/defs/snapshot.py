@@ -1,8 +1,9 @@
 """indicf5_snapshot: a verified copy of the upstream weights and base vocab."""
 
+import shutil
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.f5.bridge import load_ahead, real_ema
 from sinhala_assets.f5.plan import EMA_STATE, sort_tensors
 from sinhala_assets.f5.standin import NOTICE
-from sinhala_assets.f5.upstream import BASE_VOCAB, find_origin, offline_origin
+from sinhala_assets.f5.upstream import BASE_VOCAB, copy_ahead, find_origin, offline_origin
 from sinhala_assets.files import copy, has_digest, log
 from sinhala_assets.names import SNAPSHOT, UPSTREAM
 from sinhala_assets.reports.changes import Change, tensor_changes, token_changes
@@ -27,7 +28,7 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import HubFile, LocalFile, Origin, Plan, SnapshotManifest, Verdict
 from sinhala_assets.text.vocab import read_vocab
-from sinhala_assets.weights.formats import local_files, open_weights
+from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.source import is_float
 
 VERSION = "1"
@@ -91,14 +92,11 @@ def indicf5_snapshot(
 ) -> Events:
     """The upstream weights and their vocab, from the Hub at one commit or from a local path, copied into
     the data folder and verified by hash."""
-    with pipeline.working(context), closing(pipeline.store.incoming):
+    with pipeline.working(context):
         if context.selected_asset_keys:
             store, settings, notes = pipeline.store, pipeline.settings, {}
             load_ahead(store)
-            if settings.source_is_local and not store.builds(SNAPSHOT):
-                # A copy is certain, so the files are hashed as they are copied.
-                for path in filter(Path.is_file, local_files(Path(settings.source))):
-                    store.remember_digest(path, store.incoming.add)
+            copy_ahead(store, settings)
             try:
                 origin = find_origin(store, settings, config.commit)
             except UnreachableError as error:
@@ -115,6 +113,7 @@ def indicf5_snapshot(
                 lambda: Plan(SNAPSHOT, VERSION, recipe(store, settings, origin), {}),
                 lambda folder: _write(folder, store, settings, origin),
             )
+            shutil.rmtree(store.incoming, ignore_errors=True)
             yield materialization(build, reused, notes | _describe(pipeline, build, origin), upstream)
         yield from run_checks(context, pipeline, SNAPSHOT, CHECKS)
 
@@ -142,7 +141,10 @@ def _write(folder: Path, store: Store, settings: Settings, origin: Origin) -> Sn
 
 def _fetch(store: Store, file: LocalFile | HubFile, path: Path) -> str:
     if isinstance(file, LocalFile):
-        if not store.incoming.take(file.digest, path) and copy(Path(file.path), path) != file.digest:
+        if (store.incoming / file.digest).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (store.incoming / file.digest).replace(path)
+        elif copy(Path(file.path), path) != file.digest:
             raise CircumstanceError(file.path, "changed while it was being copied", "Run again")
         return file.digest
     from sinhala_assets.hub import Hub

@@ -14,7 +14,7 @@ from sinhala_assets.errors import CircumstanceError, printable
 from sinhala_assets.f5 import probe
 from sinhala_assets.f5.architecture import MEL_SPEC, Architecture
 from sinhala_assets.files import log
-from sinhala_assets.imports import without_gc
+from sinhala_assets.overlap import without_gc
 from sinhala_assets.store.folder import Store
 from sinhala_assets.weights.header import Layout
 

@@ -35,6 +35,13 @@ def find_origin(store: Store, settings: Settings, commit: str = "", attempts: in
     return _hub_origin(Hub(attempts), settings.source, commit or settings.revision or None)
 
 
+def copy_ahead(store: Store, settings: Settings) -> None:
+    """With no snapshot yet a copy is certain, so local weights are copied while they are hashed."""
+    if settings.source_is_local and not store.builds(SNAPSHOT):
+        for path in filter(Path.is_file, local_files(Path(settings.source))):
+            store.digest(path, keep_copy=True)
+
+
 def offline_origin(store: Store, settings: Settings, error: UnreachableError) -> tuple[Origin, str]:
     """The newest copy that is here, and a notice of which it is. Raises `error` where there is none."""
     from sinhala_assets.hub import CachedHub

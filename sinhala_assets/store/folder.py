@@ -35,36 +35,13 @@ class _KnownHash:
     sha256: str
 
 
-class Incoming:
-    """Copies that were made before their hashes, and so the name of their build, were known."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._hashes = folder, set[str]()
-
-    def add(self, source: Path) -> str:
-        self._hashes.add(sha256 := files.copy(source, self._folder / "next"))
-        (self._folder / "next").replace(self._folder / sha256)
-        return sha256
-
-    def take(self, sha256: str, path: Path) -> bool:
-        if held := sha256 in self._hashes:
-            self._hashes.remove(sha256)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (self._folder / sha256).replace(path)
-        return held
-
-    def close(self) -> None:
-        """Also clears what a killed run left."""
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-
 class Store:
     """With `quick`, no large file is ever hashed: a schedule's tick has a minute."""
 
     def __init__(self, root: Path, quick: bool = False) -> None:
         self.root, self._quick = root, quick
         self.current, self.state = root / "current", root / ".state"
-        self.runs, self.incoming = Runs(self.state), Incoming(root / "builds/.incoming")
+        self.runs, self.incoming = Runs(self.state), root / "builds/.incoming"
         self.stamps_seen: dict[str, list[int] | None] = {}
 
     @property
@@ -84,6 +61,10 @@ class Store:
 
     def lock(self) -> AbstractContextManager[int]:
         return files.locked(self.state / "lock")
+
+    def turn(self) -> AbstractContextManager[int]:
+        """Held by one conversion at a time."""
+        return files.locked(self.state / "turn.lock")
 
     def folder(self, asset: str, key: str) -> Path:
         return self.root / "finetunes" / key if asset == FINETUNED else self.root / "builds" / asset / key
@@ -141,22 +122,26 @@ class Store:
         # Renaming a file changes its stamp.
         return self.whole(Build(plan.asset, folder)), False
 
-    def digest(self, path: Path) -> str:
-        """The sha256 of a user's file, remembered while its stamp stays the same."""
+    def digest(self, path: Path, keep_copy: bool = False) -> str:
+        """The sha256 of a user's file, remembered while its stamp stays the same.
+
+        With `keep_copy`, a large file that has to be read is also copied into `incoming`, under its hash.
+        """
         now = self.stamps_seen[str(path)] = stamp(path)
         if now is None or now[0] <= _SMALL_FILE:
             return sha256_file(path)
-        if (known := find_record(self._hash_memo(path), _KnownHash)) and known.stamp == now:
+        memo = self.state / "hashes" / f"{sha256_json(str(path))[:32]}.json"
+        if (known := find_record(memo, _KnownHash)) and known.stamp == now:
             return known.sha256
-        return f"not hashed yet {now}" if self._quick else self.remember_digest(path, sha256_file)
-
-    def remember_digest(self, path: Path, compute: Callable[[Path], str]) -> str:
-        known = _KnownHash(stamp(path) or [], compute(path))
-        write_record(self._hash_memo(path), known)
-        return known.sha256
-
-    def _hash_memo(self, path: Path) -> Path:
-        return self.state / "hashes" / f"{sha256_json(str(path))[:32]}.json"
+        if self._quick:
+            return f"not hashed yet {now}"
+        if keep_copy:
+            sha256 = files.copy(path, self.incoming / "next")
+            (self.incoming / "next").replace(self.incoming / sha256)
+        else:
+            sha256 = sha256_file(path)
+        write_record(memo, _KnownHash(now, sha256))
+        return sha256
 
     def remembered(self, key: object, kind: type[T], compute: Callable[[], T]) -> T:
         memo = self.state / "memos" / f"{sha256_json(key)[:32]}.json"
