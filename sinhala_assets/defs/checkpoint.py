@@ -19,7 +19,7 @@ from sinhala_assets.f5.bridge import f5_versions, real_ema
 from sinhala_assets.f5.convert import Conversion, ConversionRecord, F5Flags, f5_tts_flags
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.f5.upstream import BASE_VOCAB
-from sinhala_assets.files import write_chunks, write_text
+from sinhala_assets.files import LARGE_CHUNK, write_chunks, write_text
 from sinhala_assets.names import CHECKPOINT, REPORT, SNAPSHOT, VOCAB
 from sinhala_assets.overlap import import_all, meanwhile
 from sinhala_assets.settings import Settings
@@ -122,7 +122,7 @@ def _write(folder: Path, settings: Settings, snapshot: Build, vocab_build: Build
     vocab, base = read_vocab(vocab_build.path), read_vocab(snapshot.folder / BASE_VOCAB)
     source = open_weights(snapshot.path)
     conversion = Conversion(
-        source, architecture, vocab.tokens, base.tokens, settings.embedding, settings.seed
+        source, architecture, vocab.tokens, base.tokens, settings.embedding, settings.seed, LARGE_CHUNK
     )
     names = ["model.safetensors", "model.pt"] if settings.write_pt else ["model.safetensors"]
     # For the checks of the .pt, and for the report.

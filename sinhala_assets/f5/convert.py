@@ -12,7 +12,7 @@ from sinhala_assets.errors import UserError
 from sinhala_assets.f5.architecture import EMBEDDING, Architecture
 from sinhala_assets.f5.embedding import build_table, plan_rows
 from sinhala_assets.f5.plan import EMA_STATE, PREFIX, make_plan
-from sinhala_assets.files import Bytes
+from sinhala_assets.files import CHUNK, Bytes
 from sinhala_assets.weights.header import nbytes
 from sinhala_assets.weights.source import Floats, WeightSource
 from sinhala_assets.weights.writers import write_pt, write_safetensors
@@ -56,8 +56,9 @@ class Conversion:
         base_tokens: list[str] | None,
         mode: str,
         seed: int,
+        chunk: int = CHUNK,
     ) -> None:
-        self._source, self._architecture = source, architecture
+        self._source, self._architecture, self._chunk = source, architecture, chunk
         self._settings: dict[str, str | int] = {"embedding": mode, "seed": seed}
         self.plan = make_plan(source, architecture, len(tokens))
         if base_tokens is not None and len(base_tokens) != self.plan.trained_tokens:
@@ -95,7 +96,7 @@ class Conversion:
             yield self._table.data
         else:
             stored = self.plan.sources[name]
-            for values in self._source.float32_chunks(stored):
+            for values in self._source.float32_chunks(stored, self._chunk):
                 yield self._finite(stored, values).data
 
     def _finite(self, name: str, values: Floats) -> Floats:

@@ -127,11 +127,11 @@ class WeightSource:
             begin = (stored.start + offset) // _HUGE_PAGE * _HUGE_PAGE
             stored.buffer.madvise(mmap.MADV_DONTNEED, begin, size + 2 * _HUGE_PAGE)
 
-    def float32_chunks(self, name: str) -> Iterator[Floats]:
+    def float32_chunks(self, name: str, size: int = CHUNK) -> Iterator[Floats]:
         """Flat runs of values. Their lengths depend on the shape alone, never on the stored dtype."""
         stored = self._find(name)
         count = int(np.prod(stored.shape))
-        for chunk in self.chunks(name, max(1, CHUNK // 4 * stored.nbytes // max(count, 1))):
+        for chunk in self.chunks(name, max(1, size // 4 * stored.nbytes // max(count, 1))):
             yield self.to_float32(name, chunk)
 
     def to_float32(self, name: str, raw: Bytes) -> Floats:
