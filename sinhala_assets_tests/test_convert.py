@@ -6,10 +6,10 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
-from sinhala_assets import UserError
+from sinhala_assets import UserError, open_weights
 from sinhala_assets.f5 import standin
 from sinhala_assets.f5.architecture import Architecture, load_architecture
-from sinhala_assets.f5.bridge import build_model, describe_ema, f5_module
+from sinhala_assets.f5.bridge import build_model, describe_ema, f5_module, open_written
 from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets_tests.support import EMBEDDING, IN, OUT, TINY, edit_tensors, normal, save_as
 
@@ -49,7 +49,9 @@ def test_our_description_is_f5_ttss_model(architecture, probe):
     architecture = load_architecture(architecture) if isinstance(architecture, str) else architecture
     ours = {OUT + name: ("F32", shape) for name, shape in architecture.shapes(7).items()}
     assert ours | {"initted": ("BOOL", ()), "step": ("I64", ())} == describe_ema(architecture, 7).tensors
-    assert probe.ask(architecture.flags, 7) == json.loads(json.dumps(vars(describe_ema(architecture, 7))))
+    assert probe.ask("ema", architecture.flags, 7) == json.loads(
+        json.dumps(vars(describe_ema(architecture, 7)))
+    )
 
 
 def test_the_full_size_stand_in_has_indicf5s_layout(shared, monkeypatch, tmp_path):
@@ -205,6 +207,18 @@ def test_the_usual_scripts_defaults(cli, convert, stand_in, tmp_path, monkeypatc
     assert {n: (t.dtype, t.shape) for n, t in ours.items()} == {
         n: (t.dtype, t.shape) for n, t in theirs.items()
     }
+
+
+def test_the_second_process_opens_a_pt_as_this_one_does(convert, probe, tmp_path):
+    convert(output="out.pt")
+    probe.start()
+    assert probe.ask("pt", str(tmp_path / "out.pt"))
+    theirs, ours = open_written(tmp_path / "out.pt"), open_weights(tmp_path / "out.pt")
+    assert theirs.layout() == ours.layout()
+    assert all(theirs.raw(name) == ours.raw(name) for name in ours.names())
+    (tmp_path / "cut.pt").write_bytes((tmp_path / "out.pt").read_bytes()[:-99])
+    with pytest.raises(UserError, match="truncated"):
+        open_written(tmp_path / "cut.pt")
 
 
 def test_outputs_that_are_refused(convert, stand_in):

@@ -13,9 +13,11 @@ import sys
 import pytest
 
 from sinhala_assets.defs.launch import instance_home, open_instance
+from sinhala_assets.f5.architecture import Architecture
+from sinhala_assets.f5.standin import write_stand_in
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.project import free_port
-from sinhala_assets_tests.support import PROGRAM, ROOT
+from sinhala_assets_tests.support import PROGRAM, ROOT, TINY
 
 # Forks a run for each number on its input, and kills it -9 just before that many renames, links or
 # removals in the data folder. Forking pays for the imports once.
@@ -103,13 +105,21 @@ def assert_survives_full_disk(project, make_room, **options):
     assert project.run().ok
     assert seed_of_whole_set(project) == 1
     assert_clean(project)
+    return error
 
 
-def test_a_write_that_is_refused_half_way(built):
+@pytest.mark.parametrize("refused", ["model.safetensors", "run history"])
+def test_a_write_that_is_refused_half_way(built, tmp_path, refused):
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, 900_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-    assert_survives_full_disk(built, lambda: None, preexec_fn=limit)
+    # Between the history's size and that of a wider model, or below both.
+    size = 5_000_000 if refused == "model.safetensors" else 500_000
+    write_stand_in(tmp_path / "wide", Architecture("custom", TINY.flags | {"dim": 256}))
+    built.set(source=str(tmp_path / "wide"), architecture=str(tmp_path / "wide/architecture.yaml"))
+    assert built.run().ok
+    built.instance.dispose()
+    assert refused in assert_survives_full_disk(built, lambda: None, preexec_fn=limit)
 
 
 def test_a_full_disk(built, tmp_path):

@@ -110,7 +110,7 @@ MISTAKES = {
     "../x, which lies outside": lambda f: repoint(f, "m.q", "../x"),
     "/x, which lies outside": lambda f: repoint(f, "m.q", "/x"),
     "weight_map": lambda f: (f / INDEX).write_text("[" * 10_000),
-    "in 3 parts, and model-00003-of-00003.safetensors is missing": lambda f: (f / INDEX).unlink(),
+    "parts, and model-00003-of-00003.safetensors is missing": lambda f: (f / INDEX).unlink(),
 }
 
 

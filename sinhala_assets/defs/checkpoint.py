@@ -13,9 +13,10 @@ from sinhala_assets.defs.dataset import finetune_command
 from sinhala_assets.defs.metadata import Metadata, materialization, table
 from sinhala_assets.defs.run import Events, Run
 from sinhala_assets.errors import UserError, some
+from sinhala_assets.f5 import probe
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.f5.audit import changed_weights
-from sinhala_assets.f5.bridge import f5_versions, real_ema
+from sinhala_assets.f5.bridge import f5_versions, open_written, real_ema
 from sinhala_assets.f5.convert import Conversion, ConversionRecord, F5Flags, f5_tts_flags
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.f5.upstream import BASE_VOCAB
@@ -54,7 +55,7 @@ def reference_layout(run: Run, build: Build) -> Verdict:
     reference = real_ema(run.store, load_architecture(run.settings.architecture), tokens).tensors
     for path in _weight_files(build):
         require_equal(
-            path, open_weights(path).layout(), reference, "f5-tts's EMA", run.store.remedy(CHECKPOINT)
+            path, open_written(path).layout(), reference, "f5-tts's EMA", run.store.remedy(CHECKPOINT)
         )
     return Verdict(True, f"all {len(reference)} tensors are as f5-tts's EMA has them")
 
@@ -70,7 +71,7 @@ def weights_preserved(run: Run, build: Build) -> Verdict:
     paths, source = _weight_files(build), open_weights(snapshot.path)
     with ThreadPoolExecutor() as pool:
         found = pool.map(
-            lambda written: changed_weights(written, source, tokens, kept), map(open_weights, paths)
+            lambda written: changed_weights(written, source, tokens, kept), map(open_written, paths)
         )
     for path, faults in zip(paths, found, strict=True):
         if faults:
@@ -126,7 +127,11 @@ def _write(folder: Path, settings: Settings, snapshot: Build, vocab_build: Build
     )
     names = ["model.safetensors", "model.pt"] if settings.write_pt else ["model.safetensors"]
     # For the checks of the .pt, and for the report.
-    needed_next = ["pandas", "matplotlib.figure", *(["torch"] if settings.write_pt else [])]
+    needed_next = [
+        "pandas",
+        "matplotlib.figure",
+        *(["torch"] if settings.write_pt and not probe.is_running() else []),
+    ]
     with meanwhile(lambda: import_all(*needed_next)), ThreadPoolExecutor() as pool:
         files = dict(zip(names, pool.map(conversion.write, [folder / name for name in names]), strict=True))
     files["vocab.txt"] = write_chunks(folder / "vocab.txt", [vocab.raw])

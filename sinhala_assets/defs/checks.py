@@ -9,10 +9,11 @@ from safetensors import SafetensorError, safe_open
 
 from sinhala_assets.defs.run import Events, Run, failure
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained, printable
+from sinhala_assets.f5.bridge import open_written
 from sinhala_assets.names import PAIR_REPORT
 from sinhala_assets.store.build import Build
 from sinhala_assets.store.records import Verdict
-from sinhala_assets.weights.formats import INDEX_SUFFIX, open_weights
+from sinhala_assets.weights.formats import INDEX_SUFFIX
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.layout import Comparison
 
@@ -111,7 +112,7 @@ def require_equal(subject: object, layout: Layout, reference: Layout, what: str,
 
 def well_formed(path: Path) -> str:
     """Opens weights with our reader and, where it applies, with the safetensors library too."""
-    weights = open_weights(path)
+    weights = open_written(path)
     summary = f"{path.name}: {len(weights.names())} tensors"
     if weights.format not in ("safetensors", "q4nx"):
         return summary

@@ -24,7 +24,7 @@ def clear_ended_runs(store: Store, instance: dg.DagsterInstance) -> None:
         if state == "killed" and run and run.status == dg.DagsterRunStatus.CANCELING:
             instance.report_run_canceled(run)
         elif state == "killed" and run and going:
-            instance.report_run_failed(run, "Its process was killed.")
+            instance.report_run_failed(run, "Its process was killed, or could not write the history.")
         if state == "killed" or (state == "idle" and not going):
             store.runs.forget(run_id)
 

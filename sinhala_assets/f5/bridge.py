@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -16,7 +17,9 @@ from sinhala_assets.f5.architecture import MEL_SPEC, Architecture
 from sinhala_assets.files import log
 from sinhala_assets.overlap import without_gc
 from sinhala_assets.store.folder import Store
+from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.header import Layout
+from sinhala_assets.weights.source import Stored, WeightSource, map_file
 
 
 def require_torchaudio() -> None:
@@ -70,8 +73,8 @@ def real_ema(store: Store, architecture: Architecture, tokens: int) -> EmaLayout
     """`describe_ema`, remembered in the data folder, since importing f5-tts is slow."""
 
     def describe() -> EmaLayout:
-        if "f5_tts.model" not in sys.modules and (answer := probe.ask(architecture.flags, tokens)):
-            return TypeAdapter(EmaLayout).validate_python(answer)
+        if "f5_tts.model" not in sys.modules and (layout := probe.ask("ema", architecture.flags, tokens)):
+            return TypeAdapter(EmaLayout).validate_python(layout)
         return describe_ema(architecture, tokens)
 
     return store.remembered([f5_versions(), architecture.flags, tokens], EmaLayout, describe)
@@ -81,6 +84,24 @@ def load_ahead(store: Store) -> None:
     """A first run will need f5-tts's layout, so its import can pass while the weights are copied."""
     if "f5_tts.model" not in sys.modules and not store.latest().builds:
         probe.start()
+
+
+def open_written(path: Path) -> WeightSource:
+    """`open_weights`. If the second process has torch loaded, it finds a .pt's tensors for this one."""
+    if path.suffix == ".pt" and probe.is_running() and (places := probe.ask("pt", str(path))):
+        buffer = map_file(path)
+        tensors = {name: Stored(dtype, tuple(shape), buffer, *span) for name, dtype, shape, *span in places}
+        return WeightSource([path], "pt", tensors)
+    return open_weights(path)
+
+
+def answer(question: str, *arguments: Any) -> object:
+    """What the second process says to `probe.ask`."""
+    if question == "ema":
+        return vars(describe_ema(Architecture("custom", arguments[0]), arguments[1]))
+    from sinhala_assets.weights.torch_file import locate
+
+    return [(n, t.dtype, t.shape, t.start, t.nbytes) for n, t in (locate(Path(*arguments)) or {}).items()]
 
 
 def describe_ema(architecture: Architecture, tokens: int) -> EmaLayout:

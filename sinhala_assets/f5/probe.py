@@ -1,4 +1,4 @@
-"""Asks f5-tts for its model's layout, in a second process that can load while this one copies files.
+"""A second process that imports torch and f5-tts while this one copies files, and answers for them.
 
 This module imports next to nothing, so that the process can be started before Dagster is imported.
 """
@@ -27,6 +27,10 @@ def start() -> subprocess.Popen[str]:
     return _process
 
 
+def is_running() -> bool:
+    return _process is not None
+
+
 def stop() -> None:
     global _process
     if _process:
@@ -35,12 +39,12 @@ def stop() -> None:
     _process = None
 
 
-def ask(flags: dict[str, Any], tokens: int) -> Any:
-    """The layout as JSON. None if the process failed; a full import of f5-tts then tells why."""
+def ask(question: str, *arguments: object) -> Any:
+    """The answer as JSON. None if the process failed; the same work in this one then tells why."""
     process = start()
     assert process.stdin and process.stdout
     with suppress(BrokenPipeError):
-        os.write(process.stdin.fileno(), json.dumps([flags, tokens]).encode() + b"\n")
+        os.write(process.stdin.fileno(), json.dumps([question, *arguments]).encode() + b"\n")
     return json.loads(process.stdout.readline() or "null")
 
 
@@ -52,13 +56,11 @@ def _serve() -> None:
     sys.modules.update(dict.fromkeys(_UNUSED, MagicMock()))
     # torch imports its compiler for the meta device, only to switch it off.
     sys.modules["torch._dynamo"] = MagicMock(disable=lambda function, *_, **__: function)
-    from sinhala_assets.f5.architecture import Architecture
-    from sinhala_assets.f5.bridge import describe_ema, f5_module
+    from sinhala_assets.f5.bridge import answer, f5_module
 
     f5_module("model")
     for line in sys.stdin:
-        flags, tokens = json.loads(line)
-        print(json.dumps(vars(describe_ema(Architecture("custom", flags), tokens))), file=answers, flush=True)
+        print(json.dumps(answer(*json.loads(line))), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -27,14 +27,14 @@ class Runs:
 
     @contextmanager
     def alive(self, run_id: str) -> Iterator[None]:
-        """Marks this process as working for a run. Only a kill leaves the mark behind, unlocked."""
+        """Marks this process as working for a run. A kill or a crash leaves the mark behind, unlocked."""
         mark = self._folder / f"{run_id}.{uuid.uuid4().hex[:8]}.alive"
         with ExitStack() as stack:
             # So that nobody sees the mark between its creation and its lock.
             with locked(self._lock):
                 stack.enter_context(locked(mark))
-            stack.callback(mark.unlink, missing_ok=True)
             yield
+            mark.unlink(missing_ok=True)
 
     def liveness(self) -> dict[str, Liveness]:
         """For each run with files here. An idle one is over, or between two processes."""

@@ -16,7 +16,7 @@ DTYPE_NAMES = {getattr(torch, kind): name for name, kind in TYPE_NAMES.items()}
 
 
 def read_pt(path: Path) -> dict[str, Stored]:
-    return (_is_plain(path) and _mapped(path)) or {
+    return locate(path) or {
         name: Stored(DTYPE_NAMES[t.dtype], tuple(t.shape), _to_bytes(t), 0, t.nbytes)
         for name, t in _load(path, "cpu").items()
     }
@@ -45,8 +45,10 @@ def _to_bytes(tensor: torch.Tensor) -> bytes:
     return bytes(tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy())
 
 
-def _mapped(path: Path) -> dict[str, Stored] | None:
+def locate(path: Path) -> dict[str, Stored] | None:
     """Finds the tensors in the file without reading them, where they lie there as plain rows."""
+    if not _is_plain(path):
+        return None
     buffer, tensors = map_file(path), {}
     for name, tensor in _load(path, "meta").items():
         # torch notes where each storage lies when it loads to the meta device.
