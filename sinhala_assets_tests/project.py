@@ -33,7 +33,7 @@ class Run:
         self.checks = {
             f"{c.asset_key.path[0]}.{c.check_name}": c for c in result.get_asset_check_evaluations()
         }
-        self.failed = {name: c.description for name, c in self.checks.items() if not c.passed}
+        self.failed = {name: c.metadata["result"].value for name, c in self.checks.items() if not c.passed}
         self.error = " ".join(str(e.step_failure_data.error) for e in result.get_step_failure_events())
 
     def table(self, asset, label):

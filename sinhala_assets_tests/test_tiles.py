@@ -140,22 +140,19 @@ def test_a_pair_with_its_source_and_a_tied_head(project, file):
         "source": str(file("source", embedding | {"w": MATRIX})),
     }
     run, path = report()
-    assert (run.ok, len(run.checks), run.failed) == (True, 3, {})
+    assert (run.ok, len(run.checks), run.failed) == (True, 2, {})
     assert "F5" not in path.with_name("report.html").read_text()
-    assert list(report(w=tiled(-MATRIX, 5120))[0].failed) == ["q4nx_pair_report.decodes_to_source"]
+    assert "does not decode to" in report(w=tiled(-MATRIX, 5120))[0].error
 
     file("reference", embedding | official | {"w": undecodable("9216")})
     run, path = report(w=undecodable("9216"))
-    assert (run.ok, run.checks["q4nx_pair_report.decodes_to_source"].severity.value) == (True, "WARN")
+    assert (run.ok, run.checks["q4nx_pair_report.reference_layout"].severity.value) == (True, "WARN")
     assert (list(run.failed), json.loads(path.read_text())["ok"]) == (
-        ["q4nx_pair_report.decodes_to_source"],
+        ["q4nx_pair_report.reference_layout"],
         False,
     )
 
     del pair["source"]
-    old_route = {"ops": {"q4nx_validation_report": {"config": pair}}}
-    failed = project.materialize("q4nx_validation_report", config=old_route).failed
-    assert "given no source" in failed["q4nx_pair_report.decodes_to_source"]
     file("reference", embedding | official)
     assert report()[0].ok
     run, path = report(w=tiled(MATRIX, 5120, order="columns"))

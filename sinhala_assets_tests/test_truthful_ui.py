@@ -237,6 +237,13 @@ def test_a_check_names_the_damaged_file_and_a_remedy_that_works(cli, project):
     assert project.materialize("ema_checkpoint").ok
 
 
+def test_a_checks_description_keeps_a_users_names_as_text(project, tmp_path):
+    pair = {"converted": str(tmp_path / "![a](b) **c** _d_ <e> f_g"), "reference": str(tmp_path / "h")}
+    run = project.materialize("q4nx_pair_report", config={"ops": {"q4nx_pair_report": {"config": pair}}})
+    description = run.checks["q4nx_pair_report.header_well_formed"].description
+    assert r"/!\[a](b) \*\*c\*\* \_d\_ \<e> f_g: No such file" in description
+
+
 def test_damage_that_leaves_the_stamp_alone_is_found_and_repaired(project):
     project.run()
     build = project.store.published("q4nx_model")

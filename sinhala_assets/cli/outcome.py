@@ -37,11 +37,11 @@ def summarise(arguments: Namespace, store: Store, outcome: Outcome, following: l
         how = "reused" if name in outcome.reused else "built"
         lines.append(f"{name:<23} {how:<7} {passed:<11} {_short(build.path)}")
     for check in (check for check in outcome.checks if not check.passed):
-        label, warns = (
-            f"{check.asset_key.path[0]}.{check.check_name}",
-            check.severity == dg.AssetCheckSeverity.WARN,
-        )
-        lines.append(f"warning: {label}: {check.description}" if warns else f"FAILED: {label}")
+        asset, name = check.asset_key.path[0], check.check_name
+        if check.severity == dg.AssetCheckSeverity.WARN:
+            lines.append(f"warning: {asset}.{name}: {outcome.builds[asset].state.verdicts[name].message}")
+        else:
+            lines.append(f"FAILED: {asset}.{name}")
     lines += outcome.notices
     if report := outcome.builds.get(REPORT):
         lines.append(

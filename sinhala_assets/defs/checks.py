@@ -1,5 +1,6 @@
 """Runs an asset's checks. They share its step, which keeps a run quick, and can also run alone."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +71,7 @@ def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: 
             asset_key=dg.AssetKey(asset),
             check_name=check.name,
             passed=verdict.passed,
-            description=verdict.message,
+            description=_as_markdown(verdict.message),
             metadata={"result": verdict.message, **reused},
             severity=dg.AssetCheckSeverity.ERROR if check.blocks(verdict) else dg.AssetCheckSeverity.WARN,
         )
@@ -80,6 +81,11 @@ def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: 
         if c.blocks(verdicts[c.name]) and not verdicts[c.name].passed
     ]:
         raise failure(context, "\n".join(dict.fromkeys(failed)), may_heal=False)
+
+
+def _as_markdown(message: str) -> str:
+    """The UI renders a description. Our code spans stay, and markup in a user's names is escaped."""
+    return re.sub(r"(`[^`\n]+`)|[\\`*\[<&~]|\b_|_\b", lambda found: found[1] or f"\\{found[0]}", message)
 
 
 def _evaluate(check: Check, run: Run, build: Build) -> Verdict:

@@ -22,8 +22,8 @@ from sinhala_assets.pair import Side, read_side, verify_tiles
 from sinhala_assets.reports import validation as reports
 from sinhala_assets.reports.validation import NO_RUNTIME, WHAT_A_MATCH_PROVES, WHAT_TILES_PROVE, Report
 from sinhala_assets.settings import Settings, absolute
-from sinhala_assets.store.build import MANIFEST, Build
-from sinhala_assets.store.records import Contents, Plan, Verdict, find_record, read_record
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.records import Contents, Plan, Verdict, read_record
 from sinhala_assets.weights.formats import local_files
 from sinhala_assets.weights.layout import Comparison
 
@@ -56,45 +56,33 @@ def header_well_formed(run: Run, build: Build) -> Verdict:
 
 
 def reference_layout(run: Run, build: Build) -> Verdict:
-    """Both hold the same tensors, dtypes and shapes, and their tiles have the same flavour and order."""
+    """Both hold the same tensors, dtypes and shapes, and their tiles have the same flavour and order.
+    Where a pair is given its `source`, every tile also decodes to that."""
     converted, reference = _sides_now(run, build)
     if faults := _faults(converted, reference):
         return Verdict(False, f"Not compared. {' '.join(faults.values())}")
     remedy = "Check that the reference is the right model's; the asset's page lists every tensor"
     require_equal(converted.location, converted.layout, reference.layout, reference.location, remedy)
     message = f"all {len(converted.layout)} tensors of {converted.location} match {reference.location}"
+    source, decoded = build.plan.recipe.get("source"), None
     if reference.header:
-        tiles = verify_tiles(converted, reference)
+        tiles = verify_tiles(converted, reference, source)
         if not tiles.agrees:
             how = "Set `flavour` and `order`" if build.asset == REPORT else "Convert it again"
             raise UserError(converted.location, tiles.encoding, f"{how} to match {reference.location}")
-        message += f"; {tiles.encoding}"
+        if (decoded := tiles.fidelity) and decoded.problems:
+            cause = f"does not decode to {source}: {some(decoded.problems)}"
+            raise UserError(
+                converted.location, cause, "Check that `source` is this model, with the same names"
+            )
+        message += f"; {tiles.encoding}" + (f"; {decoded.lines()[-1]}" if decoded else "")
     _require_up_to_date(run, build, converted, reference)
+    if decoded and decoded.not_checked:
+        return Verdict(False, f"{message}. {some(decoded.not_checked)}", {"not_checked": decoded.not_checked})
     return Verdict(True, message)
 
 
-def decodes_to_source(run: Run, build: Build) -> Verdict:
-    """Every group of 32 weights decodes to the source's. It is skipped where no `source` was given."""
-    sides = _sides_now(run, build)
-    if faults := _faults(*sides):
-        return Verdict(False, f"Not decoded. {' '.join(faults.values())}")
-    found = verify_tiles(*sides, build.plan.recipe["source"]).fidelity
-    assert found
-    if found.problems:
-        cause = f"does not decode to {build.plan.recipe['source']}: {some(found.problems)}"
-        raise UserError(
-            sides[0].location, cause, "Check that the source is this model's, with the same names"
-        )
-    _require_up_to_date(run, build, *sides)
-    if found.not_checked:
-        return Verdict(
-            False, f"{found.lines()[-1]}. {some(found.not_checked)}", {"not_checked": found.not_checked}
-        )
-    return Verdict(True, found.lines()[-1])
-
-
 CHECKS = [Check(header_well_formed), Check(reference_layout)]
-PAIR_CHECKS = [*CHECKS, Check(decodes_to_source)]
 
 
 @dg.multi_asset(
@@ -118,7 +106,6 @@ def q4nx_validation_report(
             if context.selected_asset_keys:
                 result = _pair_report(pipeline, config.converted, config.reference)
                 yield dg.AssetMaterialization(PAIR_REPORT, metadata=result.metadata)
-                yield from _void_earlier_decoding(context.instance)
             yield from run_checks(context, pipeline, PAIR_REPORT, CHECKS)
             return
         if context.selected_asset_keys:
@@ -144,7 +131,7 @@ def q4nx_validation_report(
 
 @dg.multi_asset(
     specs=[dg.AssetSpec(PAIR_REPORT, kinds={"q4nx"}, code_version=VERSION, skippable=True)],
-    check_specs=check_specs(PAIR_REPORT, PAIR_CHECKS),
+    check_specs=check_specs(PAIR_REPORT, CHECKS),
     group_name="q4nx",
     can_subset=True,
 )
@@ -160,12 +147,7 @@ def q4nx_pair_report(
             return
         if context.selected_asset_keys:
             yield _pair_report(pipeline, config.converted, config.reference, config.source)
-        # A damaged record has no source to tell of, and fails the other checks.
-        latest = pipeline.store.folder(PAIR_REPORT, pipeline.keys().get(PAIR_REPORT, ""))
-        plan = find_record(latest / MANIFEST, Plan)
-        yield from run_checks(
-            context, pipeline, PAIR_REPORT, PAIR_CHECKS if plan and "source" in plan.recipe else CHECKS
-        )
+        yield from run_checks(context, pipeline, PAIR_REPORT, CHECKS)
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
@@ -187,15 +169,6 @@ def _pair_report(run: Run, converted: str, reference: str, source: str = "") -> 
 
     build, reused = run.build(plan, lambda folder: _write(folder, *sides, pair.get("source")))
     return materialization(build, reused, _describe(build))
-
-
-def _void_earlier_decoding(instance: dg.DagsterInstance) -> Events:
-    """Another step cannot skip the pair's check, whose last result would then pass for this pair's."""
-    key = dg.AssetCheckKey(dg.AssetKey(PAIR_REPORT), decodes_to_source.__name__)
-    if instance.event_log_storage.get_asset_check_execution_history(key, limit=1):
-        about = "Not checked: this pair was given no source"
-        warn = dg.AssetCheckSeverity.WARN
-        yield dg.AssetCheckEvaluation(key.asset_key, key.name, False, severity=warn, description=about)
 
 
 def _reference(run: Run, location: str) -> Side:
