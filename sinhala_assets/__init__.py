@@ -4,11 +4,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sinhala_assets import definitions
     from sinhala_assets.errors import UserError
+    from sinhala_assets.f5.voice import Voice
     from sinhala_assets.text.normalize import normalize
+    from sinhala_assets.text.verbalize import verbalize
     from sinhala_assets.weights.formats import open_weights
 
-__all__ = ["UserError", "definitions", "normalize", "open_weights"]
-_HOMES = {"UserError": "errors", "normalize": "text.normalize", "open_weights": "weights.formats"}
+__all__ = ["UserError", "Voice", "definitions", "normalize", "open_weights", "verbalize"]
+_HOMES = {
+    "UserError": "errors",
+    "Voice": "f5.voice",
+    "normalize": "text.normalize",
+    "open_weights": "weights.formats",
+    "verbalize": "text.verbalize",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -34,7 +34,7 @@ def prepare_demo(folder: Path) -> None:
 
 def prepare_demo_audio(folder: Path) -> dict[Path, str]:
     """A clip for each demo sentence, with one tone a letter. Returns each clip's text."""
-    from sinhala_assets.f5.audio import SAMPLE_RATE, write_wav
+    from sinhala_assets.corpus.audio import SAMPLE_RATE, write_wav
 
     rows = (line.split("|") for line in _CORPUS.read_text(encoding="utf-8").splitlines())
     clips = {folder / "audio" / f"{name}.wav": text for name, text in rows}
@@ -42,5 +42,5 @@ def prepare_demo_audio(folder: Path) -> dict[Path, str]:
         if not path.exists():
             pitch = np.repeat([120 + 6 * (ord(letter) % 128) for letter in text], SAMPLE_RATE // 25)
             phase = 2 * np.pi * np.cumsum(pitch) / SAMPLE_RATE
-            write_wav(path, (0.2 * np.sin(phase) + 0.1 * np.sin(2 * phase)).astype(np.float32))
+            write_wav(path, [(0.2 * np.sin(phase) + 0.1 * np.sin(2 * phase)).astype(np.float32)])
     return clips

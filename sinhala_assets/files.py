@@ -136,17 +136,17 @@ class Output:
 
 
 @contextmanager
-def atomic_output(path: Path) -> Iterator[Output]:
-    """`path` gets the whole of what is written, or stays as it was."""
+def replacing(path: Path) -> Iterator[int]:
+    """Yields a descriptor. `path` gets the whole of what is written to it, or stays as it was."""
     if path.exists() and not path.is_file():
         raise UserError(path, "is a folder or a device, not a file", "Name a file to write")
     # One fixed name, so that the next writer takes over what a killed one left.
     partial = path.with_name(f".{path.name[:60]}.partial")
     try:
-        with locked(partial) as descriptor, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as flusher:
+        with locked(partial) as descriptor:
             try:
                 os.ftruncate(descriptor, 0)
-                yield Output(descriptor, hasher, flusher)
+                yield descriptor
                 os.fsync(descriptor)
                 partial.replace(path)
             except BaseException:
@@ -155,6 +155,12 @@ def atomic_output(path: Path) -> Iterator[Output]:
         sync(path.parent)
     except OSError as error:
         raise from_os_error(error, None if error.filename not in (None, str(partial)) else path) from None
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[Output]:
+    with replacing(path) as descriptor, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as flusher:
+        yield Output(descriptor, hasher, flusher)
 
 
 def write_chunks(path: Path, chunks: Iterable[Bytes]) -> str:

@@ -3,5 +3,5 @@
 UPSTREAM, CORPUS, REFERENCE = "indicf5_upstream", "sinhala_corpus", "q4nx_reference"
 SNAPSHOT, VOCAB, CHECKPOINT = "indicf5_snapshot", "sinhala_vocab", "ema_checkpoint"
 Q4NX, REPORT, PAIR_REPORT = "q4nx_model", "q4nx_validation_report", "q4nx_pair_report"
-DATASET, FINETUNED = "training_dataset", "finetuned_model"
+DATASET, FINETUNED, VOICE = "training_dataset", "finetuned_model", "sinhala_voice"
 CONVERSION = (SNAPSHOT, VOCAB, CHECKPOINT, Q4NX, REPORT)

@@ -19,7 +19,16 @@ from sinhala_assets.weights.formats import WEIGHT_SUFFIXES
 
 DATA_DIR_VARIABLE = "SINHALA_ASSETS_DATA_DIR"
 FILE_NAME = "settings.toml"
-PATH_SETTINGS = ("source", "base_vocab", "architecture", "corpus", "vocab", "q4nx_reference", "audio")
+PATH_SETTINGS = (
+    "source",
+    "base_vocab",
+    "architecture",
+    "corpus",
+    "vocab",
+    "q4nx_reference",
+    "audio",
+    "lexicon",
+)
 _DEMO_MODEL = {"source": "./stand-in", "architecture": "./stand-in/architecture.yaml"}
 
 
@@ -59,6 +68,7 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     keep_builds: int = _about(3, "Good builds kept of each asset.", gt=0)
     cron: str = _about("0 * * * *", "When upstream is asked, in UTC. Reload the definitions after a change.")
     audio: str = _about("", "The folder of clips.")
+    lexicon: str = _about("", "A file of words and their readings, one pair a line.")
     name: str = _about("default", "The fine-tune to start or resume.")
     updates: int = _about(5000, "Train until this update.", gt=0)
     learning_rate: _Number = _about(1e-5, "The peak learning rate.", gt=0)

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import time
@@ -97,8 +98,7 @@ def project(tmp_path, stand_in, instance_template):
     made.instance.dispose()
 
 
-@pytest.fixture
-def in_process(monkeypatch):
+def train_in_process(monkeypatch):
     """The same trainer, without paying for another import of f5-tts."""
     from sinhala_assets.defs import finetune
     from sinhala_assets.f5.bridge import f5_module
@@ -107,3 +107,17 @@ def in_process(monkeypatch):
     from sinhala_assets.f5 import trainer
 
     monkeypatch.setattr(finetune, "train", lambda arguments, *_: trainer.main(arguments))
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    train_in_process(monkeypatch)
+
+
+@pytest.fixture
+def log_records(monkeypatch):
+    """What the product logs, as lines."""
+    lines, handler = [], logging.Handler()
+    handler.emit = lambda record: lines.append(record.getMessage())
+    monkeypatch.setattr(logging.getLogger("sinhala_assets"), "handlers", [handler])
+    return lines

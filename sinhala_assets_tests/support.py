@@ -9,6 +9,7 @@ from typing import NamedTuple
 import gguf
 import numpy as np
 import pytest
+import soundfile
 from safetensors.numpy import load_file, save_file
 
 from sinhala_assets.f5.architecture import Architecture
@@ -101,6 +102,25 @@ def save_as(form, folder, tensors):
         return folder / "model.pt"
     save_file(tensors, folder / "model.safetensors")
     return folder / "model.safetensors"
+
+
+def speech_like(seconds, seed=0, noise=0.0, rate=24000, edges=0.2):
+    """A buzz in syllables, between two silences."""
+    rng, time = np.random.default_rng(seed), np.arange(int(seconds * rate)) / rate
+    pitch = rng.uniform(100, 200)
+    harmonics = np.arange(1, min(rate / 2, 9000) // pitch)
+    period = (np.sin(2 * np.pi * harmonics[:, None] * np.arange(512) / 512) / harmonics[:, None]).sum(axis=0)
+    phase = pitch * (time + 0.01 * np.sin(3 * time))
+    buzz = np.interp(phase % 1, np.arange(512) / 512, period, period=1)
+    syllables = 0.15 + np.abs(np.sin(np.pi * rng.uniform(4, 6) * time))
+    samples = np.pad(0.12 * buzz * syllables, int(edges * rate))
+    return samples + noise * rng.standard_normal(len(samples))
+
+
+def write_clip(path, samples, rate=24000):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, rate)
+    return path
 
 
 def require_public_hub():

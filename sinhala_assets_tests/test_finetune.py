@@ -1,4 +1,3 @@
-import json
 import subprocess
 from pathlib import Path
 
@@ -190,38 +189,3 @@ def test_several_processes(ready):
     ready.set(processes=2)
     assert ready.run(job="finetune").assets["finetuned_model"]["updates"] == 3
     assert "2 processes" in (ready.root / "finetunes/default/trainer/trainer.log").read_text()
-
-
-def test_the_demo_trains_and_speaks(cli, in_process, tmp_path):
-    place = "--demo", "--data-dir", tmp_path
-    result = cli("finetune", *place, "--updates", 1)
-    assert (result.status, "no voice" in result.out) == (0, True)
-    assert json.loads((tmp_path / "demo/finetunes/default/manifest.json").read_text())["stand_in"]
-
-    def speak(text, *flags):
-        result = cli("speak", *place, "--text", text, "--output", tmp_path / "out.wav", "--steps", 1, *flags)
-        assert (result.status, "no voice" in result.out) == (0, True)
-        return result, (tmp_path / "out.wav").read_bytes()
-
-    assert speak("ආයුබෝවන්")[1] == speak("අ\u0dcfයුබෝවන්")[1] != speak("ආයුබෝවන්", "--model", "converted")[1]
-    warnings = speak("වසර 2026 €")[0].err
-    assert "digits (2026)" in warnings
-    assert "U+20AC" in warnings
-    wave, rate = soundfile.read(tmp_path / "out.wav")
-    assert (rate, len(wave) > rate / 10, wave.any()) == (24000, True, True)
-
-
-def test_speak_says_what_is_wrong(cli, project, tmp_path):
-    def speak(reference, *flags):
-        files = "--data-dir", project.root, "--ref-audio", reference, "--output", tmp_path / "out.wav"
-        result = cli("speak", *files, "--text", "මම", "--ref-text", "ඔබ", *flags)
-        assert result.status == 1
-        return result.err
-
-    good = clip(tmp_path / "good.wav")
-    assert "no checkpoint yet" in speak(good)
-    project.run()
-    assert "no finished fine-tune" in speak(good, "--model", "finetuned")
-    assert "long.wav: outside 0.3-15 s" in speak(clip(tmp_path / "long.wav", 16))
-    assert "carries no Vocos" in speak(good, "--vocoder", project.root / "current")
-    assert "one of the inputs" in speak(good, "--output", good)

@@ -17,7 +17,7 @@ LAYERS = [
     {"defs"},
     {"demo", "reports"},
     {"f5"},
-    {"pair"},
+    {"pair", "corpus"},
     {"hub", "settings"},
     {"store"},
     {"text"},

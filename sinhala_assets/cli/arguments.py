@@ -8,6 +8,7 @@ _FLAVOURS = ("q4_1", "q4_0")
 _ORDERS = ("bands", "columns")
 _ARCHITECTURE = "an f5-tts config name or a YAML file of that form (default F5TTS_Base)"
 _COLUMN = "the transcripts' text column, by name or by number from 1 (default: detected)"
+_LEXICON = "a file of words and their readings, one pair a line"
 
 
 def _json(parser: ArgumentParser) -> None:
@@ -75,6 +76,8 @@ def _vocab(parser: ArgumentParser) -> None:
 
 def _normalize(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
+    parser.add_argument("--spoken", action="store_true", help="also write numbers and acronyms as words")
+    parser.add_argument("--lexicon", metavar="F", help=f"{_LEXICON}; implies --spoken")
 
 
 def _check(parser: ArgumentParser) -> None:
@@ -113,16 +116,35 @@ def _finetune(parser: ArgumentParser) -> None:
     _json(parser)
 
 
-def _speak(parser: ArgumentParser) -> None:
+def _speaker(parser: ArgumentParser) -> None:
     _place(parser)
     add = parser.add_argument
-    add("--text", required=True, help="what to say, in Sinhala")
-    add("--ref-audio", metavar="F", help="a clip of the voice, up to 15 s (the demo has one)")
+    add("--name", help="the fine-tune (default: the last one trained)")
+    add("--ref-audio", metavar="F", help="up to 15 s of the voice (default: a clip of its dataset)")
     add("--ref-text", metavar="TEXT", help="what that clip says")
-    add("--output", required=True, metavar="F", help="the WAV file to write")
-    add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")
-    add("--name", help="the fine-tune (default: the last one named)")
+    add("--lexicon", metavar="F", help=_LEXICON)
     add("--vocoder", metavar="F", help="Vocos weights, if the snapshot carries none")
+
+
+def _export(parser: ArgumentParser) -> None:
+    parser.add_argument("--output", required=True, metavar="DIR", help="a new folder, or an earlier export")
+    _speaker(parser)
+    _json(parser)
+
+
+def _speak(parser: ArgumentParser) -> None:
+    add, text = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
+    text.add_argument("--text", help="what to say, in Sinhala")
+    text.add_argument("--text-file", metavar="F", help="a file of text to say; - for standard input")
+    add("--output", metavar="F", help="the WAV file to write; with --each-line, a folder")
+    add("--each-line", action="store_true", help="write a file for each line, named by its number")
+    add("--show", action="store_true", help="print what would be said, a part a line, and say nothing")
+    add("--as-written", action="store_true", help="leave numbers, acronyms and the lexicon's words alone")
+    add("--voice", metavar="DIR", help="a folder that `export` wrote; no data folder is then needed")
+    add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")
+    _speaker(parser)
+    add("--speed", type=float, default=1.0, metavar="X", help="from 0.3 to 3 (default 1)")
+    add("--cfg", type=float, default=2.0, metavar="X", help="the strength of guidance (default 2)")
     add("--steps", type=int, default=32, metavar="N", help="sampling steps (default 32)")
     add("--seed", type=int, default=0, metavar="N", help="default 0")
 
@@ -138,7 +160,8 @@ COMMANDS = {
     "run": ("jobs", _run, "convert IndicF5 through Dagster, with every check"),
     "ui": ("ui", _ui, "serve the Dagster UI, schedule and sensor on loopback"),
     "finetune": ("jobs", _finetune, "build a dataset and fine-tune the checkpoint"),
-    "speak": ("voice", _speak, "turn Sinhala text into a WAV file"),
+    "export": ("export", _export, "write a fine-tune as one folder that speaks on its own"),
+    "speak": ("speak", _speak, "turn Sinhala text into a WAV file"),
     "convert": ("model", _convert, "the conversion alone, without Dagster"),
     "vocab": ("text", _vocab, "build a vocab from transcripts"),
     "normalize": ("text", _normalize, "repair Sinhala text line by line"),
@@ -160,10 +183,13 @@ def parse(argv: list[str]) -> Namespace:
     given = {key for key, value in vars(arguments).items() if value not in (None, False)}
     if "demo" in given and given & {"source", "revision", "base_vocab", "architecture"}:
         command.error("--demo always uses its own stand-in, so it takes no other source or architecture")
+    if len(given & {"ref_audio", "ref_text"}) == 1:
+        command.error("give both --ref-audio and --ref-text")
+    if "voice" in given and given & {"model", "name", "vocoder"}:
+        command.error("--voice has its own model and vocoder, so it takes no --model, --name or --vocoder")
     if arguments.command == "speak":
-        reference = given & {"ref_audio", "ref_text"}
-        if len(reference) == 1 or not (reference or arguments.demo):
-            command.error("give both --ref-audio and --ref-text")
+        if not given & {"output", "show"}:
+            command.error("give --output, or --show")
         if arguments.steps < 1:
             command.error("--steps must be at least 1")
     if arguments.command == "finetune" and arguments.updates is not None and arguments.updates < 1:

@@ -1,4 +1,4 @@
-"""Executes the jobs of `run` and `finetune`, and prints what came of them."""
+"""Executes the jobs of a command, and prints what came of them."""
 
 import json
 import sys
@@ -48,7 +48,8 @@ def summarise(arguments: Namespace, store: Store, outcome: Outcome, following: l
             f"Report: {_short(report.folder / 'report.html')} (no NPU runtime loads an F5 q4nx today)"
         )
     if not outcome.errors:
-        lines.append(f"Checkpoint, vocab and manifest: {_short(store.current)}")
+        if REPORT in outcome.builds:
+            lines.append(f"Checkpoint, vocab and manifest: {_short(store.current)}")
         lines += [f"Next: {command}" for command in following]
     if lines:
         print("\n" + "\n".join(lines), file=sys.stderr if arguments.json else sys.stdout, flush=True)

@@ -12,7 +12,17 @@ from sinhala_assets.defs.sources import observe_corpus, observe_reference, obser
 from sinhala_assets.errors import UserError, explained
 from sinhala_assets.f5.upstream import find_origin, published_origin
 from sinhala_assets.files import sha256_json
-from sinhala_assets.names import CHECKPOINT, CONVERSION, Q4NX, REFERENCE, REPORT, SNAPSHOT, UPSTREAM, VOCAB
+from sinhala_assets.names import (
+    CHECKPOINT,
+    CONVERSION,
+    Q4NX,
+    REFERENCE,
+    REPORT,
+    SNAPSHOT,
+    UPSTREAM,
+    VOCAB,
+    VOICE,
+)
 from sinhala_assets.settings import Settings, load_settings
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import Origin
@@ -39,6 +49,9 @@ finetune = dg.define_asset_job(
     "finetune",
     ["training_dataset", "finetuned_model"],
     description="Builds the dataset and fine-tunes the checkpoint. Nothing starts this automatically.",
+)
+export = dg.define_asset_job(
+    "export", [VOICE], description="Makes a fine-tune into one folder that speaks on its own."
 )
 
 

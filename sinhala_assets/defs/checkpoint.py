@@ -1,6 +1,5 @@
 """ema_checkpoint: the weights that f5-tts fine-tunes from."""
 
-import shlex
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from sinhala_assets.defs.dataset import finetune_command
 from sinhala_assets.defs.metadata import Metadata, materialization, table
 from sinhala_assets.defs.run import Events, Run
 from sinhala_assets.errors import UserError, some
-from sinhala_assets.f5 import probe
+from sinhala_assets.f5 import commands, probe
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.f5.audit import changed_weights
 from sinhala_assets.f5.bridge import f5_versions, open_written, real_ema
@@ -21,7 +20,7 @@ from sinhala_assets.f5.convert import Conversion, ConversionRecord, F5Flags, f5_
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.f5.upstream import BASE_VOCAB
 from sinhala_assets.files import LARGE_CHUNK, write_chunks, write_text
-from sinhala_assets.names import CHECKPOINT, REPORT, SNAPSHOT, VOCAB
+from sinhala_assets.names import CHECKPOINT, DATASET, REPORT, SNAPSHOT, VOCAB
 from sinhala_assets.overlap import import_all, meanwhile
 from sinhala_assets.settings import Settings
 from sinhala_assets.store.build import MANIFEST, Build
@@ -162,10 +161,13 @@ def _describe(run: Run, build: Build) -> Metadata:
         "tensor accounting": table(list(manifest.tensors), [manifest.tensors.values()]),
         "embedding rows by source": table(list(manifest.row_sources), [manifest.row_sources.values()]),
         "licence": manifest.licence,
-        "infer with f5-tts": shlex.join(["f5-tts_infer-cli", *flags.infer]),
+        "infer with f5-tts": commands.infer_command(flags),
+        "f5-tts's commands need": commands.NEEDS,
     }
     if flags.train:
-        metadata["train with f5-tts"] = shlex.join(["f5-tts_finetune-cli", *flags.train])
+        metadata["train with f5-tts"] = (
+            f"Its --dataset_name needs a dataset. The page of {DATASET} has the command."
+        )
     return metadata
 
 

@@ -13,10 +13,11 @@ from sinhala_assets.defs.run import Events, Run, steps_of
 from sinhala_assets.defs.sources import corpus_recipe, observe_corpus
 from sinhala_assets.demo import prepare_demo_audio
 from sinhala_assets.errors import UserError, some
+from sinhala_assets.f5 import commands
 from sinhala_assets.f5.bridge import f5_module
 from sinhala_assets.f5.dataset import audio_files, match_rows, split, write_split
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
-from sinhala_assets.names import CHECKPOINT, CORPUS, DATASET, FINETUNED, VOCAB
+from sinhala_assets.names import CHECKPOINT, CORPUS, DATASET, FINETUNED, VOCAB, VOICE
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.reports.sheets import write_csv
 from sinhala_assets.settings import FILE_NAME, Settings
@@ -90,8 +91,9 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: dg.ResourcePar
     with pipeline.working(context):
         store, settings = pipeline.store, pipeline.settings
         if CHECKPOINT in steps_of(context) and not settings.audio:
-            log.info("Skipped %s and %s, since `audio` is not set", DATASET, FINETUNED)
-            pipeline.finish(context, FINETUNED)
+            log.info("Skipped %s and all that is made from it, since `audio` is not set", DATASET)
+            for step in (FINETUNED, VOICE):
+                pipeline.finish(context, step)
             return
         if context.selected_asset_keys:
             yield (corpus := observe_corpus(store, settings))
@@ -101,7 +103,9 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: dg.ResourcePar
                 lambda: Plan(DATASET, VERSION, recipe(store, settings), {VOCAB: vocab.identity}),
                 lambda folder: _write(folder, settings, _audio(store, settings)),
             )
-            yield materialization(build, reused, _describe(store, build), corpus)
+            yield materialization(
+                build, reused, _describe(store, build) | _for_f5_tts(store, settings, build), corpus
+            )
         yield from run_checks(context, pipeline, DATASET, CHECKS)
 
 
@@ -169,3 +173,9 @@ def _describe(store: Store, build: Build) -> Metadata:
         "all dropped rows": build.folder / "dropped.csv",
         "dropped rows": table(_COLUMNS, dropped),
     }
+
+
+def _for_f5_tts(store: Store, settings: Settings, build: Build) -> Metadata:
+    checkpoint = store.published(CHECKPOINT)
+    command = checkpoint and commands.train_command(checkpoint, build, settings)
+    return {"train with f5-tts": command, "f5-tts's commands need": commands.NEEDS} if command else {}

@@ -1,7 +1,6 @@
 """finetuned_model. It lives in a folder of its own, which is resumed and never pruned."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -14,7 +13,6 @@ from sinhala_assets.defs.metadata import Metadata, materialization, plot
 from sinhala_assets.defs.run import Events, Run
 from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.f5.architecture import MEL_SPEC
-from sinhala_assets.f5.dataset import reference_clip
 from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses, train
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, VOCAB
@@ -22,19 +20,12 @@ from sinhala_assets.reports.plots import lines
 from sinhala_assets.settings import Settings
 from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import FINETUNE_START, Store
-from sinhala_assets.store.records import FinetuneStart, ModelManifest, Plan, find_record, write_record
+from sinhala_assets.store.records import FinetuneManifest, FinetuneStart, Plan, find_record, write_record
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.writers import write_safetensors
 
 VERSION = "1"
 _MOST_POINTS = 300
-
-
-@dataclass(frozen=True)
-class FinetuneManifest(ModelManifest):
-    licence: str
-    updates: int
-    warmup: int
 
 
 @dg.asset(
@@ -69,7 +60,7 @@ def finetuned_model(context: dg.AssetExecutionContext, pipeline: dg.ResourcePara
             )
             reused = build is not None
             build = build or Build.seal(folder, plan, _train(folder, settings, checkpoint, dataset, lock))
-        metadata = _describe(pipeline, build, dataset)
+        metadata = _describe(pipeline, build)
         if build.plan != plan:
             warning = f"{folder} was finished on other data or settings. Raise `updates` to go on with these."
             files.log.warning(warning)
@@ -79,10 +70,12 @@ def finetuned_model(context: dg.AssetExecutionContext, pipeline: dg.ResourcePara
         yield materialization(build, reused, metadata)
 
 
-def speak_command(store: Store, name: str, dataset: Build) -> str:
-    clip, text = reference_clip(dataset.folder)
-    reference = [] if store.is_demo else ["--ref-audio", clip, f"--ref-text={text}"]
-    return store.command("speak", "--name", name, "--text", "ආයුබෝවන්", *reference, "--output", "out.wav")
+def speak_command(store: Store, name: str) -> str:
+    return store.command("speak", f"--name={name}", "--text", "ආයුබෝවන්", "--output", "out.wav")
+
+
+def export_command(store: Store, name: str) -> str:
+    return store.command("export", f"--name={name}", "--output", "voice")
 
 
 def _finished(store: Store, settings: Settings) -> Build | None:
@@ -141,7 +134,7 @@ def _train(
     )
 
 
-def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
+def _describe(run: Run, build: Build) -> Metadata:
     manifest, entries = build.manifest(FinetuneManifest), read_losses(build.folder / "trainer")
     losses = [(entry["update"], entry["loss"]) for entry in entries if "loss" in entry]
     held_out = [(entry["update"], entry["validation"]) for entry in entries if "validation" in entry]
@@ -150,7 +143,7 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         "updates": manifest.updates,
         "warm-up updates": manifest.warmup,
         "log": build.folder / "trainer/trainer.log",
-        "next": speak_command(run.store, build.key, dataset),
+        "next": speak_command(run.store, build.key),
     }
     if losses:
         step = math.ceil(len(losses) / _MOST_POINTS)

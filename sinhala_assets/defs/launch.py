@@ -20,7 +20,6 @@ from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.run import COMMAND_TAG
 from sinhala_assets.errors import CircumstanceError, UserError, printable
 from sinhala_assets.files import locked, write_chunks
-from sinhala_assets.names import SNAPSHOT
 from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 
@@ -31,7 +30,7 @@ MODULE = "sinhala_assets.definitions"
 class Launch:
     job: str
     changes: dict[str, Any]
-    commit: str = ""
+    ops: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -104,7 +103,7 @@ def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: 
     config = {
         "resources": {"pipeline": {"config": {"data_dir": str(store.root), "settings": wanted.changes}}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-        "ops": {SNAPSHOT: {"config": {"commit": wanted.commit}}} if wanted.commit else {},
+        "ops": {op: {"config": values} for op, values in wanted.ops.items()},
     }
     # The UI lists a run on its job's page only if it names the code location.
     tags = {".dagster/repository": f"__repository__@{MODULE}", COMMAND_TAG: "started"}

@@ -14,6 +14,7 @@ from sinhala_assets.defs import (
     sources,
     validation,
     vocab,
+    voice,
 )
 from sinhala_assets.defs.resources import pipeline_resource
 from sinhala_assets.errors import UserError
@@ -29,10 +30,10 @@ def build_definitions(
     except (UserError, OSError):
         # The UI must load all the same. Every tick and run fails with the cause.
         cron = Settings().cron
-    modules = [sources, snapshot, vocab, checkpoint, q4nx, validation, dataset, finetune]
+    modules = [sources, snapshot, vocab, checkpoint, q4nx, validation, dataset, finetune, voice]
     return dg.Definitions(
         assets=dg.load_assets_from_modules(modules),
-        jobs=[automation.convert_indicf5, automation.finetune],
+        jobs=[automation.convert_indicf5, automation.finetune, automation.export],
         schedules=[automation.upstream_schedule(data_dir, cron)],
         sensors=[automation.local_sensor(data_dir)],
         resources={"pipeline": pipeline_resource(data_dir)},

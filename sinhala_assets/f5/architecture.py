@@ -94,18 +94,18 @@ def with_biases(layers: dict[str, Shape]) -> dict[str, Shape]:
     return weights | {f"{name}.bias": shape[:1] for name, shape in layers.items()}
 
 
-def _configs() -> dict[str, Path]:
+def f5_tts_folder() -> Path:
     spec = importlib.util.find_spec("f5_tts")
     if spec is None or not spec.submodule_search_locations:
         raise CircumstanceError("f5-tts", "is not installed", "Install sinhala-assets with its dependencies")
-    return {p.stem: p for p in sorted(Path(spec.submodule_search_locations[0], "configs").glob("F5*.yaml"))}
+    return Path(spec.submodule_search_locations[0])
 
 
 def load_architecture(name_or_path: str) -> Architecture:
     """From the name of an f5-tts config, or a YAML file of that form."""
     path, name = Path(name_or_path), "custom"
     if not path.is_file():
-        configs = _configs()
+        configs = {p.stem: p for p in sorted(f5_tts_folder().glob("configs/F5*.yaml"))}
         if name_or_path.startswith("E2TTS_"):
             raise UserError(name_or_path, "is a config of E2-TTS, whose backbone is UNetT", _ONLY)
         if name_or_path not in configs:

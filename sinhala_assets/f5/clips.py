@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torchaudio
 from datasets import Dataset
 from f5_tts.model.dataset import CustomDataset
 
+from sinhala_assets.corpus.audio import read_clip, resample
 from sinhala_assets.f5.architecture import MEL_SPEC
-from sinhala_assets.f5.audio import SAMPLE_RATE, read_clip
 
 
 class ClipDataset(CustomDataset):  # type: ignore[misc]
@@ -21,6 +20,5 @@ class ClipDataset(CustomDataset):  # type: ignore[misc]
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = self.data[index]
-        samples, rate = read_clip(Path(row["audio_path"]))
-        wave = torchaudio.functional.resample(torch.from_numpy(samples)[None], rate, SAMPLE_RATE)
+        wave = torch.from_numpy(resample(*read_clip(Path(row["audio_path"]))))[None]
         return {"mel_spec": self.mel_spectrogram(wave).squeeze(0), "text": row["text"]}

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from sinhala_assets.corpus.audio import ClipError, read_clip
 from sinhala_assets.errors import UserError, encodable
-from sinhala_assets.f5.audio import ClipError, read_clip
 from sinhala_assets.f5.bridge import f5_module
 from sinhala_assets.files import Progress, sync, write_json
 from sinhala_assets.text.normalize import normalize
@@ -145,11 +145,10 @@ def write_split(folder: Path, rows: list[Row]) -> None:
     write_json(folder / "duration.json", {"duration": [row.duration for row in rows]})
 
 
-def reference_clip(folder: Path) -> tuple[str, str]:
-    """A dataset's clip that suits `speak`, the nearest to 6 s, and its text."""
+def read_split(folder: Path) -> list[tuple[Path, str, float]]:
+    """Each clip with its text and duration, read without f5-tts."""
     import pyarrow
 
     with pyarrow.ipc.open_stream(str(folder / "raw.arrow")) as reader:
         rows = (row for batch in reader for row in batch.to_pylist())
-        best = min(rows, key=lambda row: abs(row["duration"] - 6))
-    return best["audio_path"], "".join(best["text"])
+        return [(Path(row["audio_path"]), "".join(row["text"]), row["duration"]) for row in rows]

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from sinhala_assets import files
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, some
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
-from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT
+from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT, VOICE
 from sinhala_assets.store.build import STATE, Build
 from sinhala_assets.store.records import Contents, Plan, Pointer, Publication, find_record, write_record
 from sinhala_assets.store.runs import Runs
@@ -57,7 +57,7 @@ class Store:
         """How to build an asset again, in the UI or a shell."""
         flags = ["--name", key] if asset == FINETUNED and key else []
         command = self.command("finetune" if asset in (DATASET, FINETUNED) else "run", *flags)
-        return f"Materialize {asset}" + ("" if asset == PAIR_REPORT else f", or run `{command}`")
+        return f"Materialize {asset}" + ("" if asset in (PAIR_REPORT, VOICE) else f", or run `{command}`")
 
     def lock(self) -> AbstractContextManager[int]:
         return files.locked(self.state / "lock")

@@ -74,6 +74,13 @@ class ModelManifest(Contents):
 
 
 @dataclass(frozen=True)
+class FinetuneManifest(ModelManifest):
+    licence: str
+    updates: int
+    warmup: int
+
+
+@dataclass(frozen=True)
 class Verdict:
     """A check's outcome. `data` is kept for later steps."""
 

@@ -1,17 +1,19 @@
 """Clips, read through libsndfile so that FFmpeg is not needed."""
 
-import io
+import wave
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 
 from sinhala_assets.errors import UserError
-from sinhala_assets.f5.architecture import MEL_SPEC
-from sinhala_assets.files import write_chunks
+from sinhala_assets.files import replacing
 from sinhala_assets.weights.source import Floats
 
-SAMPLE_RATE: int = MEL_SPEC["target_sample_rate"]
+# That of f5-tts's mel and its vocoder.
+SAMPLE_RATE = 24000
 # f5-tts skips other clips without a word.
 SHORTEST, LONGEST = 0.3, 30.0
 # -60 dB of full scale.
@@ -40,7 +42,20 @@ def read_clip(path: Path, longest: float = LONGEST) -> tuple[Floats, int]:
     return samples, rate
 
 
-def write_wav(path: Path, samples: Floats, rate: int = SAMPLE_RATE) -> None:
-    buffer = io.BytesIO()
-    soundfile.write(buffer, np.clip(samples, -1, 1), rate, format="WAV", subtype="PCM_16")
-    write_chunks(path, [buffer.getvalue()])
+def resample(samples: Floats, rate: int) -> Floats:
+    """torchaudio's resampler would ask for gigabytes at an odd rate, such as 44,101 Hz."""
+    resampled: Floats = samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
+    return resampled
+
+
+def write_wav(path: Path, pieces: Iterable[Floats]) -> float:
+    """Writes each piece as it comes, and returns the seconds written."""
+    with (
+        replacing(path) as descriptor,
+        open(descriptor, "wb", closefd=False) as file,
+        wave.open(file, "wb") as output,
+    ):
+        output.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        for piece in pieces:
+            output.writeframesraw(np.rint(np.clip(piece * 32768, -32768, 32767)).astype("<i2").tobytes())
+        return output.tell() / SAMPLE_RATE

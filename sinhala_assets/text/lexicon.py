@@ -1,0 +1,104 @@
+"""Words with their readings: the user's own, and our abbreviations."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from sinhala_assets.errors import UserError, printable
+from sinhala_assets.files import log
+from sinhala_assets.text.decoding import read_lines
+from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.tokens import LATIN, LETTER, has_sinhala
+
+MAX_LEXICON_BYTES = 16 << 20
+_LONGEST_WORD = 100
+_SEPARATORS = "\t|=;,"
+_HEADINGS = ("word", "written", "වචනය")
+# A word matches only whole pieces, so 5 is not found in 15 or 5.5, nor මම in මමත්.
+_pieces = re.compile(rf"[{LATIN}]+|\d+(?:[.,:]\d+)*+|[{LETTER}]+|\s+|.", re.S).findall
+_first_sinhala_word = re.compile(f"(?<= )[{LETTER}]").search
+
+
+class Lexicon:
+    """The longest word wins. One written in lower case matches in any case."""
+
+    def __init__(self, readings: Mapping[str, str]) -> None:
+        self.readings = dict(readings)
+        self._lengths: dict[str, set[int]] = {}
+        for pieces in map(_pieces, readings):
+            self._lengths.setdefault(pieces[0].lower(), set()).add(len(pieces))
+
+    def apply(self, text: str) -> str:
+        return "".join(self._read(_pieces(text))) if self.readings else text
+
+    def as_text(self) -> str:
+        rows = [("word", "reading"), *self.readings.items()]
+        return "".join(f"{_quoted(word)}\t{_quoted(reading)}\n" for word, reading in rows)
+
+    def _read(self, pieces: list[str]) -> Iterator[str]:
+        at = 0
+        while at < len(pieces):
+            reading, length = self._longest(pieces, at)
+            if reading is None:
+                yield pieces[at]
+            else:
+                # A sign or a dot parted the word from its neighbour, and a space must do so now.
+                yield " " if at and not pieces[at][0].isalnum() and pieces[at - 1][0].isalnum() else ""
+                yield reading
+                last, *following = pieces[at + length - 1 : at + length + 1]
+                yield " " if following and not last[0].isalnum() and following[0][0].isalnum() else ""
+            at += length
+
+    def _longest(self, pieces: list[str], at: int) -> tuple[str | None, int]:
+        for length in sorted(self._lengths.get(pieces[at].lower(), ()), reverse=True):
+            word = "".join(" " if piece.isspace() else piece for piece in pieces[at : at + length])
+            if reading := self.readings.get(word) or self.readings.get(word.lower()):
+                return reading, min(length, len(pieces) - at)
+        return None, 1
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if cell.startswith(('"', "#")) else cell
+
+
+def read_lexicon(path: Path) -> Lexicon:
+    """A word and its reading a line. Titles and a header above the first pair are passed over."""
+    if path.stat().st_size > MAX_LEXICON_BYTES:
+        raise UserError(path, "is over the limit of 16 MiB for a lexicon", "Keep the words that you need")
+    lines = [(number, normalize(line).strip()) for number, line in read_lines(path)]
+    lines = [(number, line) for number, line in lines if line.strip(_SEPARATORS + ' "') and line[0] != "#"]
+    counts = {separator: sum(separator in line for _, line in lines) for separator in _SEPARATORS}
+    separator = max(counts, key=counts.__getitem__) if 2 * max(counts.values()) >= len(lines) - 1 else ""
+    readings: dict[str, str] = {}
+    remedy = "Write a word, a tab and its reading in Sinhala script on each line"
+    for number, line in lines:
+        cells = _cells(line, separator if counts.get(separator) else "")
+        is_pair = len(cells) == 2 and bool(has_sinhala(cells[1]))
+        if not readings and cells[0].lower() in _HEADINGS:
+            continue
+        if not readings and len(cells) < 3 and not is_pair:
+            log.warning("%s line %d is taken for a title: %s", path, number, printable(line, 60))
+            continue
+        if not is_pair:
+            raise UserError(
+                path, f"line {number} is not a word and its reading: {printable(line, 60)}", remedy
+            )
+        word, reading = cells
+        if len(word) > _LONGEST_WORD:
+            cause = f"line {number} has a word over the limit of {_LONGEST_WORD} characters"
+            raise UserError(path, cause, remedy)
+        if readings.setdefault(word, reading) != reading:
+            raise UserError(path, f"line {number} gives {printable(word)} a second reading", "Keep one")
+    if not readings and lines and _cells(lines[-1][1], separator)[0].lower() not in _HEADINGS:
+        raise UserError(path, "has no word with a reading", remedy)
+    return Lexicon(readings)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator:
+        cells = next(csv.reader([line[: 2 << 15]], delimiter=separator, skipinitialspace=True))
+    else:
+        start = _first_sinhala_word(line)
+        cells = [line[: start.start()], line[start.start() :]] if start else [line]
+    return [" ".join(cell.split()) for cell in cells if cell.strip()] or [line]

@@ -1,0 +1,298 @@
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.numpy import load_file
+
+from sinhala_assets import UserError, Voice
+from sinhala_assets.cli import main
+from sinhala_assets.f5.bridge import f5_module
+from sinhala_assets.f5.sampler import Sampler, join
+from sinhala_assets.text.parts import cut_into_parts
+from sinhala_assets_tests.project import Project
+from sinhala_assets_tests.support import PROGRAM, SENTENCES, edit_tensors, flip_bit, speech_like, write_clip
+
+NAME = "my <b>|voice"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, pristine_stand_in, instance_template):
+    """A data folder with a fine-tune, and its voice in `exported`. No test changes them."""
+    from sinhala_assets_tests.conftest import train_in_process
+
+    top = tmp_path_factory.mktemp("trained")
+    project = Project(top / "data", pristine_stand_in, instance_template)
+    for n, text in enumerate(SENTENCES):
+        write_clip(
+            top / f"audio/c{n}.wav", speech_like(len(text) / 12, seed=n, noise=0.0002 if n == 1 else 0.01)
+        )
+    project.with_corpus(*(f"c{n}|{text}" for n, text in enumerate(SENTENCES)))
+    (top / "words.csv").write_text("TV,රූපවාහිනිය\n# my private note\n", encoding="utf-8")
+    project.set(
+        audio=str(top / "audio"), updates=1, write_pt=False, name=NAME, lexicon=str(top / "words.csv")
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        train_in_process(patch)
+        assert main(["finetune", "--data-dir", str(project.root)]) == 0
+    assert main(["export", "--data-dir", str(project.root), "--output", str(top / "exported")]) == 0
+    project.instance.dispose()
+    return top
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained / "exported", tmp_path / "a voice")
+
+
+@pytest.fixture
+def copy(trained, tmp_path, pristine_stand_in):
+    shutil.copytree(
+        trained / "data", tmp_path / "data", symlinks=True, ignore=shutil.ignore_patterns("dagster")
+    )
+    project = Project(tmp_path / "data", pristine_stand_in, trained / "data/dagster")
+    yield project
+    project.instance.dispose()
+
+
+def seconds(voice, text, **options):
+    samples, rate = voice.speak(text, steps=1, **options)
+    return len(samples) / rate
+
+
+def test_the_weights_stay_float32_on_a_gpu(folder, monkeypatch):
+    import torch
+
+    class Gpu(str):
+        """f5-tts takes it for a GPU, and torch for the CPU."""
+
+        def __contains__(self, text):
+            return text == "cuda"
+
+    infer = f5_module("infer.utils_infer")
+    monkeypatch.setattr(infer, "device", Gpu("cpu"))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(major=8))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a GPU")
+    model, stored = Voice.load(folder)._sampler.model, load_file(folder / "model.safetensors")
+    for name, tensor in model.state_dict().items():
+        assert tensor.numpy().tobytes() == stored[f"ema_model.{name}"].tobytes()
+    cast = infer.load_checkpoint(model, str(folder / "model.safetensors"), infer.device)
+    assert next(cast.parameters()).dtype == torch.float16, "f5-tts alone would have rounded them"
+
+
+def test_the_length_follows_the_words_alone(folder, tmp_path, log_records):
+    def voice(text=SENTENCES[0], silence=0.0, noise=0.0, rate=24000):
+        gap = np.zeros(int(silence * rate))
+        samples = np.concatenate([gap, speech_like(2, rate=rate, edges=0), gap])
+        samples += noise * np.random.default_rng(0).standard_normal(len(samples))
+        return Voice.load(folder, ref_audio=write_clip(tmp_path / "ref.wav", samples, rate), ref_text=text)
+
+    plain, text = voice(), SENTENCES[1]
+    usual = seconds(plain, text)
+    assert 1.7 < usual < 2.3
+    for other in (voice(silence=3), voice(silence=9, noise=0.003), voice(rate=44101)):
+        assert seconds(other, text) == pytest.approx(usual, rel=0.03)
+    assert 0.4 < seconds(plain, "ඔව්") == seconds(plain, "ඔව්.") < 0.8
+    assert seconds(plain, text, speed=2) == pytest.approx(usual / 2, rel=0.03)
+    assert [line for line in log_records if "reference" in line or "right text" in line] == []
+    assert seconds(voice("Sri Lanka is a fine land"), text) == pytest.approx(usual, rel=0.15)
+    assert seconds(voice("ඔව්"), text) == pytest.approx(usual, rel=0.15)
+    assert [line for line in log_records if "not in Sinhala script" in line]
+    assert [line for line in log_records if "Is it the right text?" in line]
+
+
+def test_a_text_is_cut_at_sentences_then_clauses_then_evenly():
+    text = (
+        'ඔහු "එන්න!" කීවා. ඩී. එස්. සේනානායක\nතුන\n\n---\n\nඑක දෙක තුන හතර පහ, හය හත අට නවය දහය\n' + "ඔව්, " + "කක " * 12
+    )
+    assert list(cut_into_parts(text, 30)) == [
+        ('ඔහු "එන්න!"', 0), ("කීවා.", 0.3), ("ඩී. එස්. සේනානායක", 0.3), ("තුන", 0.5),
+        ("එක දෙක තුන හතර පහ,", 0.8), ("හය හත අට නවය දහය", 0),
+        ("ඔව්, කක කක කක කක කක", 0.5), ("කක කක කක කක කක කක කක", 0),
+    ]  # fmt: skip
+
+
+@given(st.lists(st.sampled_from(["ශ්‍රී", "ක", " ", ", ", "ලංකාව"]), max_size=80), st.integers(8, 60))
+def test_parts_fit_and_lose_nothing(pieces, most):
+    text = " ".join("".join(["ක", *pieces]).split())
+    parts = [part.text for part in cut_into_parts(text, most)]
+    assert "".join(parts).replace(" ", "") == text.replace(" ", "")
+    assert all(0 < len(part) <= most and not re.match("[\u0d82\u0dca-\u0ddf\u200d]", part) for part in parts)
+    assert len(text) > most or parts == [text]
+
+
+def test_parts_are_cross_faded_and_sentences_have_pauses():
+    second = np.ones(24000, np.float32)
+    faded = np.concatenate(list(join([(second, 0), (-second, 0)])))
+    assert (len(faded), np.abs(np.diff(faded)).max() < 0.001) == (48000 - 3600, True)
+    paused = np.concatenate(list(join([(second, 0), (second, 0.5), (second[:1], 0), (second[:9], 0.5)])))
+    assert np.count_nonzero(paused[:48000] == 0) == pytest.approx(12000, abs=3)
+    assert np.abs(np.diff(paused[:48000])).max() < 0.01
+
+
+def test_the_folder_is_fit_to_hand_over(trained, folder):
+    from huggingface_hub import ModelCard
+
+    assert sorted(path.name for path in (trained / "exported").iterdir() if not path.is_symlink()) == [
+        "README.md", "architecture.yaml", "lexicon.tsv", "manifest.json", "model.safetensors",
+        "reference.txt", "reference.wav", "vocab.txt", "vocoder.safetensors",
+    ]  # fmt: skip
+    for path in folder.iterdir():
+        assert not re.search(f"{trained.parent}|private note".encode(), path.read_bytes()), path
+    manifest, card = json.loads((folder / "manifest.json").read_text()), ModelCard.load(folder / "README.md")
+    assert (manifest["format_version"], manifest["stand_in"], manifest["training"]["clips"]) == (1, True, 4)
+    assert (card.data.language, card.data.base_model, "<b>" in card.text) == ("si", None, False)
+    for fact in ("stand-in for IndicF5", "CC-BY-NC", "4 clips", f"{manifest['training']['loss']:.4f}"):
+        assert fact in card.text
+    assert (folder / "reference.txt").read_text() == SENTENCES[1] + "\n", "the clip with the least noise"
+
+
+def test_the_cards_code_runs(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    ours, theirs = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.S)
+    exec(ours, found := {})
+    exec(theirs, {})
+    assert (found["rate"], found["samples"].any(), soundfile.read("out.wav")[0].any()) == (24000, True, True)
+
+
+def test_speak_needs_only_the_folder(folder, tmp_path):
+    code = "import sys; from sinhala_assets.cli import main; print(main(sys.argv[1:]), *sys.modules)"
+    arguments = "speak", "--voice", folder, "--text", "TV 2ක් ඇත. ඔව්", "--show"
+    said, second, loaded = subprocess.check_output(
+        [PROGRAM[0], "-c", code, *arguments], cwd=tmp_path, text=True
+    ).splitlines()
+    assert (said, second, loaded[0]) == ("රූපවාහිනිය දෙකක් ඇත.", "ඔව්", "0")
+    assert not {"dagster", "torch"} & set(loaded.split())
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_the_command_is_the_class(cli, folder, tmp_path, trained):
+    def speak(text, *flags, source=("--voice", folder)):
+        result = cli("speak", *source, "--text", text, "--output", tmp_path / "out.wav", "--steps", 2, *flags)
+        assert (result.status, "no voice" in result.out + result.err) == (0, True)
+        return result.err, soundfile.read(tmp_path / "out.wav")[0]
+
+    wanted = np.clip(Voice.load(folder).speak("ආවා පහක්", steps=2).samples, -1, 1)
+    assert np.abs(speak("අ\u0dcfවා 5ක්")[1] - wanted).max() < 1e-4
+    assert np.abs(speak("ආවා 5ක්", source=("--data-dir", trained / "data"))[1] - wanted).max() < 0.01
+    for flags in (("--cfg", 0), ("--seed", 1)):
+        assert np.abs(speak("ආවා 5ක්", *flags)[1] - wanted).max() > 1e-3
+    warnings = speak("වසර 2026 € Google", "--as-written")[0]
+    assert [word for word in ("digits (2026)", "U+20AC", "Latin words") if word not in warnings] == []
+
+
+def test_a_file_a_line_from_one_load(cli, folder, tmp_path, monkeypatch):
+    loads = []
+    monkeypatch.setattr("sinhala_assets.f5.voice.Sampler", lambda *a: loads.append(a) or Sampler(*a))
+    (text := tmp_path / "text.txt").write_text("මම\n\nඔබ. අපි\n", encoding="utf-16", newline="\r\n")
+    flags = "speak", "--voice", folder, "--steps", 1, "--output"
+    assert cli(*flags, tmp_path / "lines", "--text-file", text, "--each-line").status == 0
+    assert (len(loads), sorted(path.name for path in (tmp_path / "lines").iterdir())) == (
+        1,
+        ["0001.wav", "0003.wav"],
+    )
+    cli(*flags, tmp_path / "one.wav", "--text", "ඔබ. අපි")
+    assert (tmp_path / "one.wav").read_bytes() == (tmp_path / "lines/0003.wav").read_bytes()
+    assert "Speaking part 3 of 3" in cli(*flags, tmp_path / "all.wav", "--text-file", text).err
+    for taken in (text, folder / "reference.wav"):
+        assert "one of the inputs" in cli(*flags, taken, "--text-file", text).err
+    assert "--speed: is nan" in cli(*flags, tmp_path / "no.wav", "--text", "මම", "--speed", "nan").err
+    assert "has no words" in cli(*flags, tmp_path / "no.wav", "--text", " ... ").err
+    assert not list(tmp_path.glob("*no.wav*"))
+
+
+def test_a_damaged_or_newer_voice_is_refused(folder, tmp_path):
+    with pytest.raises(UserError, match="not the folder of a voice"):
+        Voice.load(tmp_path)
+    flip_bit(folder / "model.safetensors")
+    with pytest.raises(UserError, match=r"model\.safetensors: is not the file that was exported"):
+        Voice.load(folder)
+    (folder / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(UserError, match="Upgrade"):
+        Voice.load(folder)
+
+
+def test_an_export_overwrites_nothing_of_the_users(cli, copy, folder, tmp_path):
+    clip = write_clip(tmp_path / "own.flac", speech_like(1))
+    export = "export", "--data-dir", copy.root, "--output"
+    (folder / "notes.txt").write_text("mine")
+    result = cli(*export, folder, "--ref-audio", clip, "--ref-text", "මම 5 වරක්", "--json")
+    assert result.json["checks"] == [{"asset": "sinhala_voice", "name": "speaks_alone", "passed": True}]
+    assert [(folder / name).read_text() for name in ("reference.txt", "notes.txt")] == ["මම පහ වරක්\n", "mine"]
+    (folder / "lexicon.tsv").write_text("PC\tපීසී\n", encoding="utf-8")
+    assert "were edited: lexicon.tsv" in cli(*export, folder).err
+    assert Voice.load(folder).parts("PC") == ["පීසී"]
+    assert "no export wrote" in cli(*export, tmp_path).err
+
+
+def test_speaks_alone_can_fail(copy, tmp_path):
+    made = Path(copy.run(job="export").assets["sinhala_voice"]["folder"])
+    (made / "vocoder.safetensors").rename(tmp_path / "vocoder.safetensors")
+    (made / "vocoder.safetensors").symlink_to(tmp_path / "vocoder.safetensors")
+    assert "is a link" in copy.check("sinhala_voice", "speaks_alone").failed["sinhala_voice.speaks_alone"]
+    edit_tensors(tmp_path / "vocoder.safetensors", lambda tensors: tensors["head.out.bias"].fill(-99))
+    config = {"vocoder": str(tmp_path / "vocoder.safetensors"), "output": str(tmp_path / "out")}
+    run = copy.run(job="export", config={"ops": {"sinhala_voice": {"config": config}}})
+    assert ("gives silence" in run.failed["sinhala_voice.speaks_alone"], (tmp_path / "out").exists()) == (
+        True,
+        False,
+    )
+
+
+def test_no_fine_tune_is_passed_over_in_silence(cli, copy):
+    def speak(*flags):
+        return cli("speak", "--data-dir", copy.root, "--text", "මම", "--show", *flags)
+
+    (copy.root / "finetunes/failed/trainer").mkdir(parents=True)
+    copy.set(name="failed")
+    said = speak().err
+    assert f"Speaking with the fine-tune '{NAME}' at update 1" in said
+    assert "'failed' is not finished" in said
+    assert "no finished fine-tune" in speak("--name", "failed").err
+    shutil.rmtree(copy.root / "finetunes" / NAME)
+    said = speak().err
+    assert ("Speaking with the converted model" in said, "'failed' is not finished" in said) == (True, True)
+
+
+def test_speak_says_what_is_wrong(cli, trained, tmp_path):
+    def speak(reference, *flags, data=trained / "data"):
+        files = "--data-dir", data, "--ref-audio", reference, "--output", tmp_path / "out.wav"
+        result = cli("speak", *files, "--text", "මම", "--ref-text", "ඔබ", *flags)
+        assert result.status == 1
+        return result.err
+
+    good = write_clip(tmp_path / "good.wav", speech_like(0.5))
+    assert "no checkpoint yet" in speak(good, data=tmp_path)
+    assert "long.wav: outside 0.3-15 s" in speak(write_clip(tmp_path / "long.wav", speech_like(16)))
+    assert "carries no Vocos" in speak(good, "--vocoder", trained / "data/current")
+    assert "one of the inputs" in speak(good, "--output", good)
+
+
+def test_f5_tts_finds_the_data_of_the_training_command(copy, tmp_path, monkeypatch):
+    from sinhala_assets.f5 import commands
+    from sinhala_assets.f5.architecture import load_architecture
+
+    package, store = tmp_path / "my lib/site/f5_tts", copy.store
+    package.mkdir(parents=True)
+    monkeypatch.setattr(commands, "f5_tts_folder", lambda: package)
+    monkeypatch.setattr(
+        commands, "read_record", lambda *_: SimpleNamespace(architecture=load_architecture("F5TTS_Base"))
+    )
+    settings = SimpleNamespace(learning_rate=1e-5, batch_frames=3200)
+    command = commands.train_command(
+        store.published("ema_checkpoint"), *store.builds("training_dataset"), settings
+    )
+    links, _, training = command.rpartition(" && ")
+    subprocess.run(links, shell=True, check=True)
+    monkeypatch.setattr("sys.argv", shlex.split(training))
+    arguments, theirs = f5_module("train.finetune_cli").parse_args(), f5_module("model.dataset")
+    monkeypatch.setattr(theirs, "files", lambda _: package)
+    assert len(theirs.load_dataset(arguments.dataset_name, arguments.tokenizer)) == 3
