@@ -29,7 +29,7 @@ from sinhala_assets.f5.architecture import Architecture
 from sinhala_assets.f5.bridge import build_model
 from sinhala_assets.f5.clips import ClipDataset
 from sinhala_assets.f5.convert import Conversion
-from sinhala_assets.f5.dataset import Row, write_split
+from sinhala_assets.f5.dataset import Example, write_split
 from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.weights import q4nx
@@ -37,7 +37,7 @@ from sinhala_assets.weights.pack import pack
 from sinhala_assets.weights.source import WeightSource
 
 # IndicF5 learns for itself where each letter falls. A model this small does not within the hour, and
-# then all but all but ignores its text, so f5-tts's option to spread the text evenly over the frames is on.
+# then all but ignores its text, so f5-tts's option to spread the text evenly over the frames is on.
 MODES = ("related", "sampled", "reset")
 ARCHITECTURE = Architecture(
     "custom",
@@ -69,14 +69,14 @@ def made_up_words(voice: str, count: int) -> list[str]:
     return list(words)
 
 
-def spoken(folder: Path, voice: str, count: int) -> list[Row]:
-    def say(word: str) -> Row:
+def spoken(folder: Path, voice: str, count: int) -> list[Example]:
+    def say(word: str) -> Example:
         clip = folder / f"{voice}_{word.encode().hex()}.wav"
         subprocess.run(["espeak-ng", "-z", "-v", voice, "-w", clip, word], check=True)
         samples, rate = soundfile.read(clip)
         # f5-tts skips clips under 0.3 s.
         soundfile.write(clip, samples := np.pad(samples, (0, max(0, int(0.31 * rate) - len(samples)))), rate)
-        return Row(clip, 0, word, word, clip, duration=len(samples) / rate)
+        return Example(clip, word, len(samples) / rate)
 
     folder.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_v
 
 from sinhala_assets.errors import UserError, encodable, expectation, printable
 from sinhala_assets.files import locked, write_text
+from sinhala_assets.names import LAYOUTS
 from sinhala_assets.store.folder import Store
 from sinhala_assets.text.decoding import decode_lines
 from sinhala_assets.weights.formats import WEIGHT_SUFFIXES
@@ -28,6 +29,7 @@ PATH_SETTINGS = (
     "q4nx_reference",
     "audio",
     "lexicon",
+    "clip_list",
 )
 _DEMO_MODEL = {"source": "./stand-in", "architecture": "./stand-in/architecture.yaml"}
 
@@ -39,9 +41,14 @@ def _as_number(value: Any) -> Any:
     return value
 
 
+def _as_list(value: Any) -> Any:
+    return [name for name in (value if isinstance(value, list) else [value]) if name != ""]
+
+
 _Number = Annotated[float, BeforeValidator(_as_number), Field(allow_inf_nan=False)]
 _Paths = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _Column = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+_Names = Annotated[list[_Column], BeforeValidator(_as_list)]
 
 
 def _about(default: object, description: str, **limits: Any) -> Any:
@@ -56,7 +63,10 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     base_vocab: str = _about("", "The vocab that the weights were trained on; '' for the one beside them.")
     architecture: str = _about("F5TTS_Base", "The name of an F5 config of f5-tts, or a YAML file like one.")
     corpus: _Paths = _about([], "Transcript files and folders.")
+    layout: Literal[LAYOUTS] = _about("auto", "The transcripts' layout.")  # type: ignore[valid-type]
     text_column: _Column = _about("", "The text column's name, or its number from 1; '' to detect it.")
+    clip_column: _Column = _about("", "The column that names the clips; '' to detect it.")
+    speaker_column: _Column = _about("", "The column that names the speakers; '' to detect it.")
     vocab: str = _about("", "Your own vocab.txt; '' to build one.")
     compact_vocab: bool = _about(False, "Build the compact vocab, and not the base vocab extended.")
     embedding: Literal["related", "sampled", "reset"] = _about("related", "How new embedding rows start.")
@@ -67,7 +77,13 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     q4nx_reference: str = _about("", "A q4nx file or hf:// address; '' for the layout that f5-tts implies.")
     keep_builds: int = _about(3, "Good builds kept of each asset.", gt=0)
     cron: str = _about("0 * * * *", "When upstream is asked, in UTC. Reload the definitions after a change.")
-    audio: str = _about("", "The folder of clips.")
+    audio: str = _about("", "The folder of clips; '' for where the transcripts are.")
+    speaker: _Names = _about([], "The speakers to train on; none for all.")
+    clip_list: str = _about("", "Your file of clips to keep or exclude, whatever the audit says.")
+    trust_pairing: bool = _about(False, "Go on even if the texts seem to be out of step with the clips.")
+    resample: bool = _about(True, "Make the training clips 24 kHz mono.")
+    trim_silence: bool = _about(True, "Cut the silence off the ends of the training clips.")
+    even_level: bool = _about(True, "Bring the training clips to one level.")
     lexicon: str = _about("", "A file of words and their readings, one pair a line.")
     name: str = _about("default", "The fine-tune to start or resume.")
     updates: int = _about(5000, "Train until this update.", gt=0)

@@ -104,7 +104,7 @@ def save_as(form, folder, tensors):
     return folder / "model.safetensors"
 
 
-def speech_like(seconds, seed=0, noise=0.0, rate=24000, edges=0.2):
+def speech_like(seconds, seed=0, noise=1e-4, rate=24000, edges=0.2):
     """A buzz in syllables, between two silences."""
     rng, time = np.random.default_rng(seed), np.arange(int(seconds * rate)) / rate
     pitch = rng.uniform(100, 200)
@@ -112,7 +112,7 @@ def speech_like(seconds, seed=0, noise=0.0, rate=24000, edges=0.2):
     period = (np.sin(2 * np.pi * harmonics[:, None] * np.arange(512) / 512) / harmonics[:, None]).sum(axis=0)
     phase = pitch * (time + 0.01 * np.sin(3 * time))
     buzz = np.interp(phase % 1, np.arange(512) / 512, period, period=1)
-    syllables = 0.15 + np.abs(np.sin(np.pi * rng.uniform(4, 6) * time))
+    syllables = 0.03 + np.abs(np.sin(np.pi * rng.uniform(4, 6) * time))
     samples = np.pad(0.12 * buzz * syllables, int(edges * rate))
     return samples + noise * rng.standard_normal(len(samples))
 

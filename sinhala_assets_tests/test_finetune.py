@@ -10,7 +10,6 @@ from safetensors.numpy import load_file
 from sinhala_assets import open_weights
 from sinhala_assets.defs import finetune
 from sinhala_assets.f5.bridge import f5_module
-from sinhala_assets.f5.dataset import match_rows
 from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses
 from sinhala_assets.files import is_locked
 from sinhala_assets.settings import load_settings
@@ -36,22 +35,6 @@ def ready(project, tmp_path):
     return project
 
 
-def test_clips_are_matched_by_id_or_path(tmp_path):
-    audio = tmp_path / "audio"
-    clips = [clip(audio / name) for name in ("a/x.1.wav", "b/x.1.WAV", "1.flac", "deep/y.wav", "z.wav")]
-    names = ["a/x.1.wav", "C:\\old\\b\\x.1.wav", "1", '"y', "x.1", "y.mp3", "c/y.wav"]
-    (tmp_path / "list.txt").write_text("".join(f"1|{name}|මම\n" for name in names), encoding="utf-8")
-    (audio / "z.txt").write_text("ඔබ", encoding="utf-8")
-    rows = match_rows([tmp_path / "list.txt", audio], audio, None)
-    assert [row.reason or row.clip for row in rows] == [
-        *clips[:4],
-        "several clips have this name",
-        "clip already used by another row",
-        "missing",
-        clips[4],
-    ]
-
-
 def test_the_dataset(ready, tmp_path, monkeypatch):
     audio, corpus = tmp_path / "හඬ clips", tmp_path / "corpus.txt"
     clip(audio / "quiet.wav", level=0)
@@ -62,7 +45,8 @@ def test_the_dataset(ready, tmp_path, monkeypatch):
         corpus.read_text() + "".join(f"{n}|මම\n" for n in ("=gone", "broken", "quiet", "short", "long"))
     )
     run = ready.materialize("training_dataset")
-    assert [(row["line"], row["reason"]) for row in run.table("training_dataset", "dropped rows")] == [
+    dropped = run.table("training_dataset", "dropped rows")
+    assert [(row["line"], row["reason"].partition(":")[0]) for row in dropped] == [
         (7, "missing"), (8, "unreadable"), (9, "silent"), (10, "outside 0.3-30 s"), (11, "outside 0.3-30 s"),
     ]  # fmt: skip
     assert run.table("training_dataset", "clips") == [{"training": 5, "validation": 1, "dropped": 5}]
@@ -158,7 +142,7 @@ def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
         train(*arguments)
 
     monkeypatch.setattr(finetune, "train", meanwhile)
-    everything = *CONVERSION, "training_dataset", "finetuned_model"
+    everything = *CONVERSION, "corpus_audit", "training_dataset", "finetuned_model"
     assert ready.materialize(*everything, settings={"updates": 1, "embedding": "reset"}).error == ""
     assert load_settings(ready.root).updates == 9
     again = ready.run(job="finetune", settings={"updates": 1, "learning_rate": 0.5})

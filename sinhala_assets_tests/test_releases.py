@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -13,6 +14,7 @@ import soundfile
 
 from sinhala_assets.defs.launch import open_instance
 from sinhala_assets.defs.project import build_definitions
+from sinhala_assets.f5.dataset import read_split
 from sinhala_assets.f5.launcher import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
 from sinhala_assets_tests.support import PROGRAM, ROOT
@@ -48,7 +50,12 @@ def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
 
     # Its settings are accepted, and its builds reused.
     again = cli("finetune", *place, "--json").json
-    assert again["assets"] == {name: made | {"reused": True} for name, made in released.items()}
+    for name in (*CONVERSION, "finetuned_model"):
+        assert again["assets"][name] == released[name] | {"reused": True}
+    # The dataset has prepared clips now. It holds out what the release's did.
+    old, new = (Path(assets["training_dataset"]["path"]).parent for assets in (released, again["assets"]))
+    for split in ("", "validation"):
+        assert {e.text for e in read_split(old / split)} == {e.text for e in read_split(new / split)}
     assert (demo / "settings.toml").read_text() == settings
 
     spoken = cli("speak", *place, "--text", "ආයුබෝවන්", "--steps", 1, "--output", tmp_path / "out.wav")

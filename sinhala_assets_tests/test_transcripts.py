@@ -1,15 +1,21 @@
 import csv
 import io
 import json
+import random
+import zipfile
 
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sinhala_assets import UserError
-from sinhala_assets.text.survey import survey_corpus
-from sinhala_assets.text.transcripts import Transcript
+from sinhala_assets import UserError, normalize
+from sinhala_assets.corpus import survey as surveys
+from sinhala_assets.corpus.layouts import READERS
+from sinhala_assets.corpus.parse import read_corpus
+from sinhala_assets.corpus.transcripts import Reading, Transcript
+from sinhala_assets.names import LAYOUTS as LAYOUT_NAMES
 from sinhala_assets_tests.support import SENTENCES
 
 
@@ -49,6 +55,10 @@ LAYOUTS = {
     "numbered.txt": rows("000{n} {t}"),
     "titled.txt": rows("{t}", "My sentences\n"),
     "long-speaker.txt": rows("{n}|{t}|මහාචාර්ය කමල් පෙරේරා මහතා සහ පිරිස", "id|text|speaker\n"),
+    "talk.srt": rows("{n}\n00:00:0{n},000 --> 00:00:0{n},900\n<i>{t}</i>\n"),
+    "talk.vtt": rows("cue {n}\n00:0{n}.000 --> 00:0{n}.900 line:0\n<v Amal>{t}\n", "WEBVTT\n\nNOTE සටහන\n\n"),
+    "labels.txt": rows("{n},000000\t{n},900000\t{t}\n\\\t100.0\t900.0"),
+    "nemo.json": rows('{{"audio_filepath": "a.wav", "offset": {n}, "duration": 0.9, "text": "{t}"}}'),
     "list.json": json.dumps(SENTENCES),
     "plain.txt": rows("{t}"),
     "one-column.csv": rows('"{t}"', "text\n"),
@@ -65,8 +75,12 @@ SAVED = {
 }
 
 
-def texts(path, column=None):
-    return [utterance.text for utterance in Transcript(path, column)]
+def texts(path, column="", layout="auto"):
+    return [utterance.text for utterance in Transcript(path, Reading(layout, column))]
+
+
+def survey_corpus(paths):
+    return surveys.survey_corpus(read_corpus(paths, Reading()))
 
 
 @pytest.fixture
@@ -211,8 +225,92 @@ def test_the_survey_gives_line_numbers(file):
 
 def test_the_public_corpora_give_their_known_counts(shared):
     names = {"google_prompts.tsv": 2064, "slr30_txt.done.data": 1236, "slr30_partly_romanised.txt": 1251}
-    surveys = [survey_corpus([shared / "corpora" / name]) for name in names]
-    assert [survey.rows for survey in surveys] == list(names.values())
-    assert len(surveys[0].counts) == 72
-    assert "\u200d" not in surveys[1].counts
-    assert not any("_" in survey.counts for survey in surveys)
+    found = [survey_corpus([shared / "corpora" / name]) for name in names]
+    assert [survey.rows for survey in found] == list(names.values())
+    assert len(found[0].counts) == 72
+    assert "\u200d" not in found[1].counts
+    assert not any("_" in survey.counts for survey in found)
+
+
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        (["1990 දී ආවා", "25 දෙනෙක් ආවා", "12 වන දා"], "sentences"),
+        (["1 වන පාඩම", "2 වන පාඩම", "3 වන පාඩම"], "sentences"),
+        (["1 මම", "2 ඔබ", "4 අපි"], "ids"),
+        (["9. මම", "2. ඔබ", "4. අපි"], "ids"),
+        (["25 ළමයි ආවා", "7 ගෙවල් හැදුවා", "300 පොත් ගෙනාවා"], "a question"),
+    ],
+)
+def test_a_number_that_starts_a_sentence_is_no_id(file, lines, wanted):
+    path, without = file("\n".join(lines)), [line.partition(" ")[2] for line in lines]
+    assert (texts(path, layout="sentences"), texts(path, layout="id_text")) == (lines, without)
+    if wanted == "a question":
+        with pytest.raises(UserError, match="`layout` to id_text or sentences"):
+            texts(path)
+    else:
+        assert texts(path) == (lines if wanted == "sentences" else without)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        rows('<s id="{n}">{t}</s>', "<corpus>\n"),
+        rows('intervals [{n}]:\nxmin = {n}\ntext = "{t}"', 'File type = "ooTextFile"\n'),
+        rows("clip{n}::{t}"),
+        rows("{t}#{n}.wav"),
+        rows("[00:0{n}.00]{t}"),
+        rows("- id: {n}\n  text: {t}"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_an_unknown_layout_is_refused(file, content):
+    with pytest.raises(UserError, match=r"no layout that is known; line \d.*`layout`"):
+        texts(file(content))
+
+
+def test_every_layout_can_be_chosen():
+    assert ("auto", *READERS) == LAYOUT_NAMES
+
+
+def _workbook():
+    book = openpyxl.Workbook()
+    for row in enumerate(SENTENCES):
+        book.active.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def test_inputs_that_once_hung(file):
+    assert texts(file(rows('( s{n} "{t}" )') + f'( s9 "ක{" " * 400_000}ම" )'))[-1].split() == ["ක", "ම"]
+    assert normalize("ක" + "ා්‍ර" * 100_000) == "ක" + "්‍ර" * 100_000 + "ා"
+    with (
+        zipfile.ZipFile(io.BytesIO(_workbook())) as old,
+        zipfile.ZipFile(path := file("", "far.xlsx"), "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'<row r="4"', b'<row r="99999999999"'))
+    with pytest.raises(UserError, match="row past the limit"):
+        texts(path)
+
+
+@pytest.mark.parametrize("name", [*LAYOUTS, "corpus.xlsx", "corpus.parquet"])
+def test_a_damaged_file_is_read_or_refused(file, name):
+    if name == "corpus.parquet":
+        sound = pd.DataFrame({"id": list("abcd"), "text": SENTENCES}).to_parquet()
+    else:
+        sound = _workbook() if name == "corpus.xlsx" else LAYOUTS[name]
+    chance, outcomes = random.Random(name), set()
+    noise = (
+        [bytes([n]) for n in range(256)] if isinstance(sound, bytes) else [*'\n\t |,;:"<>(){}[]0.-\\', "-->"]
+    )
+    for _ in range(200 if isinstance(sound, bytes) else 40):
+        damaged = sound
+        for _ in range(chance.randint(1, 4)):
+            at = chance.randrange(len(damaged))
+            damaged = damaged[:at] + chance.choice(noise) + damaged[at + chance.choice((1, 1, 1, 0, 9)) :]
+        try:
+            outcomes.add(bool(texts(file(damaged, name))))
+        except UserError as error:
+            outcomes.add(name in error.subject)
+    assert outcomes == {True}

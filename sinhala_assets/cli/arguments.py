@@ -1,7 +1,9 @@
 """The commands and their flags."""
 
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+
+from sinhala_assets.names import LAYOUTS
 
 _MODES = ("related", "sampled", "reset")
 _FLAVOURS = ("q4_1", "q4_0")
@@ -23,6 +25,11 @@ def _place(parser: ArgumentParser) -> None:
 def _corpus(parser: ArgumentParser) -> None:
     about = "transcript files or folders; '' for none"
     parser.add_argument("--corpus", action="extend", nargs="+", metavar="PATH", help=about)
+    _reading(parser)
+
+
+def _reading(parser: ArgumentParser) -> None:
+    parser.add_argument("--layout", choices=LAYOUTS, metavar="L", help=f"one of {', '.join(LAYOUTS)}")
     parser.add_argument("--text-column", metavar="C", help=_COLUMN)
 
 
@@ -70,7 +77,7 @@ def _vocab(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--base-vocab", metavar="F", help="the vocab to extend; without it, the compact vocab"
     )
-    parser.add_argument("--text-column", metavar="C", help=_COLUMN)
+    _reading(parser)
     _json(parser)
 
 
@@ -107,13 +114,24 @@ def _pack(parser: ArgumentParser) -> None:
     parser.add_argument("--order", choices=_ORDERS, default="bands", help="of the codes (default bands)")
 
 
-def _finetune(parser: ArgumentParser) -> None:
+def _audit(parser: ArgumentParser) -> None:
     _place(parser)
     _corpus(parser)
-    parser.add_argument("--audio", metavar="DIR", help="the folder of WAV or FLAC clips")
+    add = parser.add_argument
+    add("--audio", metavar="DIR", help="the folder of clips (default: where the transcripts are)")
+    add("--speaker", action="append", metavar="S", help="use only this speaker; repeatable; '' for all")
+    add("--clip-column", metavar="C", help="the column that names the clips (default: detected)")
+    add("--speaker-column", metavar="C", help="the column that names the speakers (default: detected)")
+    add("--clip-list", metavar="F", help="a file of lines such as 'keep ID' and 'exclude ID'")
+    add("--lexicon", metavar="F", help=_LEXICON)
+    add("--trust-pairing", action=BooleanOptionalAction, help="go on even if texts seem out of step")
+    _json(parser)
+
+
+def _finetune(parser: ArgumentParser) -> None:
+    _audit(parser)
     parser.add_argument("--updates", type=int, metavar="N", help="train until this update (default 5000)")
     parser.add_argument("--name", help="the fine-tune to start or resume (default 'default')")
-    _json(parser)
 
 
 def _speaker(parser: ArgumentParser) -> None:
@@ -159,6 +177,7 @@ def _stand_in(parser: ArgumentParser) -> None:
 COMMANDS = {
     "run": ("jobs", _run, "convert IndicF5 through Dagster, with every check"),
     "ui": ("ui", _ui, "serve the Dagster UI, schedule and sensor on loopback"),
+    "audit": ("audit", _audit, "measure and judge recordings; needs no weights and no token"),
     "finetune": ("jobs", _finetune, "build a dataset and fine-tune the checkpoint"),
     "export": ("export", _export, "write a fine-tune as one folder that speaks on its own"),
     "speak": ("speak", _speak, "turn Sinhala text into a WAV file"),

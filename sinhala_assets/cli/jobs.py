@@ -8,10 +8,12 @@ from typing import Any
 from sinhala_assets.cli.place import data_dir_of
 from sinhala_assets.f5.bridge import load_ahead
 from sinhala_assets.f5.upstream import copy_ahead, published_origin
-from sinhala_assets.names import FINETUNED, SNAPSHOT
+from sinhala_assets.names import DATASET, FINETUNED, SNAPSHOT
 from sinhala_assets.overlap import meanwhile, without_gc
 from sinhala_assets.settings import Settings, checked, load_settings
 from sinhala_assets.store.folder import Store
+
+_FOR_THE_VOCAB = ("corpus", "layout", "text_column", "lexicon")
 
 
 def run(arguments: Namespace) -> int:
@@ -27,8 +29,8 @@ def run(arguments: Namespace) -> int:
     load_ahead(store)
     with meanwhile(copy_weights) if first else nullcontext(), without_gc():
         from sinhala_assets.cli.outcome import execute, summarise
-        from sinhala_assets.defs.dataset import finetune_command
         from sinhala_assets.defs.launch import Launch
+        from sinhala_assets.defs.sources import finetune_command
 
     outcome = execute(arguments, store, [Launch("convert_indicf5", changes)])
     return summarise(arguments, store, outcome, [store.command("ui"), finetune_command(store, settings)])
@@ -36,21 +38,20 @@ def run(arguments: Namespace) -> int:
 
 def finetune(arguments: Namespace) -> int:
     from sinhala_assets.cli.outcome import execute, summarise
-    from sinhala_assets.defs import dataset
     from sinhala_assets.defs.finetune import export_command, speak_command
     from sinhala_assets.defs.launch import Launch
 
     store, changes = Store(data_dir_of(arguments), quick=True), changes_of(arguments)
-    settings = load_settings(store.root, changes)
-    dataset.recipe(store, settings)  # a wrong path should fail now, not after a download
-    # The corpus may need new tokens, so convert first; but on the weights that are here, not on newer ones.
-    origin = published_origin(store, settings)
-    # Each job is given, and so saves, only its own settings.
-    training: dict[str, Any] = {
-        key: changes.pop(key) for key in ("audio", "name", "updates") if key in changes
-    }
-    conversion = Launch("convert_indicf5", changes, {SNAPSHOT: {"commit": (origin and origin.commit) or ""}})
-    outcome = execute(arguments, store, [conversion, Launch("finetune", training)])
+    # The corpus may need new tokens, so convert too; but on the weights that are here, not on newer ones.
+    origin = published_origin(store, load_settings(store.root, changes))
+    commit = {SNAPSHOT: {"commit": (origin and origin.commit) or ""}}
+    launches = [
+        # First, so that bad recordings cost no download.
+        Launch("audit", changes, saves_changes=False),
+        Launch("convert_indicf5", {key: changes[key] for key in _FOR_THE_VOCAB if key in changes}, commit),
+        Launch("finetune", changes, assets=(DATASET, FINETUNED)),
+    ]
+    outcome = execute(arguments, store, launches)
     trained = outcome.builds.get(FINETUNED)
     following = [speak_command(store, trained.key), export_command(store, trained.key)] if trained else []
     return summarise(arguments, store, outcome, following)

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -29,7 +30,13 @@ def execute(arguments: Namespace, store: Store, launches: list[Launch]) -> Outco
     return outcome
 
 
-def summarise(arguments: Namespace, store: Store, outcome: Outcome, following: list[str]) -> int:
+def summarise(
+    arguments: Namespace,
+    store: Store,
+    outcome: Outcome,
+    following: list[str],
+    more_json: Mapping[str, object] = {},
+) -> int:
     lines = []
     for name, build in outcome.builds.items():
         checks = [check.passed for check in outcome.checks if check.asset_key.path[0] == name]
@@ -39,7 +46,9 @@ def summarise(arguments: Namespace, store: Store, outcome: Outcome, following: l
     for check in (check for check in outcome.checks if not check.passed):
         asset, name = check.asset_key.path[0], check.check_name
         if check.severity == dg.AssetCheckSeverity.WARN:
-            lines.append(f"warning: {asset}.{name}: {outcome.builds[asset].state.verdicts[name].message}")
+            lines.append(
+                f"warning: {asset}.{name}: {with_flags(str(check.metadata['result'].value), arguments)}"
+            )
         else:
             lines.append(f"FAILED: {asset}.{name}")
     lines += outcome.notices
@@ -65,7 +74,7 @@ def summarise(arguments: Namespace, store: Store, outcome: Outcome, following: l
             {"asset": c.asset_key.path[0], "name": c.check_name, "passed": c.passed} for c in outcome.checks
         ]
         failure = {"error": "\n".join(errors)} if errors else {}
-        print(json.dumps({"ok": not errors, "assets": assets, "checks": results, **failure}))
+        print(json.dumps({"ok": not errors, "assets": assets, "checks": results, **more_json, **failure}))
     return 1 if errors else 0
 
 

@@ -13,22 +13,25 @@ from sinhala_assets.errors import printable
 from sinhala_assets.files import log, refuse_overwrite, write_chunks
 from sinhala_assets.text.decoding import decode_lines
 from sinhala_assets.text.normalize import repair
-from sinhala_assets.text.transcripts import corpus_files
 from sinhala_assets.text.vocab import build_vocab, read_vocab, warn_if_stock
 
 
 def vocab(arguments: Namespace) -> int:
-    from sinhala_assets.text.survey import survey_corpus
+    from sinhala_assets.corpus.parse import corpus_files, read_corpus
+    from sinhala_assets.corpus.survey import survey_corpus
+    from sinhala_assets.corpus.transcripts import Reading
 
     corpus, output = [Path(path) for path in arguments.corpus], Path(arguments.output)
-    inputs = [file for path in corpus for file in corpus_files(path)]
+    inputs = corpus_files(corpus)
     base = None
     if arguments.base_vocab:
         inputs.append(Path(arguments.base_vocab))
         base = read_vocab(inputs[-1])
         warn_if_stock(base, inputs[-1])
     refuse_overwrite(output, inputs)
-    survey = survey_corpus(corpus, arguments.text_column)
+    survey = survey_corpus(
+        read_corpus(corpus, Reading(arguments.layout or "auto", arguments.text_column or ""))
+    )
     raw, added = build_vocab(base, survey.counts)
     write_chunks(output, [raw])
     for file in survey.files[:20]:

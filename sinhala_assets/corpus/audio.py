@@ -1,8 +1,12 @@
 """Clips, read through libsndfile so that FFmpeg is not needed."""
 
+import re
 import wave
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import soundfile
@@ -18,28 +22,94 @@ SAMPLE_RATE = 24000
 SHORTEST, LONGEST = 0.3, 30.0
 # -60 dB of full scale.
 _SILENT_PEAK = 1e-3
+_NOT_READ = (".m4a", ".aac", ".mp4", ".webm", ".wma", ".amr", ".3gp")
+# In order of preference, where one recording is there in several formats.
+AUDIO_SUFFIXES = (
+    ".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au", ".snd", ".sph", ".nist",
+    ".voc", ".ogg", ".oga", ".opus", ".mp3", *_NOT_READ,
+)  # fmt: skip
+_MOST_SAMPLES_A_SECOND = 8 * 192_000
+_short_of_data = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)").search
+# A file written to a pipe claims the largest size that it can, and is sound.
+_UNKNOWN_SIZE = 0x7F000000
 
 
 class ClipError(UserError):
-    """`cause` is one of a few fixed reasons, so that dropped clips can be counted by it."""
+    """`cause` starts with one of a few fixed kinds, so that dropped clips can be counted by it."""
+
+    duration: float | None = None
+
+    def lasting(self, seconds: float) -> Self:
+        self.duration = seconds
+        return self
+
+
+@dataclass(frozen=True)
+class Audio:
+    """`samples` has a column for each channel. `lost` is the share that a truncated file lacks."""
+
+    samples: Floats
+    rate: int
+    lost: float
+
+    @property
+    def mono(self) -> Floats:
+        mixed: Floats = self.samples.mean(axis=1)
+        return mixed
+
+
+def read_audio(
+    path: Path, longest: float = LONGEST, start: float | None = None, end: float | None = None
+) -> Audio:
+    """A clip that is fit to use, or a span of a longer recording."""
+    try:
+        with soundfile.SoundFile(path) as file:
+            rate, first = int(file.samplerate), round((start or 0) * file.samplerate)
+            if not 1000 <= rate <= _MOST_SAMPLES_A_SECOND / file.channels:
+                cause = f"unreadable: it claims {file.channels} channels at {rate} Hz"
+                raise ClipError(path, cause, "Export the clip again")
+            if first and first >= file.frames:
+                cause = f"outside its recording: it starts at {start:.1f} s of {file.frames / rate:.1f} s"
+                raise ClipError(path, cause, "Check the times")
+            wanted = (file.frames if end is None else round(end * rate)) - first
+            if first:
+                file.seek(first)
+            samples = file.read(max(0, min(wanted, int(longest * rate) + 1)), "float32", always_2d=True)
+            sizes = _short_of_data(file.extra_info) if end is None else None
+    except (soundfile.SoundFileError, OSError, TypeError, ValueError):
+        raise _unreadable(path) from None
+    if not np.isfinite(samples).all():
+        raise ClipError(path, "unreadable: it has samples that are not numbers", "Export the clip again")
+    if not SHORTEST <= len(samples) / rate <= longest:
+        seconds = (wanted if len(samples) > longest * rate else len(samples)) / rate
+        cause = f"outside {SHORTEST}-{longest:g} s: it has {seconds:.2f} s"
+        raise ClipError(path, cause, "Give a clip of that length").lasting(seconds)
+    lost = 1 - len(samples) / wanted if wanted < _UNKNOWN_SIZE else 0
+    if sizes and 0 < int(sizes[1]) < _UNKNOWN_SIZE:
+        lost = 1 - int(sizes[2]) / int(sizes[1])
+    audio = Audio(samples, rate, max(0.0, lost))
+    if (peak := float(np.ptp(audio.mono)) / 2) < _SILENT_PEAK:
+        cause = f"silent: its peak is at {20 * np.log10(peak + 1e-6):.0f} dBFS"
+        raise ClipError(path, cause, "Give a clip with speech in it").lasting(len(samples) / rate)
+    return audio
+
+
+def _unreadable(path: Path) -> ClipError:
+    remedy = "Give a WAV, FLAC, MP3 or Ogg file"
+    if not path.is_file():
+        return ClipError(path, "missing", remedy)
+    with suppress(OSError), path.open("rb") as file:
+        is_mp4 = file.read(8)[4:] == b"ftyp"
+        if is_mp4 or path.suffix.lower() in _NOT_READ:
+            kind = "M4A" if is_mp4 else path.suffix[1:].upper()
+            return ClipError(path, f"{kind} is not read: convert it, as with ffmpeg -i IN OUT.flac", remedy)
+    return ClipError(path, "unreadable", remedy)
 
 
 def read_clip(path: Path, longest: float = LONGEST) -> tuple[Floats, int]:
-    """Mono samples and their rate, from a clip that is fit to use."""
-    try:
-        with soundfile.SoundFile(path) as file:
-            rate = int(file.samplerate)
-            samples = file.read(int(longest * rate) + 1, dtype="float32", always_2d=True).mean(axis=1)
-    except (soundfile.SoundFileError, OSError, TypeError):
-        reason = "unreadable" if path.exists() else "missing"
-        raise ClipError(path, reason, "Give a WAV or FLAC file") from None
-    if not np.isfinite(samples).all():
-        raise ClipError(path, "unreadable", "Export the clip again")
-    if not SHORTEST <= len(samples) / rate <= longest:
-        raise ClipError(path, f"outside {SHORTEST}-{longest:g} s", "Give a clip of that length")
-    if np.abs(samples).max() < _SILENT_PEAK:
-        raise ClipError(path, "silent", "Give a clip with speech in it")
-    return samples, rate
+    """Mono samples and their rate."""
+    audio = read_audio(path, longest)
+    return audio.mono, audio.rate
 
 
 def resample(samples: Floats, rate: int) -> Floats:

@@ -1,5 +1,6 @@
 """The jobs, and the schedule and sensor that share one decision about converting again."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,21 @@ import dagster as dg
 from sinhala_assets.defs import checkpoint, history, q4nx, snapshot, validation, vocab
 from sinhala_assets.defs.metadata import DATA_VERSION_TAG
 from sinhala_assets.defs.run import HOPELESS_TAG, require_paths
-from sinhala_assets.defs.sources import observe_corpus, observe_reference, observe_upstream
+from sinhala_assets.defs.sources import (
+    observe_corpus,
+    observe_recordings,
+    observe_reference,
+    observe_upstream,
+)
 from sinhala_assets.errors import UserError, explained
 from sinhala_assets.f5.upstream import find_origin, published_origin
 from sinhala_assets.files import sha256_json
 from sinhala_assets.names import (
+    AUDIT,
     CHECKPOINT,
     CONVERSION,
+    DATASET,
+    FINETUNED,
     Q4NX,
     REFERENCE,
     REPORT,
@@ -45,10 +54,13 @@ convert_indicf5 = dg.define_asset_job(
     list(CONVERSION),
     description="From IndicF5 to a checked Sinhala checkpoint and its q4nx form. Reuses what it can.",
 )
+audit = dg.define_asset_job(
+    "audit", [AUDIT], description="Measures and judges the recordings. It needs no weights and no token."
+)
 finetune = dg.define_asset_job(
     "finetune",
-    ["training_dataset", "finetuned_model"],
-    description="Builds the dataset and fine-tunes the checkpoint. Nothing starts this automatically.",
+    [AUDIT, DATASET, FINETUNED],
+    description="Audits, builds the dataset and fine-tunes. Nothing starts this automatically.",
 )
 export = dg.define_asset_job(
     "export", [VOICE], description="Makes a fine-tune into one folder that speaks on its own."
@@ -137,6 +149,10 @@ def _observe(
 ) -> tuple[Origin | None, bool]:
     """Reports the sources. Returns the origin to build from, and whether the Hub is known to be past it."""
     history.report_if_new(instance, observe_corpus(store, settings))
+    if AUDIT in store.latest().builds:
+        # Conversion does without the recordings, which may be on a disk that is not always there.
+        with suppress(UserError, OSError):
+            history.report_if_new(instance, observe_recordings(store, settings))
     require_paths(settings, {"q4nx_reference", "vocab", "base_vocab"})
     if online or not settings.q4nx_reference.startswith("hf://"):
         history.report_if_new(instance, observe_reference(settings, attempts=1))

@@ -8,9 +8,9 @@ from typing import Any
 import dagster as dg
 
 from sinhala_assets.defs.checks import Check, check_specs, require_equal, run_checks, well_formed
-from sinhala_assets.defs.dataset import finetune_command
 from sinhala_assets.defs.metadata import Metadata, materialization, table
 from sinhala_assets.defs.run import Events, Run
+from sinhala_assets.defs.sources import finetune_command
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.f5 import commands, probe
 from sinhala_assets.f5.architecture import load_architecture

@@ -44,7 +44,9 @@ def check_specs(asset: str, checks: list[Check]) -> list[dg.AssetCheckSpec]:
 
 def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: list[Check]) -> Events:
     """Reports the selected checks, and fails the step if a blocking one has failed."""
-    names = {key.name for key in context.selected_asset_check_keys}
+    # A step may run the checks of an input that it had to build itself.
+    is_own = asset in (context.op_def.name, PAIR_REPORT)
+    names = {key.name for key in context.selected_asset_check_keys} if is_own else {c.name for c in checks}
     selected = [check for check in checks if check.name in names]
     with run.store.lock():
         try:

@@ -1,32 +1,43 @@
-"""training_dataset: clips and their text, as f5-tts trains from them."""
+"""training_dataset: the audit's kept clips, prepared as f5-tts trains from them."""
 
 from collections import Counter
-from dataclasses import astuple, dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from sinhala_assets.corpus.audit import usable
+from sinhala_assets.corpus.judge import sentence_of
+from sinhala_assets.corpus.measure import WORKERS
+from sinhala_assets.corpus.prepare import Preparation, prepare
+from sinhala_assets.corpus.split import HeldOut, hold_out
+from sinhala_assets.corpus.utterance import read_table
+from sinhala_assets.defs import audit
 from sinhala_assets.defs.checks import Check, check_specs, run_checks
 from sinhala_assets.defs.metadata import MOST_TABLE_ROWS, Metadata, materialization, plot, table
 from sinhala_assets.defs.run import Events, Run, steps_of
-from sinhala_assets.defs.sources import corpus_recipe, observe_corpus
-from sinhala_assets.demo import prepare_demo_audio
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.f5 import commands
 from sinhala_assets.f5.bridge import f5_module
-from sinhala_assets.f5.dataset import audio_files, match_rows, split, write_split
-from sinhala_assets.files import log, sha256_file, sha256_json, stamp
-from sinhala_assets.names import CHECKPOINT, CORPUS, DATASET, FINETUNED, VOCAB, VOICE
+from sinhala_assets.f5.dataset import CLIP_LIST, CLIPS, Example, read_split, write_split
+from sinhala_assets.files import Progress, sha256_file, sha256_json
+from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, VOCAB
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.reports.sheets import write_csv
-from sinhala_assets.settings import FILE_NAME, Settings
+from sinhala_assets.settings import Settings
 from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
-from sinhala_assets.store.records import Contents, Plan, Verdict
+from sinhala_assets.store.records import Contents, Plan, Verdict, find_record, write_record
 from sinhala_assets.text.tokens import spell, visible
+from sinhala_assets.text.verbalize import expand
 
-VERSION = "1"
+if TYPE_CHECKING:
+    import pandas as pd
+
+VERSION = "2"
+_HELD_OUT = "corpus/held_out.json"
 _COLUMNS = ("file", "line", "clip", "reason")
 
 
@@ -52,10 +63,11 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
     known, _ = f5_module("model.utils").get_tokenizer(str(run.input(VOCAB, published=True).path), "custom")
     from sinhala_assets.f5.clips import ClipDataset
 
-    rows, now = 0, recipe(run.store, run.settings)
-    if changed := [key for key in ("corpus", "clips") if now[key] != build.plan.recipe[key]]:
-        cause = f"the {' and '.join(changed)} changed after it was made"
-        raise UserError(build.path, cause, run.store.remedy(DATASET))
+    audited = run.store.open(AUDIT, run.keys().get(AUDIT))
+    audit.require_current(run, audited)
+    if audited.identity != build.plan.inputs.get(AUDIT):
+        raise UserError(build.path, "was not made from the latest audit", run.store.remedy(DATASET))
+    rows = 0
     for arrow in (build.folder / name for name in build.state.files if name.endswith("raw.arrow")):
         try:
             clips = ClipDataset(arrow.parent)
@@ -78,86 +90,99 @@ CHECKS = [Check(loads_in_f5_tts)]
 
 
 @dg.multi_asset(
-    specs=[
-        dg.AssetSpec(DATASET, deps=[VOCAB, CORPUS], kinds={"arrow"}, code_version=VERSION, skippable=True)
-    ],
+    specs=[dg.AssetSpec(DATASET, deps=[AUDIT, VOCAB], kinds={"arrow"}, code_version=VERSION, skippable=True)],
     check_specs=check_specs(DATASET, CHECKS),
     group_name="finetuning",
     can_subset=True,
 )
 def training_dataset(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[Run]) -> Events:
-    """f5-tts's raw.arrow and duration.json, from the transcripts and the audio folder, with normalised
-    text and a seeded validation split. Each dropped row is listed with its reason."""
+    """f5-tts's raw.arrow and duration.json, with the spoken text and a prepared copy of each clip that the
+    audit kept. Some sentences are held out, and stay the same as data is added."""
     with pipeline.working(context):
         store, settings = pipeline.store, pipeline.settings
-        if CHECKPOINT in steps_of(context) and not settings.audio:
-            log.info("Skipped %s and all that is made from it, since `audio` is not set", DATASET)
-            for step in (FINETUNED, VOICE):
-                pipeline.finish(context, step)
-            return
         if context.selected_asset_keys:
-            yield (corpus := observe_corpus(store, settings))
+            if AUDIT not in steps_of(context):
+                yield from audit.bring_up_to_date(context, pipeline)
+            audited = audit.passed_audit(pipeline)
             # Training starts from `current`, and not from a later build that failed further down.
             vocab = pipeline.input(VOCAB, published=True)
+            rows = read_table(audited.path)
+            held_out = _held_out(store, settings, rows)
+            how = Preparation(settings.resample, settings.trim_silence, settings.even_level)
+            # f5-tts needs absolute paths, so a data folder that has moved needs another build.
+            recipe = asdict(how) | {"held_out": sha256_json(held_out.sentences), "place": str(store.root)}
+            plan = Plan(DATASET, VERSION, recipe, {AUDIT: audited.identity, VOCAB: vocab.identity})
+            home = store.folder(DATASET, plan.key)
             build, reused = pipeline.build(
-                lambda: Plan(DATASET, VERSION, recipe(store, settings), {VOCAB: vocab.identity}),
-                lambda folder: _write(folder, settings, _audio(store, settings)),
+                lambda: plan, lambda folder: _write(folder, home, rows, held_out, how)
             )
+            write_record(store.state / _HELD_OUT, held_out)
+            with store.lock():
+                store.prune(DATASET, settings.keep_builds)
             yield materialization(
-                build, reused, _describe(store, build) | _for_f5_tts(store, settings, build), corpus
+                build, reused, _describe(store, build) | _for_f5_tts(store, settings, build)
             )
         yield from run_checks(context, pipeline, DATASET, CHECKS)
 
 
-def recipe(store: Store, settings: Settings) -> dict[str, Any]:
-    # Stamps and not hashes: there may be hours of audio.
-    clips = sha256_json([(str(clip), stamp(clip)) for clip in audio_files(_audio(store, settings))])
-    split_by = {"share": settings.validation_share, "seed": settings.seed}
-    return corpus_recipe(store, settings) | {"clips": clips} | split_by
-
-
-def finetune_command(store: Store, settings: Settings) -> str:
-    """With a word in capitals for what only the user knows."""
-    corpus = [] if settings.corpus else ["--corpus", "TRANSCRIPTS"]
-    audio = [] if settings.audio or store.is_demo else ["--audio", "CLIPS"]
-    return store.command("finetune", *corpus, *audio)
-
-
-def _audio(store: Store, settings: Settings) -> Path:
-    tones = next(iter(prepare_demo_audio(store.root))).parent if store.is_demo else ""
-    if not (settings.corpus and (settings.audio or tones)):
-        remedy = f"Set `corpus` and `audio`, as in `{finetune_command(store, settings)}`"
-        raise UserError(store.root / FILE_NAME, "fine-tuning needs a corpus and an audio folder", remedy)
-    return Path(settings.audio or tones)
-
-
-def _write(folder: Path, settings: Settings, audio: Path) -> DatasetManifest:
-    rows = match_rows(settings.corpus_paths, audio, settings.text_column or None)
-    usable = [row for row in rows if not row.reason]
-    dropped = [DroppedRow(str(row.file), row.line, row.name, row.reason) for row in rows if row.reason]
-    tally = ", ".join(
-        f"{reason}: {count}" for reason, count in Counter(row.reason for row in dropped).items()
+def _held_out(store: Store, settings: Settings, rows: "pd.DataFrame") -> HeldOut:
+    earlier = find_record(store.state / _HELD_OUT, HeldOut)
+    last = store.find(DATASET, store.latest().builds.get(DATASET))
+    # The first release kept no such record, and its fine-tunes must not be tested on what they have heard.
+    if (
+        not earlier
+        and last
+        and last.plan.version == "1"
+        and "validation/raw.arrow" in last.state.files
+        and not last.rehash()
+    ):
+        sentences = [sentence_of(expand(example.text)) for example in read_split(last.folder / "validation")]
+        earlier = HeldOut(last.plan.recipe["share"], last.plan.recipe["seed"], sentences)
+    return hold_out(
+        [*map(sentence_of, usable(rows)["spoken"])], settings.validation_share, settings.seed, earlier
     )
-    if not usable:
-        first = "; the first is {} line {}, clip {!r}".format(*astuple(dropped[0])) if dropped else ""
-        remedy = "Each row needs the id or path of a WAV or FLAC clip of 0.3 to 30 s in that folder"
-        raise UserError(audio, f"has no usable clip for any row ({tally}){first}", remedy)
-    if dropped:
-        log.warning(
-            "Dropped %d of %d rows (%s); see dropped.csv in the dataset", len(dropped), len(rows), tally
-        )
-    training, validation = split(usable, settings.validation_share, settings.seed)
-    write_split(folder, training)
-    if validation:
-        write_split(folder / "validation", validation)
-    write_csv(folder / "dropped.csv", _COLUMNS, map(astuple, dropped))
-    seconds = Counter(min(int(row.duration), 29) for row in usable)
+
+
+def _write(
+    folder: Path, home: Path, rows: "pd.DataFrame", held_out: HeldOut, how: Preparation
+) -> DatasetManifest:
+    """`home` is where the folder will be."""
+    kept: list[Any] = list(usable(rows).itertuples())
+    held = set(held_out.sentences)
+    splits = [Path("validation" if sentence_of(row.spoken) in held else "") for row in kept]
+    names = [split / CLIPS / f"{number:06}.wav" for number, split in enumerate(splits)]
+    examples: dict[Path, list[Example]] = {}
+    files, progress = {}, Progress("Preparing clips", len(kept))
+    pool = ThreadPoolExecutor(WORKERS)
+    try:
+        prepared = pool.map(lambda row, name: prepare(row, folder / name, how), kept, names)
+        for row, split, name, (duration, sha256) in zip(kept, splits, names, prepared, strict=True):
+            examples.setdefault(split, []).append(Example(home / name, row.spoken, duration))
+            files[str(name)] = sha256
+            progress.advance(1)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for split, own in examples.items():
+        write_split(folder / split, own)
+        files |= {
+            str(split / name): sha256_file(folder / split / name) for name in ("raw.arrow", "duration.json")
+        }
+    origins = (
+        (name, row.id, row.clip, row.speaker, row.status) for name, row in zip(names, kept, strict=True)
+    )
+    files[CLIP_LIST] = write_csv(folder / CLIP_LIST, ("prepared", "id", "clip", "speaker", "status"), origins)
+    dropped = [
+        DroppedRow(*row) for row in rows[rows["status"] == "dropped"][list(_COLUMNS)].itertuples(index=False)
+    ]
+    files["dropped.csv"] = write_csv(folder / "dropped.csv", _COLUMNS, map(astuple, dropped))
+    durations = [example.duration for own in examples.values() for example in own]
+    seconds, training = Counter(min(int(duration), 29) for duration in durations), len(examples[Path()])
     return DatasetManifest(
         main="raw.arrow",
-        files={str(p.relative_to(folder)): sha256_file(p) for p in sorted(folder.rglob("*")) if p.is_file()},
-        clips={"training": len(training), "validation": len(validation), "dropped": len(dropped)},
-        hours=sum(row.duration for row in usable) / 3600,
-        longest=max(row.duration for row in usable),
+        files=files,
+        clips={"training": training, "validation": len(kept) - training, "dropped": len(dropped)},
+        hours=sum(durations) / 3600,
+        longest=max(durations),
         histogram={f"{s}-{s + 1}": seconds[s] for s in range(max(seconds) + 1)},
         dropped=dropped[: MOST_TABLE_ROWS + 1],
     )

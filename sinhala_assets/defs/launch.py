@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from sinhala_assets.defs.connections import reuse_engines
 from sinhala_assets.defs.project import build_definitions
-from sinhala_assets.defs.run import COMMAND_TAG
+from sinhala_assets.defs.run import COMMAND_TAG, UNSAVED_TAG
 from sinhala_assets.errors import CircumstanceError, UserError, printable
 from sinhala_assets.files import locked, write_chunks
 from sinhala_assets.store.build import Build
@@ -31,6 +31,9 @@ class Launch:
     job: str
     changes: dict[str, Any]
     ops: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Only these of the job's assets.
+    assets: tuple[str, ...] = ()
+    saves_changes: bool = True
 
 
 @dataclass
@@ -107,14 +110,17 @@ def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: 
     }
     # The UI lists a run on its job's page only if it names the code location.
     tags = {".dagster/repository": f"__repository__@{MODULE}", COMMAND_TAG: "started"}
+    tags |= {} if wanted.saves_changes else {UNSAVED_TAG: "true"}
+    selection = [dg.AssetKey(asset) for asset in wanted.assets] or None
     definition, run_id = build_definitions(store.root).resolve_job_def(wanted.job), str(uuid.uuid4())
     with store.runs.alive(run_id), _stopping_on_terminate(instance, run_id):
         result = definition.execute_in_process(
-            config, instance, raise_on_error=False, tags=tags, run_id=run_id
+            config, instance, raise_on_error=False, tags=tags, run_id=run_id, asset_selection=selection
         )
         state = store.runs.read(run_id)
+        # What an earlier run of this command built is not "reused".
+        outcome.reused += [asset for asset in state.reused if asset not in outcome.builds]
         outcome.builds |= {asset: store.open(asset, key) for asset, key in state.builds.items()}
-    outcome.reused += state.reused
     outcome.notices += state.notices
     outcome.checks += result.get_asset_check_evaluations()
     for event in result.get_step_failure_events():

@@ -5,6 +5,7 @@ from pathlib import Path
 import dagster as dg
 
 from sinhala_assets.defs import (
+    audit,
     automation,
     checkpoint,
     dataset,
@@ -30,10 +31,10 @@ def build_definitions(
     except (UserError, OSError):
         # The UI must load all the same. Every tick and run fails with the cause.
         cron = Settings().cron
-    modules = [sources, snapshot, vocab, checkpoint, q4nx, validation, dataset, finetune, voice]
+    modules = [sources, snapshot, vocab, checkpoint, q4nx, validation, audit, dataset, finetune, voice]
     return dg.Definitions(
         assets=dg.load_assets_from_modules(modules),
-        jobs=[automation.convert_indicf5, automation.finetune, automation.export],
+        jobs=[automation.convert_indicf5, automation.audit, automation.finetune, automation.export],
         schedules=[automation.upstream_schedule(data_dir, cron)],
         sensors=[automation.local_sensor(data_dir)],
         resources={"pipeline": pipeline_resource(data_dir)},

@@ -23,11 +23,16 @@ class _Scalar(ConfigScalar):
         self.scalar_kind = None  # type: ignore[assignment]
 
 
+_NAME = _Scalar("NameOrNumber")
+
+
 def _config_type(name: str, kind: Any) -> Any:
     if name == "corpus":
         return dg.ScalarUnion(str, [str])
-    if name == "text_column":
-        return _Scalar("NameOrNumber")
+    if name.endswith("_column"):
+        return _NAME
+    if name == "speaker":
+        return dg.ScalarUnion(str, [_NAME])
     if choices := get_args(kind):
         return dg.Enum(name.title(), [dg.EnumValue(choice) for choice in choices])
     return _Scalar("Number") if kind is float else kind

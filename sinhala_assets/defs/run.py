@@ -22,6 +22,8 @@ from sinhala_assets.store.records import Contents, Plan
 HOPELESS_TAG = "sinhala_assets/will_not_heal"
 # On a run that a command of ours executes in its own process.
 COMMAND_TAG = "sinhala_assets/command"
+# On a run whose settings are left for a later run of the same command to save.
+UNSAVED_TAG = "sinhala_assets/unsaved"
 Events = Iterator[Any]
 
 
@@ -79,7 +81,7 @@ class Run:
         """Steps may run in several processes, so the last is found by counting."""
         with self.store.runs.editing(self.id) as state:
             state.done.append(step)
-        if set(state.done) >= steps_of(context):
+        if set(state.done) >= steps_of(context) and UNSAVED_TAG not in context.run.tags:
             self.save_changes()
 
     def save_changes(self) -> None:

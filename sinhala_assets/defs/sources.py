@@ -6,18 +6,21 @@ from pathlib import Path
 
 import dagster as dg
 
+from sinhala_assets.corpus.clips import audio_files, audio_folders
+from sinhala_assets.corpus.parse import corpus_hashes
 from sinhala_assets.defs.metadata import DATA_VERSION_TAG, Metadata, table
 from sinhala_assets.defs.run import Events, Run
+from sinhala_assets.demo import prepare_demo_audio
+from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.f5.bridge import f5_versions
 from sinhala_assets.f5.standin import NOTICE
 from sinhala_assets.f5.upstream import find_origin
-from sinhala_assets.files import sha256_json
-from sinhala_assets.names import CORPUS, REFERENCE, UPSTREAM
+from sinhala_assets.files import sha256_json, stamp
+from sinhala_assets.names import CORPUS, RECORDINGS, REFERENCE, UPSTREAM
 from sinhala_assets.pair import read_side
-from sinhala_assets.settings import Settings
+from sinhala_assets.settings import FILE_NAME, Settings
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import Origin
-from sinhala_assets.text.transcripts import corpus_files
 
 IMPLIED = "the layout that f5-tts's model implies under the tile rule"
 warnings.filterwarnings("ignore", ".*observable_source_asset", dg.BetaWarning)
@@ -44,13 +47,38 @@ def observe_upstream(origin: Origin, settings: Settings) -> dg.AssetObservation:
     )
 
 
-def corpus_hashes(store: Store, settings: Settings) -> list[tuple[str, str]]:
-    return [(str(file), store.digest(file)) for path in settings.corpus_paths for file in corpus_files(path)]
-
-
 def corpus_recipe(store: Store, settings: Settings) -> dict[str, str | None]:
     hashes = corpus_hashes(store, settings)
-    return {"corpus": sha256_json(hashes) if hashes else None, "text_column": settings.text_column}
+    # Only where it is set, so that the builds of the first release keep their names.
+    layout = {"layout": settings.layout} if settings.layout != "auto" else {}
+    return {"corpus": sha256_json(hashes) if hashes else None, "text_column": settings.text_column} | layout
+
+
+def recording_folders(store: Store, settings: Settings) -> list[Path]:
+    if not settings.corpus:
+        remedy = f"Set `corpus` and `audio`, as in `{finetune_command(store, settings)}`"
+        raise UserError(store.root / FILE_NAME, "an audit or a fine-tune needs a corpus", remedy)
+    audio = Path(settings.audio) if settings.audio else None
+    if store.is_demo:
+        tones = next(iter(prepare_demo_audio(store.root))).parent
+        audio = audio or (tones if store.root / "corpus.txt" in settings.corpus_paths else None)
+    return audio_folders(settings.corpus_paths, audio)
+
+
+def finetune_command(store: Store, settings: Settings) -> str:
+    """With a word in capitals for what only the user knows."""
+    corpus = [] if settings.corpus else ["--corpus", "TRANSCRIPTS"]
+    audio = [] if settings.audio or store.is_demo else ["--audio", "CLIPS"]
+    return store.command("finetune", *corpus, *audio)
+
+
+def observe_recordings(store: Store, settings: Settings) -> dg.AssetObservation:
+    """By stamps and not hashes, since there may be hours of audio."""
+    folders = recording_folders(store, settings)
+    stamps = [(str(file), stamp(file)) for folder in folders for file in audio_files(folder)]
+    size = sum(found[0] for _, found in stamps if found)
+    metadata = {"folders": encodable(", ".join(map(str, folders))), "files": len(stamps), "bytes": size}
+    return _observation(RECORDINGS, sha256_json(stamps), metadata)
 
 
 def observe_corpus(store: Store, settings: Settings) -> dg.AssetObservation:
@@ -89,6 +117,16 @@ def sinhala_corpus(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam
     """Your Sinhala transcripts, which the setting `corpus` names. Conversion can do without."""
     with pipeline.working(context):
         yield _result(observe_corpus(pipeline.store, pipeline.settings))
+
+
+@_source(specs=[dg.AssetSpec(RECORDINGS, kinds={"audio"})], group_name="finetuning")
+def sinhala_recordings(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[Run]) -> Events:
+    """Your clips: in the folder that the setting `audio` names, or where the transcripts are."""
+    with pipeline.working(context):
+        if pipeline.settings.corpus:
+            yield _result(observe_recordings(pipeline.store, pipeline.settings))
+        else:
+            yield _result(_observation(RECORDINGS, "none", {"folders": "No corpus is set"}))
 
 
 @_source(specs=[dg.AssetSpec(REFERENCE, kinds={"q4nx"})], group_name="q4nx")

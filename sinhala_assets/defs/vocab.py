@@ -1,13 +1,14 @@
 """sinhala_vocab: the vocab, and a report on the corpus."""
 
 import re
-import unicodedata
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+from sinhala_assets.corpus.parse import parsed_corpus
+from sinhala_assets.corpus.survey import RARE_BELOW, REPORT_COLUMNS, Survey, Tally, survey_corpus
 from sinhala_assets.defs.checks import Check, check_specs, run_checks
 from sinhala_assets.defs.metadata import Metadata, materialization, plot, table
 from sinhala_assets.defs.run import Events, Run
@@ -23,9 +24,9 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import Contents, Plan, SnapshotManifest, Verdict, read_record
 from sinhala_assets.text.donors import donors
+from sinhala_assets.text.lexicon import read_lexicon
 from sinhala_assets.text.normalize import misplaced_sign, normalize
-from sinhala_assets.text.survey import RARE_BELOW, REPORT_COLUMNS, Survey, Tally, survey_corpus
-from sinhala_assets.text.tokens import SINHALA, spell, visible
+from sinhala_assets.text.tokens import SINHALA, looked_up, on_a_circle, spell, visible
 from sinhala_assets.text.vocab import build_vocab, inspect_vocab, read_vocab, warn_if_stock
 
 VERSION = "1"
@@ -102,11 +103,11 @@ def sinhala_vocab(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[
             snapshot = pipeline.input(SNAPSHOT)
             build, reused = pipeline.build(
                 lambda: Plan(VOCAB, VERSION, recipe(store, settings), {SNAPSHOT: snapshot.identity}),
-                lambda folder: _write(folder, settings, snapshot),
+                lambda folder: _write(folder, store, settings, snapshot),
             )
             if _ROWS not in build.state.files:
                 # The first release wrote none.
-                _survey(build.folder, settings)
+                _survey(build.folder, store, settings)
                 build.adopt(_ROWS)
             yield materialization(build, reused, _describe(store, build), corpus)
         yield from run_checks(context, pipeline, VOCAB, CHECKS)
@@ -114,23 +115,27 @@ def sinhala_vocab(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[
 
 def recipe(store: Store, settings: Settings) -> dict[str, Any]:
     own = store.digest(Path(settings.vocab)) if settings.vocab else None
-    return corpus_recipe(store, settings) | {"own_vocab": own, "compact": settings.compact_vocab}
+    # Only where there is one, so that the builds of the first release keep their names.
+    lexicon = {"lexicon": store.digest(Path(settings.lexicon))} if settings.lexicon else {}
+    return corpus_recipe(store, settings) | {"own_vocab": own, "compact": settings.compact_vocab} | lexicon
 
 
-def _survey(folder: Path, settings: Settings) -> Survey:
+def _survey(folder: Path, store: Store, settings: Settings) -> Survey:
     """Lists every repair and finding in the folder as it goes."""
     with csv_output(folder / _ROWS, REPORT_COLUMNS) as add_row:
-        return survey_corpus(settings.corpus_paths, settings.text_column or None, add_row)
+        return survey_corpus(parsed_corpus(store, settings), add_row)
 
 
-def _write(folder: Path, settings: Settings, snapshot: Build) -> VocabManifest:
+def _write(folder: Path, store: Store, settings: Settings, snapshot: Build) -> VocabManifest:
     base = read_vocab(snapshot.folder / BASE_VOCAB)
     warning = warn_if_stock(base, f"The base vocab of {snapshot.manifest(SnapshotManifest).origin.source}")
-    survey = _survey(folder, settings)
+    survey = _survey(folder, store, settings)
     if settings.vocab:
         raw = inspect_vocab(Path(settings.vocab)).raw
     else:
-        raw, _ = build_vocab(None if settings.compact_vocab else base, survey.counts)
+        readings = read_lexicon(Path(settings.lexicon)).readings.values() if settings.lexicon else []
+        needed = {*survey.counts, *looked_up("".join(readings))}
+        raw, _ = build_vocab(None if settings.compact_vocab else base, needed)
     files = {
         "vocab.txt": write_chunks(folder / "vocab.txt", [raw]),
         _SURVEY: write_json(folder / _SURVEY, asdict(survey)),
@@ -146,10 +151,10 @@ def _describe(store: Store, build: Build) -> Metadata:
     metadata: Metadata = {"warning": manifest.warning} if manifest.warning else {}
     metadata |= {"tokens": manifest.tokens, "new tokens": len(manifest.new_tokens), "rows read": survey.rows}
     if survey.rows:
-        letters = {_on_a_circle(token): count for token, count in survey.counts.items() if token in SINHALA}
+        letters = {on_a_circle(token): count for token, count in survey.counts.items() if token in SINHALA}
         metadata |= {
-            "absent letters": " ".join(map(_on_a_circle, survey.absent)) or "none",
-            f"rare letters (under {RARE_BELOW})": " ".join(map(_on_a_circle, survey.rare)) or "none",
+            "absent letters": " ".join(map(on_a_circle, survey.absent)) or "none",
+            f"rare letters (under {RARE_BELOW})": " ".join(map(on_a_circle, survey.rare)) or "none",
             "letter frequency": plot(
                 store, build, lambda: bars("Sinhala letters in the corpus", letters, 12)
             ),
@@ -183,15 +188,12 @@ def _spot(text: str) -> int:
     return found.start() if found else 0
 
 
-def _on_a_circle(letter: str) -> str:
-    return "\u25cc" + letter if unicodedata.category(letter).startswith("M") else letter
-
-
 def _survey_now(run: Run, build: Build) -> Survey:
     """The build's own survey serves only while it is of this same corpus."""
-    if corpus_recipe(run.store, run.settings).items() <= build.plan.recipe.items():
+    now = corpus_recipe(run.store, run.settings)
+    if all(now.get(key) == build.plan.recipe.get(key) for key in (*now, "layout")):
         return read_record(build.folder / _SURVEY, Survey)
-    return survey_corpus(run.settings.corpus_paths, run.settings.text_column or None)
+    return survey_corpus(parsed_corpus(run.store, run.settings))
 
 
 def _original(run: Run, build: Build) -> object:

@@ -10,15 +10,17 @@ from f5_tts.model.dataset import CustomDataset
 
 from sinhala_assets.corpus.audio import read_clip, resample
 from sinhala_assets.f5.architecture import MEL_SPEC
+from sinhala_assets.f5.dataset import clip_in
 
 
 class ClipDataset(CustomDataset):  # type: ignore[misc]
     def __init__(self, folder: Path) -> None:
         # f5-tts's load_dataset looks inside the virtual environment, and its option for a path crashes.
+        self._folder = folder
         rows = Dataset.from_file(str(folder / "raw.arrow"))
         super().__init__(rows, json.loads((folder / "duration.json").read_bytes())["duration"], **MEL_SPEC)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = self.data[index]
-        wave = torch.from_numpy(resample(*read_clip(Path(row["audio_path"]))))[None]
+        wave = torch.from_numpy(resample(*read_clip(clip_in(self._folder, row["audio_path"]))))[None]
         return {"mel_spec": self.mel_spectrogram(wave).squeeze(0), "text": row["text"]}

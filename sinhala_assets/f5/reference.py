@@ -4,14 +4,14 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, mode
 
 import numpy as np
 
 from sinhala_assets.corpus.activity import find_activity, trimmed
 from sinhala_assets.corpus.audio import SAMPLE_RATE, SHORTEST, ClipError, read_clip, resample
 from sinhala_assets.errors import UserError
-from sinhala_assets.f5.dataset import read_split
+from sinhala_assets.f5.dataset import read_clip_list, read_split
 from sinhala_assets.files import log
 from sinhala_assets.text.parts import letters
 from sinhala_assets.text.tokens import has_sinhala
@@ -60,8 +60,14 @@ def read_reference(clip: Path, text: str) -> Reference:
 
 
 def choose_reference(dataset: Path) -> tuple[Path, str]:
-    """Of the training clips near 6 s and at the usual pace, the one that is clearest above its noise."""
+    """Of the main speaker's training clips near 6 s and at the usual pace, the least noisy."""
+    listed = read_clip_list(dataset)
+    # The speaker who is heard most, and if there are any, the clips that the audit did not flag.
+    speaker = mode(entry["speaker"] for entry in listed) if listed else None
+    own = {dataset / entry["prepared"]: entry["status"] for entry in listed if entry["speaker"] == speaker}
     rows = read_split(dataset)
+    rows = [row for row in rows if row.clip in own] or rows
+    rows = [row for row in rows if own.get(row.clip) == "kept"] or rows
     usual = median(letters(text) / seconds for _, text, seconds in rows) or 1
 
     def oddness(row: tuple[Path, str, float]) -> float:

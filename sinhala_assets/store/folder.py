@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from sinhala_assets import files
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, some
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
-from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT, VOICE
+from sinhala_assets.names import AUDIT, CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT, VOICE
 from sinhala_assets.store.build import STATE, Build
 from sinhala_assets.store.records import Contents, Plan, Pointer, Publication, find_record, write_record
 from sinhala_assets.store.runs import Runs
@@ -56,7 +56,8 @@ class Store:
     def remedy(self, asset: str, key: str = "") -> str:
         """How to build an asset again, in the UI or a shell."""
         flags = ["--name", key] if asset == FINETUNED and key else []
-        command = self.command("finetune" if asset in (DATASET, FINETUNED) else "run", *flags)
+        name = {AUDIT: "audit", DATASET: "finetune", FINETUNED: "finetune"}.get(asset, "run")
+        command = self.command(name, *flags)
         return f"Materialize {asset}" + ("" if asset in (PAIR_REPORT, VOICE) else f", or run `{command}`")
 
     def lock(self) -> AbstractContextManager[int]:
@@ -97,7 +98,7 @@ class Store:
 
     def obtain(self, plan: Plan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
         """The build for a plan, written if it is absent or damaged, and whether it was reused."""
-        partial, key = self.root / "builds/.partial", sha256_json(asdict(plan))[:16]
+        partial, key = self.root / "builds/.partial", plan.key
         shutil.rmtree(partial, ignore_errors=True)
         build, folder = self.find(plan.asset, key), self.folder(plan.asset, key)
         if build and not build.rehash():

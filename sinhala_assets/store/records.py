@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from sinhala_assets.errors import DamagedError, UserError
-from sinhala_assets.files import RemoteFile, write_json
+from sinhala_assets.files import RemoteFile, sha256_json, write_json
 
 FORMAT_VERSION = 1
 T = TypeVar("T")
@@ -25,6 +25,10 @@ class Plan:
     version: str
     recipe: dict[str, Any]
     inputs: dict[str, str]
+
+    @property
+    def key(self) -> str:
+        return sha256_json(asdict(self))[:16]
 
 
 @dataclass(frozen=True)

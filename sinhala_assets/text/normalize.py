@@ -10,6 +10,7 @@ _AL = "\u0dca"
 _CONSONANT = "\u0d9a-\u0dc6"
 _VOWEL_SIGN = "\u0dcf-\u0ddf\u0df2\u0df3"
 _SIGN = f"\u0d81-\u0d83{_AL}{_VOWEL_SIGN}"
+_JOINED = f"{_AL}{ZWJ}[\u0dbb\u0dba]"
 # Tabs and line ends are the file's layout, not damage.
 _INVISIBLE = "\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u200b\u200c\ufeff"
 
@@ -30,6 +31,11 @@ def _table(pairs: dict[str, str]) -> Callable[[str], str]:
     return partial(re.compile("|".join(pairs)).sub, lambda match: pairs[match[0]])
 
 
+def _signs_last(run: re.Match[str]) -> str:
+    """A whole run at once: moving each sign one step a pass would take as many passes as there are signs."""
+    return "".join(re.findall(_JOINED, run[0]) + re.findall(f"[{_VOWEL_SIGN}]", run[0]))
+
+
 _REPAIRS: dict[str, Callable[[str], str]] = {
     "invisible character": _sub(f"[{_INVISIBLE}]", ""),
     "no-break space": _sub("\xa0", " "),
@@ -39,8 +45,8 @@ _REPAIRS: dict[str, Callable[[str], str]] = {
     "doubled sign": _sub(f"([{_SIGN}])\\1+", r"\1"),
     "repeated ZWJ": _sub(f"{ZWJ}{{2,}}", ZWJ),
     "stray ZWJ": _sub(f"(?<!{_AL}){ZWJ}(?!{_AL})", ""),
-    "vowel sign before rakaransaya or yansaya": _sub(
-        f"(?<=[{_CONSONANT}])([{_VOWEL_SIGN}]){ZWJ}?((?:{_AL}{ZWJ}[\u0dbb\u0dba])++)", r"\2\1"
+    "vowel sign before rakaransaya or yansaya": partial(
+        re.compile(f"(?<=[{_CONSONANT}])(?:[{_VOWEL_SIGN}]{ZWJ}?(?:{_JOINED})++)++").sub, _signs_last
     ),
     # Only where nothing before it could own it, and the consonant has no vowel that it would clash with.
     "kombuva before its consonant": _sub(

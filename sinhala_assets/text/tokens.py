@@ -45,6 +45,11 @@ def visible(text: str, around: int = 0, limit: int = 40) -> str:
     return ("…" if start else "") + "".join(shown) + ("…" if start + limit < len(text) else "")
 
 
+def on_a_circle(letter: str) -> str:
+    """A sign needs a letter to be drawn on."""
+    return "\u25cc" + letter if unicodedata.category(letter).startswith("M") else letter
+
+
 def spell(token: str) -> str:
     """A token for a message, readable even where it is invisible."""
     points = " ".join(f"U+{ord(c):04X}" for c in token[:8]) or "an empty line"

@@ -1,69 +1,68 @@
-"""Finds the utterances in transcript files: which files, which column, which rows."""
+"""Finds the utterances in one transcript file: which rows, and which columns are the text and the speaker."""
 
-import os
+import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-from sinhala_assets.errors import UserError, printable
+from sinhala_assets.corpus.layouts import READERS, guess_layout
+from sinhala_assets.corpus.utterance import Utterance
+from sinhala_assets.errors import UserError, encodable, printable
 from sinhala_assets.text.decoding import looks_like_legacy_font
-from sinhala_assets.text.tables import open_table
 from sinhala_assets.text.tokens import has_sinhala
 
-_SUFFIXES = (
-    ".txt", ".tsv", ".csv", ".psv", ".tab", ".list", ".data", ".lab", ".json", ".jsonl", ".ndjson", ".xlsx",
-    ".xls", ".ods",
-)  # fmt: skip
-_not_a_transcript = re.compile(r"~\$|(readme|licen[cs]e|vocab|stand-in|duration)\.", re.I).match
-# Marks the pipeline's own data folder, whose files would change the corpus with every run.
-_DATA_FOLDER_MARK = ".state"
 _names_text = re.compile(
     r"(normali[sz]ed|raw|sinhala)?[ _-]?(text|sentence|transcript(ion)?|utterance|prompt|sinhala)s?"
     r"|පෙළ|වාක්\u200d?යය?( පෙළ)?",
     re.I,
 ).fullmatch
+_names_speaker = re.compile(r"(speaker|spk|client|reader|voice)([ _-]?(id|name))?|කථිකයා", re.I).fullmatch
 _TOP_ROWS = 12
+_SAMPLE_ROWS = 5000
 
 
-class Utterance(NamedTuple):
-    """`cells` is the whole row, in which some cell may name the clip."""
+@dataclass(frozen=True)
+class Reading:
+    """What the user has said of how to read their files."""
 
-    line: int
-    text: str
-    cells: list[str]
+    layout: str = "auto"
+    text_column: str = ""
+    speaker_column: str = ""
+
+
+@dataclass
+class TranscriptFile:
+    """`columns` are their names, where they have any. `skipped` are the lines that are no utterance."""
+
+    file: str
+    layout: str
+    columns: list[str]
+    width: int
+    is_fixed: bool
+    is_timed: bool = False
+    rows: int = 0
+    skipped: list[int] = field(default_factory=list)
+
+    def name(self, column: int) -> str:
+        return self.columns[column].strip() if column < len(self.columns) else ""
+
+    def label(self, column: int) -> str:
+        return f"column {column + 1}" + (f" ({printable(name, 40)})" if (name := self.name(column)) else "")
+
+    def column(self, wanted: str, setting: str) -> int:
+        for column in range(self.width):
+            if wanted.casefold() in (str(column + 1), self.name(column).casefold()):
+                return column
+        labels = ", ".join(map(self.label, range(min(self.width, 20))))
+        cause = f"has no column {printable(wanted)}, only {labels}"
+        raise UserError(self.file, cause, f"Set `{setting}` to a name, or a number counted from 1")
 
 
 class NoSinhalaError(UserError):
     pass
-
-
-def corpus_files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        raise UserError(path, "is not a file or a folder that exists", "Check the path in `corpus`")
-    if (path / _DATA_FOLDER_MARK).is_dir():
-        raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
-    inside = [f for f in walk(path) if f.suffix.lower() in _SUFFIXES and not _not_a_transcript(f.name)]
-    if not inside:
-        raise UserError(path, f"holds no transcript ({', '.join(_SUFFIXES)})", "Name the file itself")
-    return inside
-
-
-def walk(folder: Path) -> list[Path]:
-    """The files below a folder, less hidden ones and data folders. A linked folder is entered once."""
-    files, entered = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in entered or _DATA_FOLDER_MARK in folders:
-            folders.clear()
-            continue
-        entered.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(files)
 
 
 def _sinhala_letters(text: str) -> int:
@@ -80,9 +79,9 @@ def _could_be_names(cells: list[str]) -> bool:
 class Transcript:
     """One file. Opening it reads it once to choose the text column; iterating reads it again."""
 
-    def __init__(self, path: Path, text_column: str | None = None) -> None:
-        self.path, self._table = path, open_table(path)
-        self.skipped: list[int] = []
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path = path
+        self._table = READERS[guess_layout(path) if reading.layout == "auto" else reading.layout](path)
         letters: Counter[int] = Counter()
         filled: Counter[int] = Counter()
         widths: Counter[int] = Counter()
@@ -101,25 +100,85 @@ class Transcript:
             raise self._no_sinhala()
         self._width = max(widths, key=lambda width: (widths[width], width > 1, -width))
         self._first_line, self._header = self._find_start()
-        *repeats, self._column = self._choose_columns(letters, text_column)
+        names = self._table.keys or self._header
+        width = len(self._table.keys) or max(self._width, len(self._header))
+        self.summary = TranscriptFile(
+            encodable(str(path)), self._table.layout, names, width, self._table.is_fixed
+        )
+        self._spare: list[int] = []
+        self._speaker: int | None
+        if self._table.is_fixed:
+            self._column, self._speaker = names.index("text"), names.index("speaker")
+            return
+        *repeats, self._column = self._choose_columns(letters, reading.text_column)
         # Where a row has its text when the text column lacks it: id||text among id|text|roman.
-        named = self._table.keys or self._header or text_column
+        named = names or reading.text_column
         self._spare = repeats + [c for c in filled if not named and 2 * filled[c] < filled[self._column]]
-
-    @property
-    def layout(self) -> str:
-        return self._table.layout + (f", text in {self._label(self._column)}" if self._width > 1 else "")
+        self._speaker = self._speaker_column(reading.speaker_column)
+        if self._width > 1:
+            self.summary.layout += f", text in {self.summary.label(self._column)}"
 
     def __iter__(self) -> Iterator[Utterance]:
-        self.skipped = []
+        summary = self.summary
+        summary.rows, summary.skipped = 0, []
         for line, cells in self._table.rows():
             if cells == self._header:
                 continue
             if line < self._first_line or not (text := self._text_of(cells).strip()):
                 if any(cell.strip() for cell in cells):
-                    self.skipped.append(line)
-            else:
-                yield Utterance(line, text if text.isprintable() else re.sub("[\t\r\n]+", " ", text), cells)
+                    summary.skipped.append(line)
+                continue
+            others = ["" if place == self._column else cell for place, cell in enumerate(cells)]
+            row = Utterance(
+                summary.file, line, text if text.isprintable() else re.sub("[\t\r\n]+", " ", text), others
+            )
+            if self._speaker is not None:
+                row.speaker = self._cell(cells, self._speaker).strip()
+            if summary.is_fixed:
+                row.id, row.start, row.end = (
+                    cells[0],
+                    self._seconds(line, cells[4]),
+                    self._seconds(line, cells[5]),
+                )
+                summary.is_timed |= row.start is not None
+            summary.rows += 1
+            yield row
+
+    def _cell(self, cells: list[str], column: int) -> str:
+        """Past a text that holds the separator, columns are counted from the end."""
+        if column > self._column and self._table.separator and len(cells) > self.summary.width:
+            column += len(cells) - self.summary.width
+        return cells[column] if column < len(cells) else ""
+
+    def _seconds(self, line: int, written: str) -> float | None:
+        try:
+            seconds = float(written) if written else None
+        except ValueError:
+            seconds = math.nan
+        if seconds is not None and not 0 <= seconds < 1e9:
+            raise UserError(
+                self.path, f"line {line} has the time {printable(written, 30)}", "Give times in seconds"
+            )
+        return seconds
+
+    def _speaker_column(self, wanted: str) -> int | None:
+        """By its name, or with no header the one column of short names that repeat."""
+        if wanted and self.summary.width > 1:
+            return self.summary.column(wanted, "speaker_column")
+        if self.summary.columns:
+            return next((c for c in range(self.summary.width) if _names_speaker(self.summary.name(c))), None)
+        values = defaultdict(list)
+        for _, cells in islice(self._table.rows(), _SAMPLE_ROWS):
+            for column, cell in enumerate(cells if len(cells) == self._width > 2 else ()):
+                values[column].append(cell.strip())
+        repeating = [
+            column
+            for column, names in values.items()
+            if column != self._column
+            and 2 * len(set(names)) <= len(names)
+            and all(0 < len(name.split()) <= 3 and not re.fullmatch(r"\d*[.,]\d+", name) for name in names)
+        ]
+        return repeating[0] if len(repeating) == 1 else None
 
     def _text_of(self, cells: list[str]) -> str:
         if len(cells) in (self._width, len(self._header)) or (len(cells) > 1 and not self._table.separator):
@@ -140,7 +199,7 @@ class Transcript:
                 return cells[self._column]
             text = max(cells, key=_sinhala_letters, default="")
             # A row typed with another separator still starts with its id.
-            return re.sub(r"^\s*[!-~]*\d[!-~]*[\s|,;]", "", text) if has_sinhala(text) else ""
+            return re.sub(r"^\s*+[!-~]{0,100}\d[!-~]{0,100}[\s|,;]", "", text) if has_sinhala(text) else ""
         window = cells[self._column : self._column + surplus + 1]
         if self._table.separator in (",", ";") and (self._column, self._width) == (1, 2):
             return self._table.separator.join(window).rstrip(self._table.separator)
@@ -175,34 +234,24 @@ class Transcript:
         line, cells, names = full[0]
         return line, cells if _could_be_names(names) and not has_sinhala("".join(names)) else []
 
-    def _name(self, column: int) -> str:
-        names = self._table.keys or self._header
-        return names[column].strip() if column < len(names) else ""
-
-    def _label(self, column: int) -> str:
-        return f"column {column + 1}" + (f" ({printable(name, 40)})" if (name := self._name(column)) else "")
-
-    def _choose_columns(self, letters: Counter[int], wanted: str | None) -> list[int]:
+    def _choose_columns(self, letters: Counter[int], wanted: str) -> list[int]:
         """The text column, after any that repeat it."""
-        width = len(self._table.keys) or max(self._width, len(self._header))
+        width, label = self.summary.width, self.summary.label
         if width == 1:
             return [0]
-        if wanted is not None:
-            for column in range(width):
-                if wanted.casefold() in (str(column + 1), self._name(column).casefold()):
-                    if letters[column]:
-                        return [column]
-                    raise UserError(self.path, f"{self._label(column)} has no Sinhala", "Check `text_column`")
-            labels = ", ".join(map(self._label, range(min(width, 20))))
-            cause = f"has no column {printable(wanted)}, only {labels}"
-            raise UserError(self.path, cause, "Set `text_column` to a name, or a number counted from 1")
-        named = [column for column in range(width) if letters[column] and _names_text(self._name(column))]
+        if wanted:
+            if not letters[column := self.summary.column(wanted, "text_column")]:
+                raise UserError(self.path, f"{label(column)} has no Sinhala", "Check `text_column`")
+            return [column]
+        named = [
+            column for column in range(width) if letters[column] and _names_text(self.summary.name(column))
+        ]
         most = max(letters[column] for column in named or range(width))
         rivals = [column for column in named or range(width) if letters[column] >= 0.6 * most]
         # LJSpeech repeats its text, the second time with numbers spelled out.
         if all(self._repeats(column, rivals[-1]) for column in rivals[:-1]):
             return rivals
-        cause = f"{' and '.join(map(self._label, rivals))} are equally likely to be the text"
+        cause = f"{' and '.join(map(label, rivals))} are equally likely to be the text"
         raise UserError(self.path, cause, f"Set `text_column` to one of them, such as {rivals[0] + 1}")
 
     def _repeats(self, first: int, second: int) -> bool:
@@ -230,24 +279,3 @@ class Transcript:
                 return UserError(self.path, cause, "Export the original again as UTF-8")
         cause = f"has no Sinhala on any line; line {top[0][0]} starts {printable(top[0][1], 40)}"
         return NoSinhalaError(self.path, cause, "Name the file with the transcripts in Sinhala script")
-
-
-def open_transcripts(
-    paths: list[Path], text_column: str | None, left_out: list[Path]
-) -> Iterator[Transcript]:
-    """A folder may hold other text files. Those with no Sinhala are added to `left_out`."""
-    seen: set[Path] = set()
-    for path in paths:
-        files = [file for file in corpus_files(path) if file.resolve() not in seen]
-        seen.update(file.resolve() for file in files)
-        refused = []
-        for file in files:
-            try:
-                transcript = Transcript(file, text_column)
-            except NoSinhalaError as error:
-                refused.append(file)
-                if len(refused) == len(files):
-                    raise error from None
-            else:
-                yield transcript
-        left_out += refused

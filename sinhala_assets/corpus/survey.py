@@ -2,18 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
+from sinhala_assets.corpus.parse import Corpus
 from sinhala_assets.errors import some
 from sinhala_assets.files import log
 from sinhala_assets.text.decoding import looks_like_legacy_font
 from sinhala_assets.text.normalize import misplaced_sign, repair
 from sinhala_assets.text.tokens import SINHALA, has_sinhala, looked_up
-from sinhala_assets.text.transcripts import open_transcripts
 
 RARE_BELOW = 5
 REPORT_COLUMNS = ("kind", "file", "line", "text", "note")
@@ -59,16 +58,14 @@ class Survey:
     rare: list[str] = field(default_factory=list)
 
 
-def survey_corpus(
-    paths: list[Path], text_column: str | None = None, report: Callable[[list[object]], None] | None = None
-) -> Survey:
+def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None = None) -> Survey:
     """The survey keeps a few examples of each kind; `report` is given every one, as REPORT_COLUMNS."""
     survey, counts = Survey(), _TokenCounter()
-    left_out: list[Path] = []
+    names: list[str] = []
     # Hashes and packed places, not texts: a million rows must fit in memory.
     first_seen: dict[int, int] = {}
 
-    def note(kinds: dict[str, Tally], kind: str, line: int, text: str, remark: str = "") -> None:
+    def note(kinds: dict[str, Tally], kind: str, file: str, line: int, text: str, remark: str = "") -> None:
         tally = kinds.setdefault(kind, Tally())
         tally.rows += 1
         if len(tally.examples) < _EXAMPLES:
@@ -76,42 +73,52 @@ def survey_corpus(
         if report:
             report([kind, file, line, text, remark])
 
-    for transcript in open_transcripts(paths, text_column, left_out):
-        before, file = survey.rows, str(transcript.path)
-        survey.files.append(FileRead(file, transcript.layout))
-        for line, written, _ in transcript:
-            text, kinds = repair(written)
-            survey.rows += 1
-            if survey.rows % 200_000 == 0:
-                log.info("Reading transcripts: %d rows", survey.rows)
-            counts.add(looked_up(text))
-            for kind in kinds:
-                note(survey.repairs, kind, line, written, f"became {text}")
-            if _has_digit(text):
-                note(survey.findings, "digits", line, text)
-            if _has_latin(text):
-                legacy = not has_sinhala(text) and looks_like_legacy_font(text)
-                note(survey.findings, "legacy FM font" if legacy else "Latin text", line, text)
-            if misplaced_sign(text):
-                note(survey.findings, "misplaced sign", line, text)
-            place = (len(survey.files) - 1) << 32 | line
-            if (first := first_seen.setdefault(hash(text), place)) != place:
-                where = f"same as {survey.files[first >> 32].file} line {first & 0xFFFFFFFF}"
-                note(survey.findings, "duplicate", line, text, where)
-        survey.files[-1].rows = survey.rows - before
-        for line in transcript.skipped:
-            note(survey.findings, "no utterance", line, "", "a title, a comment, or an empty text cell")
-    for path in left_out:
-        file = str(path)
-        note(survey.findings, "file with no Sinhala", 1, "", "left out")
-    if left_out:
-        log.warning("Left out, as they have no Sinhala: %s", some([str(path) for path in left_out]))
+    for row in corpus.utterances:
+        file, line = row.file, row.line
+        if not names or names[-1] != file:
+            names.append(file)
+        text, kinds = repair(row.text)
+        survey.rows += 1
+        if survey.rows % 200_000 == 0:
+            log.info("Reading transcripts: %d rows", survey.rows)
+        counts.add(looked_up(text))
+        for kind in kinds:
+            note(survey.repairs, kind, file, line, row.text, f"became {text}")
+        if _has_digit(text):
+            note(survey.findings, "digits", file, line, text)
+        if _has_latin(text):
+            legacy = not has_sinhala(text) and looks_like_legacy_font(text)
+            note(survey.findings, "legacy FM font" if legacy else "Latin text", file, line, text)
+        if misplaced_sign(text):
+            note(survey.findings, "misplaced sign", file, line, text)
+        place = (len(names) - 1) << 32 | line
+        if (first := first_seen.setdefault(hash(text), place)) != place:
+            note(
+                survey.findings,
+                "duplicate",
+                file,
+                line,
+                text,
+                f"same as {names[first >> 32]} line {first & 0xFFFFFFFF}",
+            )
+    for read in corpus.files:
+        file = read.file
+        survey.files.append(FileRead(file, read.layout, read.rows))
+        for line in read.skipped:
+            note(survey.findings, "no utterance", file, line, "", "a title, a comment, or an empty text cell")
+    for file in corpus.left_out:
+        note(survey.findings, "file with no Sinhala", file, 1, "", "left out")
+    if corpus.left_out:
+        log.warning("Left out, as they have no Sinhala: %s", some(corpus.left_out))
     survey.counts = counts.totals()
     if survey.rows:
-        modern = [letter for letter in SINHALA if letter not in _ARCHAIC]
-        survey.absent = [letter for letter in modern if letter not in survey.counts]
-        survey.rare = [letter for letter in modern if 0 < survey.counts.get(letter, 0) < RARE_BELOW]
+        survey.absent, survey.rare = absent_and_rare(survey.counts)
     return survey
+
+
+def absent_and_rare(counts: Mapping[str, int]) -> tuple[list[str], list[str]]:
+    modern = [letter for letter in SINHALA if letter not in _ARCHAIC]
+    return [c for c in modern if c not in counts], [c for c in modern if 0 < counts.get(c, 0) < RARE_BELOW]
 
 
 class _TokenCounter:

@@ -1,0 +1,133 @@
+"""From measurements to verdicts. Only the plainly unusable is dropped; the doubtful is flagged."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from statistics import median
+
+import numpy as np
+
+from sinhala_assets.corpus.utterance import Utterance
+from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.parts import letters
+from sinhala_assets.text.verbalize import latin_words
+
+_CLIPPED, _HOPELESSLY_CLIPPED = 0.002, 0.2
+_LOST = 0.1
+_QUIET_DB, _NOISY_DB, _NARROW_HZ = -42, 15, 4500
+_ABRUPT_START_DB, _ABRUPT_END_DB = -6, -13
+# One real reader's sentences ran at 0.7 to 1.3 of his median rate.
+_RATE_RATIO, _WIDEST_RATE_RATIO = 1.45, 2.0
+# In letters a second: the rates of honest reading, where a speaker has too few clips to have their own.
+_USUAL_RATES, _FEWEST_CLIPS = (5, 22), 5
+_UNLIKELY_RATE, _IMPOSSIBLE_RATE = 30, 60
+# Any utterance takes as long to start and end as this many letters do.
+_EDGE_LETTERS = 4
+_SHORT_TEXT = 12
+
+
+def length_of(spoken: str) -> int:
+    return letters(spoken) + _EDGE_LETTERS
+
+
+def sentence_of(spoken: str) -> str:
+    """The same for a sentence however it is spaced and punctuated."""
+    return "".join(c for c in spoken if unicodedata.category(c)[0] in "LMN")
+
+
+def judge(rows: list[Utterance]) -> None:
+    """For rows whose clips have been measured without a fault."""
+    for row in rows:
+        row.letters_a_second = letters(row.spoken) / row.measured.speaking
+        _judge_sound(row)
+    _judge_duplicates(rows)
+    for own in _grouped(rows, lambda row: row.speaker):
+        _judge_against_speaker(own)
+    for row in rows:
+        if re.search(r"\d", row.text) and row.spoken != normalize(row.text):
+            row.flag("numbers expanded: the speaker may have read them otherwise")
+        if words := latin_words(row.spoken):
+            row.flag(f"Latin words: {len(words)} with no reading")
+
+
+def _grouped(rows: Iterable[Utterance], key: Callable[[Utterance], Hashable]) -> Iterable[list[Utterance]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups.values()
+
+
+def _judge_sound(row: Utterance) -> None:
+    found = row.measured
+    if found.lost > 0.01:
+        (row.drop if found.lost > _LOST else row.flag)(
+            f"truncated: {found.lost:.0%} of it is not in the file"
+        )
+    if found.clipped > _CLIPPED:
+        verdict = row.drop if found.clipped > _HOPELESSLY_CLIPPED else row.flag
+        verdict(f"clipped: {min(1, found.clipped):.1%} of its samples")
+    if found.snr < _NOISY_DB:
+        row.flag(f"noisy: speech is {found.snr:.0f} dB above the noise")
+    if found.level < _QUIET_DB:
+        row.flag(f"quiet: speech is at {found.level:.0f} dBFS")
+    if found.bandwidth < _NARROW_HZ:
+        row.flag(f"narrow band: little above {found.bandwidth / 1000:.1f} kHz")
+    # Noise would pass for speech at the edges.
+    if found.snr >= _NOISY_DB:
+        for edge, level, limit in (
+            ("starts", found.opening, _ABRUPT_START_DB),
+            ("ends", found.closing, _ABRUPT_END_DB),
+        ):
+            if level > limit:
+                row.flag(f"cut off: it {edge} at {level:+.0f} dB from its speech level")
+
+
+def _judge_duplicates(rows: list[Utterance]) -> None:
+    for first, *others in _grouped(rows, lambda row: row.measured.digest):
+        differ = [row for row in others if sentence_of(row.spoken) != sentence_of(first.spoken)]
+        for row in others:
+            if row in differ:
+                row.flag(f"duplicate: the same audio as line {first.line}, with another text")
+            else:
+                row.drop(f"duplicate: the same audio and text as line {first.line}")
+        if differ:
+            first.flag(f"duplicate: the same audio as line {differ[0].line}, with another text")
+    # A copy at another level or in another format keeps its length and its outline.
+    for readings in _grouped(
+        (row for row in rows if row.status != "dropped"), lambda row: sentence_of(row.spoken)
+    ):
+        readings.sort(key=lambda row: row.measured.speaking)
+        for at, row in enumerate(readings):
+            for other in readings[max(0, at - 3) : at]:
+                if abs(row.measured.speaking - other.measured.speaking) < 0.05 and _sound_alike(row, other):
+                    first, second = sorted((row, other), key=lambda row: (row.file, row.line))
+                    second.flag(f"duplicate: it sounds the same as line {first.line}")
+                    break
+
+
+def _sound_alike(*rows: Utterance) -> bool:
+    first, second = (np.frombuffer(bytes.fromhex(row.measured.outline), np.int8) for row in rows)
+    return len(first) == len(second) and bool(np.abs(first - second).mean() < 0.6)
+
+
+def _judge_against_speaker(rows: list[Utterance]) -> None:
+    paces = [math.log(length_of(row.spoken) / row.measured.speaking) for row in rows]
+    usual = median(paces)
+    # Several people under one name spread more widely than one does.
+    spread = 1.48 * median(abs(pace - usual) for pace in paces)
+    limit = min(max(_RATE_RATIO, math.exp(3 * spread)), _WIDEST_RATE_RATIO)
+    for row, pace in zip(rows, paces, strict=True):
+        rate, ratio = row.letters_a_second or 0, math.exp(pace - usual)
+        said = f"{rate:.1f} letters a second"
+        if len(rows) >= _FEWEST_CLIPS:
+            own_limit = _WIDEST_RATE_RATIO if letters(row.spoken) < _SHORT_TEXT else limit
+            fast, slow = ratio > own_limit, ratio < 1 / own_limit
+            said += f", {ratio:.2f} of its speaker's pace"
+        else:
+            fast, slow = rate > _USUAL_RATES[1], math.exp(pace) < _USUAL_RATES[0]
+        if rate > _IMPOSSIBLE_RATE or (rate > _UNLIKELY_RATE and ratio > 2.5):
+            row.drop(f"too fast: {said}")
+        elif fast or slow:
+            row.flag(f"too {'fast' if fast else 'slow'}: {said}")

@@ -1,0 +1,113 @@
+"""One reader for each layout of transcripts. Guessing only chooses among them."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import islice, pairwise
+from pathlib import Path
+
+from sinhala_assets.corpus.audio import AUDIO_SUFFIXES
+from sinhala_assets.corpus.layouts import lines, timed
+from sinhala_assets.corpus.layouts.delimited import SEPARATORS, find_separator, read_delimited
+from sinhala_assets.corpus.layouts.json_records import MAX_JSON_BYTES, read_json, read_nemo
+from sinhala_assets.corpus.layouts.kaldi import is_kaldi_text, read_kaldi
+from sinhala_assets.corpus.layouts.parquet import read_parquet
+from sinhala_assets.corpus.layouts.spreadsheet import read_spreadsheet
+from sinhala_assets.corpus.layouts.table import Table
+from sinhala_assets.errors import UserError, printable
+from sinhala_assets.text.decoding import read_lines
+from sinhala_assets.text.tokens import has_sinhala
+from sinhala_assets.text.wordlists import context, table
+
+READERS: dict[str, Callable[[Path], Table]] = {
+    **{name: partial(read_delimited, separator) for separator, name in SEPARATORS.items()},
+    "festival": lines.read_festival,
+    "id_text": lines.read_id_text,
+    "sentences": lines.read_sentences,
+    "whole_file": lines.read_whole_file,
+    "json": read_json,
+    "nemo": read_nemo,
+    "xlsx": read_spreadsheet,
+    "parquet": read_parquet,
+    "kaldi": read_kaldi,
+    "srt": partial(timed.read_subtitles, "SRT"),
+    "vtt": partial(timed.read_subtitles, "WebVTT"),
+    "audacity": timed.read_labels,
+}
+_SAMPLE_LINES = 2000
+_starts_as_json = re.compile(r'\s*+(\{\s*+("|$|\})|\[\s*+([\[{"\]]|$))').match
+_starts_as_markup = re.compile(r"\s*+(<[?!A-Za-z]|\{\\rtf|\[Script Info\]|File type = )").match
+# What a program writes beside a text, and a person does not write in a sentence.
+_has_machinery = re.compile(
+    r"[<>=#~^{}\\]|::|\.(?i:wav|flac|mp3)\b|^[ -]*+(\[\d+:|[\w.-]*[A-Za-z_][\w.-]*:)", re.A
+).search
+
+
+def guess_layout(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith(b"PK\x03\x04") or path.suffix.lower() == ".xlsx":
+        return "xlsx"
+    if start.startswith(b"PAR1") or path.suffix.lower() == ".parquet":
+        return "parquet"
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise UserError(path, "is an old .xls or .doc file", "Save it as .xlsx, or as CSV in UTF-8")
+    if is_kaldi_text(path):
+        return "kaldi"
+    first = next((line for _, line in read_lines(path, MAX_JSON_BYTES) if line.lstrip()[:2] != "//"), "")
+    if _starts_as_json(first) or (first and path.suffix.lower() in (".json", ".jsonl")):
+        return "nemo" if '"audio_filepath"' in first and re.search('"(normalized_)?text"', first) else "json"
+    return _guess_from_lines(path, list(islice(read_lines(path), _SAMPLE_LINES)))
+
+
+def _guess_from_lines(path: Path, numbered: list[tuple[int, str]]) -> str:
+    sample = [line for _, line in numbered]
+    sinhala = [(number, line) for number, line in numbered if has_sinhala(line) and not line.startswith("#")]
+
+    def mostly(test: Callable[[str], object], share: float) -> bool:
+        return sum(1 for line in sample if test(line)) >= share * len(sample) > 0
+
+    if any(map(timed.cue_times, sample[:100])):
+        return "vtt" if sample[0].startswith("WEBVTT") else "srt"
+    if mostly(timed.label_cells, 0.5):
+        return "audacity"
+    if mostly(lines.festival_cells, 0.5):
+        return "festival"
+    separator = find_separator(sample)
+    if path.suffix in (".txt", ".lab") and separator not in ("|", "\t") and _has_a_clip_beside(path):
+        return "whole_file"
+    if sinhala and _starts_as_markup(sample[0]):
+        raise _unknown(path, *numbered[0])
+    if separator:
+        return SEPARATORS[separator]
+    if mostly(lines.id_text_cells, 0.75) and (len(sample) > 2 or "_" in sample[0].split()[0]):
+        return "id_text" if _are_ids(path, [*filter(None, map(lines.id_text_cells, sample))]) else "sentences"
+    odd = [(number, line) for number, line in sinhala if _has_machinery(line[:200] + line[200:][-200:])]
+    if odd and 2 * len(odd) > len(sinhala):
+        raise _unknown(path, *odd[0])
+    return "sentences"
+
+
+def _has_a_clip_beside(path: Path) -> bool:
+    return any(path.with_suffix(suffix).exists() for suffix in AUDIO_SUFFIXES)
+
+
+def _unknown(path: Path, number: int, line: str) -> UserError:
+    cause = f"is in no layout that is known; line {number} is {printable(line.strip(), 60)}"
+    return UserError(path, cause, f"Save it as id|text, or set `layout` to one of {', '.join(READERS)}")
+
+
+def _are_ids(path: Path, rows: list[list[str]]) -> bool:
+    """A sentence may start with a number too, as in 1990 දී."""
+    if not all(start.isdecimal() for start, _ in rows) or any(start[0] == "0" for start, _ in rows):
+        return True
+    following = {*context("ordinal"), *context("counted"), *(row["written"] for row in table("endings"))}
+    counted = sum(text.partition(" ")[0] in following or text.startswith(("වසර", "වර්ෂ")) for _, text in rows)
+    numbers = [int(start[:18]) for start, _ in rows]
+    rising = all(a < b for a, b in pairwise(numbers))
+    if counted >= len(rows) / 2:
+        return False
+    if (rising and not counted) or numbers[-1] - numbers[0] == len(rows) - 1 or len(set(numbers)) >= 20:
+        return True
+    cause = "has a number at the start of each line, which may be an id or a part of the sentence"
+    raise UserError(path, cause, "Set `layout` to id_text or sentences")

@@ -1,0 +1,49 @@
+"""Layouts with one utterance a line, or a file, and no separator."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from sinhala_assets.corpus.layouts.delimited import unquote
+from sinhala_assets.corpus.layouts.table import Table
+from sinhala_assets.text.decoding import read_lines
+
+_festival_start = re.compile(r'\s*+\(\s*+([^\s"]++)\s*+"').match
+_id_then_text = re.compile(
+    r"\s*+((?=[!-~]*[0-9])(?=[!-~]*[A-Za-z_])[!-~]{3,}+|[0-9]++[.)]?) ++(.*)"
+).fullmatch
+
+
+def festival_cells(line: str) -> list[str] | None:
+    if not (start := _festival_start(line)):
+        return None
+    text = line[start.end() :].rstrip().removesuffix(")").rstrip().removesuffix('"')
+    return [start[1], text.replace('\\"', '"')]
+
+
+def id_text_cells(line: str) -> list[str] | None:
+    found = _id_then_text(line)
+    return [found[1], found[2]] if found else None
+
+
+def _by_line(layout: str, path: Path, cells: Callable[[str], list[str] | None]) -> Table:
+    return Table(layout, lambda: ((number, cells(line) or [line]) for number, line in read_lines(path)))
+
+
+def read_festival(path: Path) -> Table:
+    return _by_line('( id "text" )', path, festival_cells)
+
+
+def read_id_text(path: Path) -> Table:
+    return _by_line("id and text", path, id_text_cells)
+
+
+def read_sentences(path: Path) -> Table:
+    # A spreadsheet of one column is saved with quotes round each sentence that has a comma.
+    is_quoted = path.suffix.lower() in (".csv", ".tsv")
+    return _by_line("one sentence a line", path, lambda line: [unquote(line) if is_quoted else line])
+
+
+def read_whole_file(path: Path) -> Table:
+    words = [word for _, line in read_lines(path) for word in line.split()]
+    return Table("the text of one clip", lambda: iter([(1, [" ".join(words)])]))

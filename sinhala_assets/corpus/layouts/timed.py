@@ -1,0 +1,78 @@
+"""Texts with their times in a long recording: SRT, WebVTT and Audacity's labels."""
+
+import html
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from sinhala_assets.corpus.layouts.table import Cells, Table, fixed_table
+from sinhala_assets.errors import UserError, printable
+from sinhala_assets.text.decoding import decode_lines, read_lines
+from sinhala_assets.text.tokens import has_sinhala
+
+_TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[.,](\d{1,6}))?"
+cue_times = re.compile(rf"\s*+{_TIME} *+--> *+{_TIME}(?!\S)").match
+label_cells = re.compile(r"(\d{1,9}[.,]\d{1,9})\t(\d{1,9}[.,]\d{1,9})(?:\t([^\t]*+)\t*)?").fullmatch
+_voice = re.compile(r"<v(?:\.[\w.]{1,50})? ([^<>]{1,100})>").search
+_markup = re.compile(r"</?[A-Za-z\d][^<>]{0,200}>|\{\\[^{}]{0,200}\}").sub
+_is_no_cue = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b").match
+
+
+def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> str:
+    return f"{int(hours or 0) * 3600 + int(minutes) * 60 + int(seconds)}.{fraction or 0}"
+
+
+def _cues(path: Path) -> Iterator[tuple[int, re.Match[str], list[str]]]:
+    """Each cue's line, its times, and the lines from there to the next cue's times."""
+    cue: tuple[int, re.Match[str], list[str]] | None = None
+    with path.open("rb") as stream:
+        for number, line in decode_lines(stream, path):
+            if times := cue_times(line):
+                if cue:
+                    _remove_next_name(cue[2])
+                    yield cue
+                cue = number, times, []
+            elif "-->" in line and line.lstrip()[0].isdigit():
+                cause = f"line {number} has times that cannot be read: {printable(line.strip(), 60)}"
+                raise UserError(path, cause, "Write them as 00:01:02,500 --> 00:01:04,000")
+            elif cue:
+                cue[2].append(line.strip().lstrip("\ufeff"))
+    if cue:
+        yield cue
+
+
+def _remove_next_name(lines: list[str]) -> None:
+    """The line above a cue's times is its number or name. Some files have a blank line after every line."""
+    at = max((at for at, line in enumerate(lines) if line), default=None)
+    if at is not None:
+        is_just_above, stands_apart = at == len(lines) - 1, at > 0 and not lines[at - 1]
+        if (is_just_above and (stands_apart or lines[at].isdecimal())) or (stands_apart and not has_sinhala(lines[at])):
+            del lines[at]
+
+
+def read_subtitles(layout: str, path: Path) -> Table:
+    def rows() -> Iterator[Cells]:
+        for number, times, lines in _cues(path):
+            blocks = "\n".join(lines).split("\n\n")
+            text = " ".join(block for block in blocks if not _is_no_cue(block.lstrip()))
+            speaker = voice[1].strip() if (voice := _voice(text)) else ""
+            words = " ".join(html.unescape(_markup("", text.replace("```", ""))).split())
+            yield (
+                number,
+                ["", words, "", speaker, _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])],
+            )
+
+    return fixed_table(layout, rows)
+
+
+def read_labels(path: Path) -> Table:
+    def rows() -> Iterator[Cells]:
+        for number, line in read_lines(path):
+            if found := label_cells(line.strip(" ")):
+                start, end = (time.replace(",", ".") for time in found.group(1, 2))
+                yield number, ["", found[3] or "", "", "", start, end]
+            # A line that starts with a backslash has the label's frequencies.
+            elif not line.startswith("\\"):
+                yield number, [line.strip(), "", "", "", "", ""]
+
+    return fixed_table("Audacity labels", rows)

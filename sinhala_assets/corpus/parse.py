@@ -1,0 +1,149 @@
+"""A corpus's files, parsed into utterances. A data folder parses them once, and keeps the result."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from sinhala_assets.corpus.layouts.kaldi import COMPANIONS, is_kaldi_text
+from sinhala_assets.corpus.transcripts import NoSinhalaError, Reading, Transcript, TranscriptFile
+from sinhala_assets.corpus.utterance import Utterance
+from sinhala_assets.errors import UserError, encodable
+from sinhala_assets.files import locked, replacing, sha256_json
+from sinhala_assets.settings import Settings
+from sinhala_assets.store.folder import Store
+from sinhala_assets.store.records import find_record, write_record
+
+# Raise it when the same files would be parsed otherwise.
+_VERSION = 1
+_SUFFIXES = (
+    ".txt", ".tsv", ".csv", ".psv", ".tab", ".list", ".data", ".lab", ".json", ".jsonl", ".ndjson", ".xlsx",
+    ".xls", ".ods", ".parquet", ".srt", ".vtt",
+)  # fmt: skip
+_NOT_TRANSCRIPTS = ("~$", "readme.", "licence.", "license.", "vocab.", "stand-in.", "duration.")
+# Marks the pipeline's own data folder, whose files would change the corpus with every run.
+_DATA_FOLDER_MARK = ".state"
+_PARSED = ("file", "line", "text", "cells", "id", "speaker", "start", "end")
+_BATCH_ROWS = 20_000
+
+
+@dataclass
+class Corpus:
+    """`files` and `left_out`, which have no Sinhala, are whole once `utterances` has been gone through."""
+
+    utterances: Iterator[Utterance]
+    files: list[TranscriptFile] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    key: str
+    sha256: str
+    files: list[TranscriptFile]
+    left_out: list[str]
+
+
+def walk(folder: Path) -> list[Path]:
+    """The files below a folder, less hidden ones and data folders. A linked folder is entered once."""
+    files, entered = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in entered or _DATA_FOLDER_MARK in folders:
+            folders.clear()
+            continue
+        entered.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(files)
+
+
+def _is_a_transcript(path: Path) -> bool:
+    return is_kaldi_text(path) or (
+        path.suffix.lower() in _SUFFIXES and not path.name.lower().startswith(_NOT_TRANSCRIPTS)
+    )
+
+
+def transcript_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path.with_name("text") if path.name in COMPANIONS else path]
+    if not path.is_dir():
+        raise UserError(path, "is not a file or a folder that exists", "Check the path in `corpus`")
+    if (path / _DATA_FOLDER_MARK).is_dir():
+        raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
+    if not (inside := [file for file in walk(path) if _is_a_transcript(file)]):
+        raise UserError(path, f"holds no transcript ({', '.join(_SUFFIXES)})", "Name the file itself")
+    return inside
+
+
+def corpus_files(paths: list[Path]) -> list[Path]:
+    """Every file that parsing reads."""
+    files = [file for path in paths for file in transcript_files(path)]
+    beside = [file.with_name(name) for file in files if is_kaldi_text(file) for name in COMPANIONS]
+    return files + [file for file in beside if file.is_file()]
+
+
+def read_corpus(paths: list[Path], reading: Reading) -> Corpus:
+    """A folder may hold other text files. Those with no Sinhala are left out."""
+
+    def utterances() -> Iterator[Utterance]:
+        seen: set[Path] = set()
+        for path in paths:
+            files = [file for file in transcript_files(path) if file.resolve() not in seen]
+            seen.update(file.resolve() for file in files)
+            refused = []
+            for file in files:
+                try:
+                    transcript = Transcript(file, reading)
+                except NoSinhalaError as error:
+                    refused.append(encodable(str(file)))
+                    if len(refused) == len(files):
+                        raise error from None
+                else:
+                    yield from transcript
+                    corpus.files.append(transcript.summary)
+            corpus.left_out += refused
+
+    corpus = Corpus(utterances())
+    return corpus
+
+
+def corpus_hashes(store: Store, settings: Settings) -> list[tuple[str, str]]:
+    return [(str(file), store.digest(file)) for file in corpus_files(settings.corpus_paths)]
+
+
+def parsed_corpus(store: Store, settings: Settings) -> Corpus:
+    """The corpus as it is now, from the data folder's table if that is of these same files."""
+    if not settings.corpus:
+        return Corpus(iter(()))
+    from pyarrow.parquet import ParquetFile
+
+    reading = Reading(settings.layout, settings.text_column, settings.speaker_column)
+    key = sha256_json([_VERSION, corpus_hashes(store, settings), astuple(reading)])
+    path, record = store.state / "corpus/utterances.parquet", store.state / "corpus/parsed.json"
+    with locked(store.state / "corpus/lock"):
+        parsed = find_record(record, _Parsed)
+        if not (parsed and parsed.key == key and path.exists() and store.digest(path) == parsed.sha256):
+            corpus = read_corpus(settings.corpus_paths, reading)
+            _write(path, corpus.utterances)
+            write_record(record, parsed := _Parsed(key, store.digest(path), corpus.files, corpus.left_out))
+        batches = ParquetFile(path).iter_batches(_BATCH_ROWS)
+    rows = (Utterance(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+    return Corpus(rows, parsed.files, parsed.left_out)
+
+
+def _write(path: Path, utterances: Iterator[Utterance]) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    text, seconds = pa.string(), pa.float64()
+    schema = pa.schema(
+        zip(_PARSED, (text, pa.int64(), text, pa.list_(text), text, text, seconds, seconds), strict=True)
+    )
+    with (
+        replacing(path) as descriptor,
+        open(descriptor, "wb", closefd=False) as file,
+        ParquetWriter(file, schema) as writer,
+    ):
+        while batch := list(islice(utterances, _BATCH_ROWS)):
+            writer.write(pa.table({name: [getattr(row, name) for row in batch] for name in _PARSED}, schema))

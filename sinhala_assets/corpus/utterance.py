@@ -1,0 +1,96 @@
+"""The one record of an utterance, from its transcript's row to its verdict, and its table in Parquet."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from sinhala_assets.files import write_chunks
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+UNKNOWN_SPEAKER = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """Of one clip. docs/recordings.md says what each is. With a `fault`, the rest may not be there."""
+
+    fault: str = ""
+    duration: float | None = None
+    sample_rate: int = 0
+    speech_start: float = 0.0
+    speech_end: float = 0.0
+    speaking: float = 0.0
+    level: float = 0.0
+    clipped: float = 0.0
+    snr: float = 0.0
+    bandwidth: float = 0.0
+    opening: float = 0.0
+    closing: float = 0.0
+    lost: float = 0.0
+    digest: str = ""
+    outline: str = ""
+
+
+@dataclass(slots=True)
+class Utterance:
+    """Parsing fills the fields down to `end`, and the audit the others."""
+
+    file: str
+    line: int
+    text: str
+    # The row's other cells, one of which may name its clip.
+    cells: list[str]
+    id: str = ""
+    speaker: str = ""
+    # Its span in a longer recording, in seconds.
+    start: float | None = None
+    end: float | None = None
+    # The user's file, and the one to read. They differ where the audio is inside a Parquet file.
+    clip: str = ""
+    audio: str = ""
+    spoken: str = ""
+    measured: Measurement = field(default=Measurement())
+    letters_a_second: float | None = None
+    status: Literal["kept", "flagged", "dropped"] = "kept"
+    reason: str = ""
+
+    def drop(self, reason: str) -> None:
+        if self.status != "dropped":
+            self.status, self.reason = "dropped", reason
+
+    def flag(self, reason: str) -> None:
+        if self.status != "dropped":
+            self.status, self.reason = "flagged", f"{self.reason}; {reason}" if self.reason else reason
+
+
+def kind_of(reason: str) -> str:
+    """A reason is its kind, then a colon and its numbers. Of several, the first is the gravest."""
+    return reason.partition("; ")[0].partition(":")[0]
+
+
+def as_table(utterances: Iterable[Utterance]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = list(utterances)
+    own = [name for name in Utterance.__slots__ if name not in ("cells", "measured")]
+    columns = {name: [getattr(row, name) for row in rows] for name in own}
+    columns |= {name: [getattr(row.measured, name) for row in rows] for name in asdict(Measurement())}
+    return pd.DataFrame(columns).astype(
+        dict.fromkeys(("start", "end", "duration", "letters_a_second"), float)
+    )
+
+
+def write_table(path: Path, table: "pd.DataFrame") -> str:
+    table.to_parquet(buffer := io.BytesIO(), index=False)
+    return write_chunks(path, [buffer.getbuffer()])
+
+
+def read_table(path: Path) -> "pd.DataFrame":
+    import pandas as pd
+
+    with path.open("rb") as file:
+        return pd.read_parquet(file)

@@ -1,0 +1,354 @@
+"""From files to judged utterances, without Dagster."""
+
+import json
+import os
+import struct
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sinhala_assets import UserError
+from sinhala_assets.corpus import measure
+from sinhala_assets.corpus.audit import audit
+from sinhala_assets.corpus.clips import audio_folders, match_clips
+from sinhala_assets.corpus.decisions import read_decisions
+from sinhala_assets.corpus.pairing import check_pairing
+from sinhala_assets.corpus.parse import parsed_corpus
+from sinhala_assets.corpus.split import hold_out
+from sinhala_assets.corpus.utterance import kind_of
+from sinhala_assets.settings import Settings
+from sinhala_assets.store.folder import Store
+from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets_tests.support import SENTENCES, speech_like, write_clip
+
+TEXTS = SENTENCES[:3]
+
+
+@pytest.fixture
+def top(tmp_path):
+    (tmp_path / "my corpus").mkdir()
+    return tmp_path / "my corpus"
+
+
+@pytest.fixture
+def audited(tmp_path):
+    def run(corpus, audio=None, decisions=None, **given):
+        store, settings = Store(tmp_path / "data"), Settings(corpus=[str(corpus)], **given)
+        folders = audio_folders([corpus], audio)
+        rows = match_clips(store, parsed_corpus(store, settings), folders, settings.clip_column)
+        audit(rows, settings.speaker, Lexicon({}), decisions or {}, tmp_path / "measurements.parquet")
+        return rows
+
+    return run
+
+
+def write(path, *lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def clips(folder, *names, rate=24000):
+    return [
+        str(write_clip(folder / name, speech_like(1.6, n, rate=rate), rate)) for n, name in enumerate(names)
+    ]
+
+
+def outcome(rows):
+    return [row.reason or row.clip for row in rows]
+
+
+def test_clips_are_matched_by_id_or_path(audited, top):
+    found = clips(top / "audio", "a/x.1.wav", "b/x.1.WAV", "1.flac", "deep/y.wav")
+    names = ["a/x.1.wav", "C:\\old\\b\\x.1.wav", "1", '"y', "x.1", "y.mp3", "c/y.wav"]
+    listed = write(top / "list.txt", *(f"1|{name}|{SENTENCES[0]} {'ක' * n}" for n, name in enumerate(names)))
+    faults = ["several clips have this name", "clip already used by another row: line 4", "missing"]
+    assert outcome(audited(listed, top / "audio")) == [*found, *faults]
+
+
+def test_a_text_file_beside_each_clip(audited, top):
+    found = clips(top, "a.wav", "b.mp3")
+    for name, text in zip("ab", TEXTS, strict=False):
+        write(top / f"{name}.txt", *text.split())
+    assert [(row.id, row.text, row.clip) for row in audited(top)] == [*zip("ab", TEXTS, found, strict=False)]
+
+
+def test_row_numbers_are_never_taken_for_clips(audited, top):
+    found = clips(top, "1.wav", "2.wav", "3.wav", "4.wav")
+    for header, suffix in (("no|file|text", ""), ("", ".wav"), ("", "")):
+        listed = write(
+            top / "list.csv", header, *(f"{n}|{n + 2}{suffix}|{t}" for n, t in enumerate(TEXTS, 1))
+        )
+        if not header and not suffix:
+            with pytest.raises(UserError, match=r"column 1 and column 2 both name clips.*`clip_column`"):
+                audited(listed)
+        assert outcome(audited(listed, clip_column="" if header or suffix else "2")) == [
+            *found[2:],
+            "missing",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rate"), [(".mp3", 48000), (".ogg", 44100), (".aiff", 44101), (".flac", 11025)]
+)
+def test_whatever_libsndfile_reads(audited, top, suffix, rate):
+    found = clips(top / "clips", "c0" + suffix, rate=rate)
+    (row,) = audited(
+        write(top / "validated.tsv", "client_id\tpath\tsentence", f"f3e\tc0{suffix}\t{TEXTS[0]}")
+    )
+    assert (row.clip, row.status, row.speaker, row.measured.sample_rate) == (*found, "kept", "f3e", rate)
+
+
+def test_m4a_is_named_with_its_remedy(audited, top):
+    (top / "a.m4a").write_bytes(b"\0\0\0\x20ftypM4A " + bytes(100))
+    assert outcome(audited(write(top / "list.txt", "a|මම", "b|ඔබ"))) == [
+        "M4A is not read: convert it, as with ffmpeg -i IN OUT.flac", "missing",
+    ]  # fmt: skip
+
+
+def test_a_kaldi_folder(audited, top):
+    found = clips(top / "audio", "a/take.wav", "b/take.wav", "with space.flac")
+    write(top / "train/text", *(f"u{n} {text}" for n, text in enumerate(TEXTS)), "u9 මම")
+    command = f"u2 sox '{found[2]}' -t wav - | touch {top}/ran |"
+    write(top / "train/wav.scp", "u0 /old/audio/a/take.wav", "u1\taudio/b/take.wav", command)
+    write(top / "train/utt2spk", "u0 amal", "u1 kamal", "u2 amal")
+    for rows in (audited(top / "train"), audited(top / "train/wav.scp", top / "audio")):
+        assert outcome(rows) == [*found, "missing"]
+        assert [(row.id, row.speaker) for row in rows[:2]] == [("u0", "amal"), ("u1", "kamal")]
+    assert not (top / "ran").exists()
+
+
+@pytest.mark.parametrize("layout", ["srt", "vtt", "audacity", "nemo", "kaldi"])
+def test_a_long_recording_with_times(audited, top, layout):
+    parts = [speech_like(1.6, seed=n) * 0.5**n for n in range(3)]
+    clip = write_clip(top / "talk.flac", np.concatenate(parts))
+    spans = [(2 * n, 2 * n + 2, text) for n, text in enumerate(TEXTS)] + [(8, 9, "මම")]
+    if layout == "kaldi":
+        write(top / "wav.scp", "talk talk.flac")
+        write(top / "segments", *(f"u{a} talk {a} {b}" for a, b, _ in spans))
+    name, form = {
+        "srt": ("talk.si.srt", "{0}\n00:00:0{0},000 --> 00:00:0{1},000\n{2}\n"),
+        "vtt": ("talk.vtt", "00:0{0}.000 --> 00:0{1}.000\n{2}\n"),
+        "audacity": ("Labels 1.txt", "{0}.000000\t{1}.000000\t{2}"),
+        "nemo": (
+            "train.json",
+            '{{"audio_filepath": "/x/talk.flac", "offset": {0}, "duration": 2, "text": "{2}"}}',
+        ),
+        "kaldi": ("text", "u{0} {2}"),
+    }[layout]
+    *rows, beyond = audited(write(top / name, *(form.format(*span) for span in spans)))
+    assert [(row.start, row.end, row.text, row.reason, row.clip) for row in rows] == [
+        (*s, "", str(clip)) for s in spans[:3]
+    ]
+    assert np.diff([row.measured.level for row in rows]) == pytest.approx([-6, -6], abs=0.5)
+    assert (len({row.id for row in rows}), kind_of(beyond.reason)) == (3, "outside its recording")
+
+
+def test_hugging_face_parquet_and_audiofolder(audited, top, tmp_path):
+    from datasets import Audio, Dataset
+
+    found = clips(tmp_path / "elsewhere", "0.wav", "1.mp3", "2.flac")
+    audio = [{"bytes": Path(clip).read_bytes(), "path": Path(clip).name} for clip in found]
+    columns = {
+        "audio": [*audio, None],
+        "sentence": SENTENCES,
+        "speaker_id": [7, 7, 8, 8],
+        "tokens": [[1, 2]] * 4,
+    }
+    Dataset.from_dict(columns).cast_column("audio", Audio(decode=False)).to_parquet(top / "train.parquet")
+    rows = audited(top)
+    assert outcome(rows) == [str(top / "train.parquet")] * 3 + ["missing"]
+    assert [(row.id, row.speaker, Path(row.audio).read_bytes()) for row in rows[:3]] == [
+        (str(n), "778"[n], audio[n]["bytes"]) for n in range(3)
+    ]
+
+    (top / "train.parquet").unlink()
+    found = clips(top, "test/0.wav", "train/0.wav")
+    write(top / "test/metadata.csv", "file_name,transcription", f"0.wav,{TEXTS[0]}")
+    write(top / "train/metadata.jsonl", json.dumps({"file_name": "0.wav", "text": TEXTS[2]}))
+    assert outcome(audited(top, top)) == found
+    assert not list(tmp_path.glob("data/.state/embedded/*"))
+
+
+@pytest.mark.parametrize(
+    ("form", "folder"),
+    [
+        ("c{n}|roman {n}|{t}|{s}", ""),
+        ("c{n}\t{s}\t{t}", ""),
+        ("sin_{s}_000000000{n}\t{t}", ""),
+        ("c{n}|{t}", "{s}/"),
+    ],
+)
+def test_speakers_from_a_column_or_the_layout(audited, top, form, folder):
+    speakers = ["2241", "2241", "3531", "3531"]
+    lines = [form.format(n=n, t=SENTENCES[n], s=s) for n, s in enumerate(speakers)]
+    names = [line.replace("\t", "|").partition("|")[0] + ".wav" for line in lines]
+    clips(top, *(folder.format(s=s) + name for s, name in zip(speakers, names, strict=True)))
+    rows = audited(listed := write(top / "list.txt", *lines), speaker=[3531])
+    assert [(row.speaker, row.reason) for row in rows] == [("2241", "another speaker")] * 2 + [
+        ("3531", "")
+    ] * 2
+    with pytest.raises(UserError, match=r"no speaker amal.*2241, 3531"):
+        audited(listed, speaker=["amal"])
+
+
+def test_each_fault_gets_its_verdict(audited, top):
+    rng, text = np.random.default_rng(0), SENTENCES[0]
+
+    def speech(seconds=2, **options):
+        return speech_like(seconds, int(rng.integers(1 << 30)), **options)
+
+    original = speech(noise=0.001)
+    cases = {
+        **{
+            f"sound{n}": (speech(2 * pace, noise=0.001), text, "")
+            for n, pace in enumerate((0.8, 1, 1, 1.1, 1.25))
+        },
+        "original": (original, text, ""),
+        "piped": (speech(), text, ""),
+        "copy": (original, text, "dropped duplicate"),
+        "softer": (original / 2, text, "flagged duplicate"),
+        "hiss": (0.1 * rng.standard_normal(48000), text, "dropped only noise"),
+        "noisy": (speech(noise=0.03), text, "flagged noisy"),
+        "ruined": (np.clip(40 * speech(), -1, 1) / 2, text, "dropped clipped"),
+        "hot": (np.clip(5.5 * speech(), -1, 1), text, "flagged clipped"),
+        "quiet": (speech() / 40, text, "flagged quiet"),
+        "phone": (speech(rate=8000), text, "flagged narrow band"),
+        "short": (speech(), text, "dropped truncated"),
+        "cut": (speech()[:-9000], text, "flagged cut off"),
+        "crammed": (speech(0.6), text * 7, "dropped too fast"),
+        "fast": (speech(1.1), text, "flagged too fast"),
+        "slow": (speech(4), text, "flagged too slow"),
+        "digits": (speech(), "ලංකාවේ දිස්ත්‍රික්ක 25", "flagged numbers expanded"),
+        "latin": (speech(), "ලංකාව Google ලස්සන රටක්", "flagged Latin words"),
+        "dots": (speech(), "...", "dropped no text"),
+        "offset": (np.full(24000, 0.3), text, "dropped silent"),
+    }
+    for name, (samples, _, _) in cases.items():
+        write_clip(top / f"{name}.wav", samples, 8000 if name == "phone" else 24000)
+    os.truncate(top / "short.wav", 70_000)
+    with (top / "piped.wav").open("r+b") as file:
+        for offset in (4, 40):
+            file.seek(offset)
+            file.write(struct.pack("<I", 0xFFFFFFFF))
+    listed = write(top / "list.txt", *(f"{name}|{text}" for name, (_, text, _) in cases.items()))
+    rows = {row.id: row for row in audited(listed)}
+    verdicts = {name: row.reason and f"{row.status} {kind_of(row.reason)}" for name, row in rows.items()}
+    assert verdicts == {name: verdict for name, (_, _, verdict) in cases.items()}
+    assert (rows["digits"].spoken, rows["short"].reason) == (
+        "ලංකාවේ දිස්ත්‍රික්ක විසි පහ",
+        "truncated: 39% of it is not in the file",
+    )
+
+    decisions = read_decisions(
+        write(top / "mine.txt", "keep ruined.wav", "Exclude sound0 # a cough", "keep offset")
+    )
+    rows = {row.id: row for row in audited(listed, decisions=decisions)}
+    assert [rows[name].status for name in ("ruined", "sound0", "offset")] == ["kept", "dropped", "dropped"]
+
+
+def test_a_rate_is_judged_against_its_own_speakers(audited, top):
+    seconds = {"quick": [1.2] * 6, "slow": [3] * 5 + [1.2]}
+    lines = []
+    for n, (speaker, length) in enumerate((s, length) for s in seconds for length in seconds[s]):
+        write_clip(top / f"{n}.wav", speech_like(length, seed=n))
+        lines.append(f"{n}|{SENTENCES[0]}{'කගචජටඩණතදනපබ'[n]}|{speaker}")
+    assert [kind_of(row.reason) for row in audited(write(top / "list.txt", *lines))] == [""] * 11 + [
+        "too fast"
+    ]
+
+
+def test_only_new_and_changed_clips_are_measured(audited, top, tmp_path, monkeypatch):
+    measured, real = [], measure.measure
+    monkeypatch.setattr(
+        measure, "measure", lambda path, *span: measured.append(path.name) or real(path, *span)
+    )
+    clips(top, "a.wav", "b.wav", "c.wav")
+    (top / "bad.wav").write_text("no audio")
+    first = audited(write(top / "list.txt", "a|මම", "b|ඔබ", "bad|අපි"))
+    measured.clear()
+    write_clip(top / "b.wav", speech_like(1))
+    again = audited(write(top / "list.txt", "a|මම", "b|ඔබ", "bad|අපි", "c|අපි"))
+    assert sorted(measured) == ["b.wav", "c.wav"]
+    assert [again[n].measured == first[n].measured for n in range(3)] == [True, False, True]
+    for memory in (tmp_path / "measurements.parquet", tmp_path / "data/.state/corpus/utterances.parquet"):
+        memory.write_text("damaged")
+    assert audited(top / "list.txt") == again
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".ogg"])
+def test_a_damaged_clip_is_measured_or_refused(tmp_path, suffix):
+    sound = write_clip(path := tmp_path / f"a{suffix}", speech_like(0.4, edges=0.05)).read_bytes()
+    rng, faults = np.random.default_rng(0), set()
+    for _ in range(60):
+        damaged = bytearray(sound[: rng.choice([len(sound), rng.integers(1, len(sound))])])
+        damaged[rng.integers(min(60, len(damaged)))] = rng.integers(256)
+        path.write_bytes(damaged)
+        found = measure.measure(path)
+        assert found.fault or np.isfinite([found.level, found.snr, found.speaking, found.bandwidth]).all()
+        faults.add(kind_of(found.fault))
+    assert "unreadable" in faults
+
+
+@pytest.mark.parametrize("form", ["{0} {1}", "{1},{0}", '"{1}";"{0}"', "{0}\t{1}"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_users_list_as_people_save_it(tmp_path, form, encoding):
+    lines = ["My list", "", form.format("keep", "take 1.wav"), ",", form.format("EXCLUDE", "a\\b")]
+    (path := tmp_path / "list").write_text("\n".join(lines), encoding=encoding, newline="\r\n")
+    assert read_decisions(path) == {"take 1": True, "a/b": False}
+    with pytest.raises(UserError, match="line 2 is no decision"):
+        read_decisions(write(path, "keep a", "kepe b"))
+
+
+def reading(rows=40, spread=0.4, typical=50, seed=0):
+    """Two speakers whose pace varies as a real reader's does."""
+    rng = np.random.default_rng(seed)
+    lengths, pace = (typical * rng.lognormal(0, spread, rows)).astype(int) + 1, rng.choice([8, 13], rows)
+    seconds = (lengths + 4) / pace * rng.lognormal(0, 0.1, rows)
+    columns = {"line": range(1, rows + 1), "spoken": ["ක" * n for n in lengths], "speaking": seconds}
+    return pd.DataFrame(columns).assign(file="/a/list.txt", fault="", speaker=pace.astype(str))
+
+
+def slipped(table, start, offset):
+    return table.assign(spoken=[*table["spoken"][:start], *np.roll(table["spoken"][start:], offset)])
+
+
+@pytest.mark.parametrize(("rows", "start", "offset"), [(40, 0, 1), (40, 0, -1), (60, 30, 1), (900, 700, -12)])
+def test_a_slip_is_found_with_its_offset_and_line(rows, start, offset):
+    for seed in range(5):
+        table = reading(rows, seed=seed)
+        table.loc[[3, rows - 9], ["speaking", "fault"]] = 0, "missing"
+        assert check_pairing(table).verdict == "in step"
+        found = check_pairing(slipped(table, start, offset))
+        assert (found.verdict, f"(offset {offset:+d})" in found.message) == ("out of step", True)
+        assert abs(int(found.message.split("line ")[1].split()[0]) - start) <= abs(offset) + 5
+
+
+def test_too_little_evidence_is_no_verdict():
+    by_length = reading(200).sort_values("spoken").reset_index(drop=True)
+    for table in (reading(5), reading(200, spread=0.01), reading(200, typical=5), by_length):
+        assert {check_pairing(slipped(table, 0, offset)).verdict for offset in (0, 1)} == {"cannot tell"}
+    shuffled = reading(100).assign(spoken=reading(100, seed=1)["spoken"])
+    assert "another order" in check_pairing(shuffled).message
+
+
+@given(st.lists(st.text("කමන", min_size=1, max_size=3), min_size=1), st.lists(st.text("කමන", max_size=4)))
+def test_the_held_out_sentences_stay_as_data_is_added(sentences, added):
+    first = hold_out(sentences, 0.2, 0, None)
+    assert set(first.sentences) < set(sentences)
+    assert bool(first.sentences) == (len(set(sentences)) > 1)
+    assert first == hold_out(sentences[::-1], 0.2, 0, None)
+    assert not first.sentences or hold_out(added + sentences, 0.2, 0, first) == first
+
+
+def test_the_shared_cases(audited, shared):
+    cases = shared / "cases"
+    for name, count in (("kaldi-wav-scp/train", 6), ("mp3-clips", 6), ("row-numbers", 2)):
+        assert sum(row.status != "dropped" for row in audited(cases / name)) == count
+    assert [len(audited(cases / name)) for name in ("numbered-sentences", "srt-subtitles")] == [3, 3]
+    assert soundfile.info(audited(cases / "row-numbers")[0].clip).name.endswith("3.wav")
