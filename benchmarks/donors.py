@@ -21,16 +21,16 @@ os.environ["TQDM_DISABLE"] = "1"
 import numpy as np
 import soundfile
 import torch
-from f5_tts.model.dataset import collate_fn
 
 from sinhala_assets import open_weights
 from sinhala_assets.f5 import trainer
 from sinhala_assets.f5.architecture import Architecture
 from sinhala_assets.f5.bridge import build_model
-from sinhala_assets.f5.clips import ClipDataset
 from sinhala_assets.f5.convert import Conversion
 from sinhala_assets.f5.dataset import Example, write_split
-from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses
+from sinhala_assets.f5.launcher import TrainerArguments
+from sinhala_assets.f5.loss import held_out_loss, load_batches
+from sinhala_assets.f5.saves import STATE, validation_losses
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.weights import q4nx
 from sinhala_assets.weights.pack import pack
@@ -88,8 +88,15 @@ def train(work: Path, name: str, vocab: str, data: str, updates: int, rate: floa
     folder.mkdir(exist_ok=True)
     torch.manual_seed(seed)
     paths = (str(work / part) for part in (name, "architecture.yaml", vocab, data))
+    weights = next(
+        (str(path) for path in (folder / STATE, folder / "start.safetensors") if path.exists()), ""
+    )
+    held_out = str(work / data / "validation")
+    arguments = TrainerArguments(
+        *paths, updates, rate, BATCH_FRAMES, updates, seed, weights, held_out, BATCH_FRAMES
+    )
     with redirect_stdout(sys.stderr):
-        trainer.main(TrainerArguments(*paths, updates, rate, BATCH_FRAMES, save_every=updates, seed=seed))
+        trainer.main(arguments)
     return folder
 
 
@@ -104,8 +111,7 @@ def unpacked(packed: WeightSource, source: WeightSource, name: str, flavour: str
 
 def probe_pretrained(work: Path, source: WeightSource, tokens: list[str]) -> dict[str, list[float]]:
     """Held-out loss under five draws of noise: as trained, with other words' text, and packed."""
-    clips = ClipDataset(work / "donor-data/validation")
-    batches = [collate_fn([clips[i] for i in batch]) for batch in trainer.batches_of(clips, BATCH_FRAMES)]
+    batches = load_batches(work / "donor-data/validation", BATCH_FRAMES)
     # Within a batch the clips are of like length, so length gives nothing away.
     shuffled = [batch | {"text": batch["text"][1:] + batch["text"][:1]} for batch in batches]
     model = build_model(ARCHITECTURE, len(tokens), {token: i for i, token in enumerate(tokens)})
@@ -114,7 +120,7 @@ def probe_pretrained(work: Path, source: WeightSource, tokens: list[str]) -> dic
 
     def losses(weights: dict[str, np.ndarray], batches: list[dict]) -> list[float]:
         model.load_state_dict({n.removeprefix("ema_model."): torch.tensor(w) for n, w in weights.items()})
-        return [trainer.held_out_loss(model, batches, seed) for seed in range(5)]
+        return [held_out_loss(model, batches, seed) for seed in range(5)]
 
     floats = {name: source.load_float32(name) for name in names}
     results = {"true text": losses(floats, batches), "shuffled text": losses(floats, shuffled)}
@@ -156,7 +162,7 @@ def main() -> None:
     tokens = read_vocab(work / "vocab.txt").tokens
 
     source = open_weights(
-        train(work, "pretrained", "base.txt", "donor-data", arguments.pretrain, 1e-3, 0) / LAST
+        train(work, "pretrained", "base.txt", "donor-data", arguments.pretrain, 1e-3, 0) / STATE
     )
     probes = probe_pretrained(work, source, base.tokens)
     print("| pretrained model | held-out loss | change, same noise |\n|---|---|---|")
@@ -175,13 +181,9 @@ def main() -> None:
         for mode in MODES:
             name = f"{mode}-{seed}"
             conversion = Conversion(source, ARCHITECTURE, tokens, base.tokens, mode, seed)
-            conversion.write(work / name / "pretrained_model.safetensors")
-            entries = read_losses(
-                train(work, name, "vocab.txt", "sinhala-data", arguments.finetune, 2e-4, seed)
-            )
-            curves[mode].append(
-                {entry["update"]: entry["validation"] for entry in entries if "validation" in entry}
-            )
+            conversion.write(work / name / "start.safetensors")
+            folder = train(work, name, "vocab.txt", "sinhala-data", arguments.finetune, 2e-4, seed)
+            curves[mode].append(validation_losses(folder))
     (work / "results.json").write_text(json.dumps({"probes": probes, "curves": curves}))
     print(f"\n| update | {' | '.join(MODES)} | seeds in which related is lowest |\n|---|---|---|---|---|")
     for update in curves["related"][0]:

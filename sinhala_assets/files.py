@@ -192,15 +192,6 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def point_link(link: Path, target: Path) -> None:
-    """Moves a symbolic link in one step. It is relative, so the data folder can be moved."""
-    partial = link.with_name(f".{link.name}.partial")
-    partial.unlink(missing_ok=True)
-    partial.symlink_to(os.path.relpath(target, link.parent))
-    partial.replace(link)
-    sync(link.parent)
-
-
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise UserError(output, "is one of the inputs, which are never changed", "Choose another --output")

@@ -100,13 +100,14 @@ def project(tmp_path, stand_in, instance_template):
 
 def train_in_process(monkeypatch):
     """The same trainer, without paying for another import of f5-tts."""
-    from sinhala_assets.defs import finetune
     from sinhala_assets.f5.bridge import f5_module
 
     f5_module("model")
-    from sinhala_assets.f5 import trainer
+    from sinhala_assets.f5 import trainer, training
+    from sinhala_assets.f5.launcher import TrainerArguments
+    from sinhala_assets.store.records import read_record
 
-    monkeypatch.setattr(finetune, "train", lambda arguments, *_: trainer.main(arguments))
+    monkeypatch.setattr(training, "train", lambda job, *_: trainer.main(read_record(job, TrainerArguments)))
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import soundfile
 from sinhala_assets.defs.launch import open_instance
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.f5.dataset import read_split
-from sinhala_assets.f5.launcher import read_losses
+from sinhala_assets.f5.saves import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
 from sinhala_assets_tests.support import PROGRAM, ROOT
 

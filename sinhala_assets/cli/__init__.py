@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> int:
         error = with_flags(str(explained(caught)), arguments)
         print(f"error: {error}", file=sys.stderr)
         if getattr(arguments, "json", False):
-            is_job = arguments.command in ("run", "audit", "finetune", "export")
+            is_job = arguments.command in ("run", "audit", "finetune", "evaluate", "export")
             empty: dict[str, object] = {"assets": {}, "checks": []} if is_job else {}
             print(json.dumps({"ok": False, "error": error, **empty}))
         return 1

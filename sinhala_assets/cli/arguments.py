@@ -130,14 +130,39 @@ def _audit(parser: ArgumentParser) -> None:
 
 def _finetune(parser: ArgumentParser) -> None:
     _audit(parser)
-    parser.add_argument("--updates", type=int, metavar="N", help="train until this update (default 5000)")
-    parser.add_argument("--name", help="the fine-tune to start or resume (default 'default')")
+    add = parser.add_argument
+    add("--updates", type=int, metavar="N", help="train until this update (default 5000)")
+    add("--name", help="the fine-tune to start or resume (default 'default')")
+    add("--from", metavar="NAME", help="start a new fine-tune from this one, with its vocab grown")
+    add("--learning-rate", type=float, metavar="X", help="the peak rate (default 1e-5)")
+    add("--batch-frames", type=int, metavar="N", help="mel frames in a batch on each GPU (default 3200)")
+    add("--accumulate", type=int, metavar="N", help="batches in an update (default 0: aim at 19,200 frames)")
+    add(
+        "--precision",
+        choices=("fp32", "bf16", "fp16"),
+        help="default fp32; IndicF5 is reported to fail in bf16",
+    )
+    add("--checkpoint-activations", action=BooleanOptionalAction, help="less memory, more time")
+    add("--adam-8bit", action=BooleanOptionalAction, help="2 GB less memory")
+    add("--save-every", type=int, metavar="N", help="updates between saves (default 500)")
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    _place(parser)
+    add = parser.add_argument
+    add("--name", action="append", help="a fine-tune; repeatable (default: the last one trained)")
+    add("--asr-model", metavar="M", help="a speech recogniser on the Hub or in a folder, for the error rate")
+    add("--sentences", type=int, default=8, metavar="N", help="held-out sentences to speak (default 8)")
+    add("--steps", type=int, default=32, metavar="N", help="sampling steps (default 32)")
+    add("--vocoder", metavar="F", help="Vocos weights, if the snapshot carries none")
+    _json(parser)
 
 
 def _speaker(parser: ArgumentParser) -> None:
     _place(parser)
     add = parser.add_argument
     add("--name", help="the fine-tune (default: the last one trained)")
+    add("--update", type=int, metavar="N", help="one of its saves (default: the best by validation loss)")
     add("--ref-audio", metavar="F", help="up to 15 s of the voice (default: a clip of its dataset)")
     add("--ref-text", metavar="TEXT", help="what that clip says")
     add("--lexicon", metavar="F", help=_LEXICON)
@@ -179,6 +204,7 @@ COMMANDS = {
     "ui": ("ui", _ui, "serve the Dagster UI, schedule and sensor on loopback"),
     "audit": ("audit", _audit, "measure and judge recordings; needs no weights and no token"),
     "finetune": ("jobs", _finetune, "build a dataset and fine-tune the checkpoint"),
+    "evaluate": ("evaluate", _evaluate, "measure fine-tunes on held-out sentences, with a page to listen"),
     "export": ("export", _export, "write a fine-tune as one folder that speaks on its own"),
     "speak": ("speak", _speak, "turn Sinhala text into a WAV file"),
     "convert": ("model", _convert, "the conversion alone, without Dagster"),
@@ -204,8 +230,10 @@ def parse(argv: list[str]) -> Namespace:
         command.error("--demo always uses its own stand-in, so it takes no other source or architecture")
     if len(given & {"ref_audio", "ref_text"}) == 1:
         command.error("give both --ref-audio and --ref-text")
-    if "voice" in given and given & {"model", "name", "vocoder"}:
-        command.error("--voice has its own model and vocoder, so it takes no --model, --name or --vocoder")
+    if "voice" in given and given & {"model", "name", "update", "vocoder"}:
+        command.error("--voice has its own model and vocoder, so it takes no flag that chooses one")
+    if "update" in given and getattr(arguments, "model", None) == "converted":
+        command.error("the converted model has no --update")
     if arguments.command == "speak":
         if not given & {"output", "show"}:
             command.error("give --output, or --show")

@@ -16,6 +16,7 @@ def export(arguments: Namespace) -> int:
     store, changes = Store(data_dir_of(arguments)), changes_of(arguments)
     # Exporting a fine-tune does not make it the one that `finetune` resumes.
     config = {"name": changes.pop("name", ""), "ref_text": arguments.ref_text or ""}
+    config |= {} if arguments.update is None else {"update": arguments.update}
     for key in ("output", "ref_audio", "vocoder"):
         config[key] = os.path.abspath(path) if (path := getattr(arguments, key)) else ""
     outcome = execute(arguments, store, [Launch("export", changes, {VOICE: config})])

@@ -49,11 +49,20 @@ def finetune(arguments: Namespace) -> int:
         # First, so that bad recordings cost no download.
         Launch("audit", changes, saves_changes=False),
         Launch("convert_indicf5", {key: changes[key] for key in _FOR_THE_VOCAB if key in changes}, commit),
-        Launch("finetune", changes, assets=(DATASET, FINETUNED)),
+        Launch(
+            "finetune",
+            changes,
+            {FINETUNED: {"from": getattr(arguments, "from") or ""}},
+            assets=(DATASET, FINETUNED),
+        ),
     ]
     outcome = execute(arguments, store, launches)
     trained = outcome.builds.get(FINETUNED)
-    following = [speak_command(store, trained.key), export_command(store, trained.key)] if trained else []
+    following = (
+        [speak_command(store, trained.key), store.command("evaluate"), export_command(store, trained.key)]
+        if trained
+        else []
+    )
     return summarise(arguments, store, outcome, following)
 
 

@@ -79,11 +79,11 @@ def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:
     name = None
     if arguments.model != "converted":
         name = arguments.name or choice.default_name(store, settings.name)
-    if name or arguments.model == "finetuned":
-        model = choice.finetuned_model(store, name or settings.name)
+    if name or arguments.model == "finetuned" or arguments.update is not None:
+        model = choice.finetuned_model(store, name or settings.name, arguments.update)
     else:
         model = choice.converted_model(store)
-    log.info("Speaking with %s", model)
+    log.info("Speaking with %s", model.about)
     if arguments.ref_audio:
         clip, said = Path(arguments.ref_audio), arguments.ref_text
     elif store.is_demo and not model.dataset:
@@ -96,10 +96,10 @@ def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:
         {word: reading for file in lexicons for word, reading in read_lexicon(file).readings.items()}
     )
     vocoder = model.vocoder(store, arguments.vocoder)
-    about = [f"{model}, {model.weights}"]
+    about = [f"{model.about}, {model.save.path}"]
     if model.origin.stand_in:
         about.append(NOTICE)
     if not model.name:
         about.append("This model has not been fine-tuned: it has never heard Sinhala.")
-    inputs = [clip, *lexicons, *vocoder.files, model.weights]
-    return Voice(model.folder, model.weights, vocoder, clip, said, lexicon), inputs, "\n".join(about)
+    inputs = [clip, *lexicons, *vocoder.files, model.save.path]
+    return Voice(model.folder, model.save.path, vocoder, clip, said, lexicon), inputs, "\n".join(about)

@@ -20,7 +20,7 @@ from sinhala_assets.defs.run import Events, Run, steps_of
 from sinhala_assets.defs.sources import corpus_recipe, observe_corpus, observe_recordings, recording_folders
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log, sha256_json, stamp, write_text
-from sinhala_assets.names import AUDIT, CHECKPOINT, CORPUS, DATASET, FINETUNED, RECORDINGS, VOICE
+from sinhala_assets.names import AUDIT, CHECKPOINT, CORPUS, DATASET, EVALUATION, FINETUNED, RECORDINGS, VOICE
 from sinhala_assets.reports import audit as reports
 from sinhala_assets.reports.sheets import write_csv
 from sinhala_assets.settings import Settings
@@ -93,7 +93,7 @@ def corpus_audit(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[R
     with pipeline.working(context):
         if CHECKPOINT in steps_of(context) and not pipeline.settings.audio:
             log.info("Skipped %s and all that is made from it, since `audio` is not set", AUDIT)
-            for step in (DATASET, FINETUNED, VOICE):
+            for step in (DATASET, FINETUNED, EVALUATION, VOICE):
                 pipeline.finish(context, step)
             return
         if context.selected_asset_keys:
@@ -112,7 +112,8 @@ def bring_up_to_date(context: dg.AssetExecutionContext, run: Run) -> Events:
         return
     yield from (sources := _observe_sources(run))
     made = materialization(build, reused, _describe(run, build), *sources)
-    tags = {**(made.tags or {}), DATA_VERSION_TAG: build.identity}
+    # Without a code version, Dagster ignores the inputs' versions and never calls it stale.
+    tags = {**(made.tags or {}), DATA_VERSION_TAG: build.identity, "dagster/code_version": VERSION}
     yield dg.AssetMaterialization(AUDIT, metadata=made.metadata, tags=tags)
     yield from run_checks(context, run, AUDIT, CHECKS)
 

@@ -23,6 +23,7 @@ from sinhala_assets.names import (
     CHECKPOINT,
     CONVERSION,
     DATASET,
+    EVALUATION,
     FINETUNED,
     Q4NX,
     REFERENCE,
@@ -61,6 +62,9 @@ finetune = dg.define_asset_job(
     "finetune",
     [AUDIT, DATASET, FINETUNED],
     description="Audits, builds the dataset and fine-tunes. Nothing starts this automatically.",
+)
+evaluate = dg.define_asset_job(
+    "evaluate", [EVALUATION], description="Measures fine-tunes on held-out sentences, with a page to listen."
 )
 export = dg.define_asset_job(
     "export", [VOICE], description="Makes a fine-tune into one folder that speaks on its own."

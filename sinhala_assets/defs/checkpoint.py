@@ -18,6 +18,7 @@ from sinhala_assets.f5.audit import changed_weights
 from sinhala_assets.f5.bridge import f5_versions, open_written, real_ema
 from sinhala_assets.f5.convert import Conversion, ConversionRecord, F5Flags, f5_tts_flags
 from sinhala_assets.f5.standin import NOTICE
+from sinhala_assets.f5.start import MODEL_FILES
 from sinhala_assets.f5.upstream import BASE_VOCAB
 from sinhala_assets.files import LARGE_CHUNK, write_chunks, write_text
 from sinhala_assets.names import CHECKPOINT, DATASET, REPORT, SNAPSHOT, VOCAB
@@ -29,7 +30,6 @@ from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.weights.formats import open_weights
 
 VERSION = "1"
-MODEL_FILES = ("model.safetensors", "vocab.txt", "architecture.yaml")
 
 
 @dataclass(frozen=True)

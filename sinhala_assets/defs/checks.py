@@ -1,9 +1,10 @@
 """Runs an asset's checks. They share its step, which keeps a run quick, and can also run alone."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import dagster as dg
 from safetensors import SafetensorError, safe_open
@@ -18,41 +19,48 @@ from sinhala_assets.weights.formats import INDEX_SUFFIX
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.layout import Comparison
 
+Subject = TypeVar("Subject")
+
 
 @dataclass(frozen=True)
-class Check:
+class Check(Generic[Subject]):
     """`function` gives the check its name and description. It fails it by its Verdict or by a UserError."""
 
-    function: Callable[[Run, Build], Verdict]
+    function: Callable[[Run, Subject], Verdict]
     blocking: bool = True
 
     @property
     def name(self) -> str:
         return self.function.__name__
 
+    def verdict(self, run: Run, subject: Subject) -> Verdict:
+        try:
+            return self.function(run, subject)
+        except CircumstanceError:
+            raise
+        except UserError as error:
+            return Verdict(False, str(error))
+
     def blocks(self, verdict: Verdict) -> bool:
         """What could not be checked is not a pass, and not a fault either."""
         return self.blocking and "not_checked" not in verdict.data
 
 
-def check_specs(asset: str, checks: list[Check]) -> list[dg.AssetCheckSpec]:
+def check_specs(asset: str, checks: list[Check[Subject]]) -> list[dg.AssetCheckSpec]:
     return [
         dg.AssetCheckSpec(c.name, asset=asset, description=c.function.__doc__, blocking=c.blocking)
         for c in checks
     ]
 
 
-def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: list[Check]) -> Events:
+def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: list[Check[Build]]) -> Events:
     """Reports the selected checks, and fails the step if a blocking one has failed."""
-    # A step may run the checks of an input that it had to build itself.
-    is_own = asset in (context.op_def.name, PAIR_REPORT)
-    names = {key.name for key in context.selected_asset_check_keys} if is_own else {c.name for c in checks}
-    selected = [check for check in checks if check.name in names]
+    selected = _selected(context, asset, checks)
     with run.store.lock():
         try:
             build = run.store.open(asset, run.keys().get(asset))
         except UserError as error:
-            verdicts, earlier = dict.fromkeys(names, Verdict(False, str(error))), {}
+            verdicts, earlier = {check.name: Verdict(False, str(error)) for check in selected}, {}
         else:
             # A reused build keeps its passes. Checks that run alone trust nothing, not even the stamps.
             alone = not context.selected_asset_keys
@@ -64,6 +72,27 @@ def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: 
             build.save()
             if not build.state.passed and asset != PAIR_REPORT:
                 run.store.prune(asset, run.settings.keep_builds)
+    yield from report_checks(context, asset, checks, verdicts, earlier)
+
+
+def _selected(
+    context: dg.AssetExecutionContext, asset: str, checks: list[Check[Subject]]
+) -> list[Check[Subject]]:
+    """A step runs all the checks of an input that it had to build itself."""
+    names = {key.name for key in context.selected_asset_check_keys}
+    is_own = asset in (context.op_def.name, PAIR_REPORT)
+    return [check for check in checks if check.name in names or not is_own]
+
+
+def report_checks(
+    context: dg.AssetExecutionContext,
+    asset: str,
+    checks: list[Check[Subject]],
+    verdicts: dict[str, Verdict],
+    earlier: Container[str] = (),
+) -> Events:
+    """`earlier` are the checks that passed on these same bytes, and were not run again."""
+    selected = _selected(context, asset, checks)
     # Dagster takes a result only for the step's own asset, and a pair's may come from another step.
     event = dg.AssetCheckResult if asset == context.op_def.name else dg.AssetCheckEvaluation
     for check in selected:
@@ -90,7 +119,7 @@ def _as_markdown(message: str) -> str:
     return re.sub(r"(`[^`\n]+`)|[\\`*\[<&~]|\b_|_\b", lambda found: found[1] or f"\\{found[0]}", message)
 
 
-def _evaluate(check: Check, run: Run, build: Build) -> Verdict:
+def _evaluate(check: Check[Build], run: Run, build: Build) -> Verdict:
     """No check passes on a damaged build, and none blames another file for the damage."""
     fault = None
     try:

@@ -9,6 +9,7 @@ from sinhala_assets.defs import (
     automation,
     checkpoint,
     dataset,
+    evaluation,
     finetune,
     q4nx,
     snapshot,
@@ -31,10 +32,28 @@ def build_definitions(
     except (UserError, OSError):
         # The UI must load all the same. Every tick and run fails with the cause.
         cron = Settings().cron
-    modules = [sources, snapshot, vocab, checkpoint, q4nx, validation, audit, dataset, finetune, voice]
+    modules = [
+        sources,
+        snapshot,
+        vocab,
+        checkpoint,
+        q4nx,
+        validation,
+        audit,
+        dataset,
+        finetune,
+        evaluation,
+        voice,
+    ]
     return dg.Definitions(
         assets=dg.load_assets_from_modules(modules),
-        jobs=[automation.convert_indicf5, automation.audit, automation.finetune, automation.export],
+        jobs=[
+            automation.convert_indicf5,
+            automation.audit,
+            automation.finetune,
+            automation.evaluate,
+            automation.export,
+        ],
         schedules=[automation.upstream_schedule(data_dir, cron)],
         sensors=[automation.local_sensor(data_dir)],
         resources={"pipeline": pipeline_resource(data_dir)},

@@ -18,9 +18,10 @@ from sinhala_assets.defs.run import Events, Run
 from sinhala_assets.errors import UserError
 from sinhala_assets.f5 import choice, voice_folder
 from sinhala_assets.f5.convert import LICENCE_NOTE
-from sinhala_assets.f5.launcher import read_losses
 from sinhala_assets.f5.reference import read_reference
+from sinhala_assets.f5.saves import validation_losses
 from sinhala_assets.f5.standin import NOTICE
+from sinhala_assets.f5.start import WORK
 from sinhala_assets.f5.vocoder import Vocoder
 from sinhala_assets.f5.voice import Voice, as_reference_text
 from sinhala_assets.f5.voice_folder import (
@@ -49,6 +50,7 @@ class VoiceConfig(dg.Config):
         default="", description="A folder to copy the voice to, once it has passed its check."
     )
     name: str = Field(default="", description="The fine-tune; '' for the last one trained.")
+    update: int | None = Field(default=None, description="One of its saves; by default the best.")
     ref_audio: str = Field(default="", description="Up to 15 s of the voice; '' for a clip of its dataset.")
     ref_text: str = Field(default="", description="What that clip says.")
     vocoder: str = Field(default="", description="Vocos weights, if the snapshot carries none.")
@@ -83,25 +85,25 @@ def sinhala_voice(
         if context.selected_asset_keys:
             checked({"name": config.name or settings.name}, store.root, "the launchpad")
             name = config.name or choice.default_name(store, settings.name) or settings.name
-            model = choice.finetuned_model(store, name)
+            model = choice.finetuned_model(store, name, config.update)
             vocoder = model.vocoder(store, absolute(config.vocoder, store.root))
             lexicon = read_lexicon(Path(settings.lexicon)) if settings.lexicon else Lexicon({})
             clip, said = _reference(pipeline, config, model)
             said, training = as_reference_text(said, lexicon), _training(model)
             recipe = {
+                "weights": model.save.sha256,
                 "training": asdict(training),
                 "reference": [store.digest(clip), said],
                 "vocoder": [store.digest(file) for file in vocoder.files] if config.vocoder else None,
                 "lexicon": sha256(lexicon.as_text().encode()).hexdigest(),
             }
-            inputs = {FINETUNED: model.sha256} | (
-                {SNAPSHOT: model.snapshot.identity} if model.snapshot else {}
-            )
+            made_from = {FINETUNED: store.find(FINETUNED, name), SNAPSHOT: model.snapshot}
+            inputs = {asset: build.identity for asset, build in made_from.items() if build}
             build, reused = pipeline.build(
                 lambda: Plan(VOICE, VERSION, recipe, inputs),
                 lambda folder: _write(folder, model, training, vocoder, clip, said, lexicon),
             )
-            pipeline.notice(f"The voice is {model}, and its reference is {clip}")
+            pipeline.notice(f"The voice is {model.about}, and its reference is {clip}")
             yield materialization(build, reused, _describe(pipeline, build, clip, said))
         yield from run_checks(context, pipeline, VOICE, CHECKS)
         if context.selected_asset_keys and config.output:
@@ -121,12 +123,12 @@ def _reference(run: Run, config: VoiceConfig, model: choice.Model) -> tuple[Path
 
 
 def _training(model: choice.Model) -> Training:
-    losses = {
-        e["update"]: e["validation"] for e in read_losses(model.folder / "trainer") if "validation" in e
-    }
+    losses, update = validation_losses(model.folder / WORK), model.save.update
     data = model.dataset and model.dataset.manifest(DatasetManifest)
     clips, hours = (data.clips["training"] + data.clips["validation"], data.hours) if data else (None, None)
-    return Training(model.name or "", model.update, losses.get(0), losses.get(model.update), clips, hours)
+    return Training(
+        model.name or "", update, losses.get(0), losses.get(update), clips, hours, model.origin.parent
+    )
 
 
 def _write(
@@ -143,7 +145,7 @@ def _write(
         name: files.copy(model.folder / name, folder / name) for name in ("vocab.txt", "architecture.yaml")
     }
     hashes |= {
-        WEIGHTS: files.copy(model.weights, folder / WEIGHTS),
+        WEIGHTS: files.copy(model.save.path, folder / WEIGHTS),
         VOCODER: vocoder.write(folder / VOCODER),
         CLIP: files.sha256_file(folder / CLIP),
         CLIP_TEXT: files.write_text(folder / CLIP_TEXT, said + "\n"),

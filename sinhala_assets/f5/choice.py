@@ -3,31 +3,29 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import DamagedError, UserError, some
 from sinhala_assets.f5.reference import choose_reference
+from sinhala_assets.f5.saves import Save, best_first, validation_losses
+from sinhala_assets.f5.start import WORK, all_saves, read_start, restore_own_files, start_of
 from sinhala_assets.f5.vocoder import Vocoder
 from sinhala_assets.files import log
 from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT
-from sinhala_assets.store.build import STATE, Build
-from sinhala_assets.store.folder import FINETUNE_START, Store
-from sinhala_assets.store.records import FinetuneManifest, ModelManifest, Pointer, find_record
+from sinhala_assets.store.build import Build
+from sinhala_assets.store.folder import Store
+from sinhala_assets.store.records import FinetuneStart
 
 
 @dataclass(frozen=True)
 class Model:
     """`folder` has the vocab and the architecture. The snapshot and the dataset are None if they are gone."""
 
-    folder: Path
-    weights: Path
-    sha256: str
-    origin: ModelManifest
     name: str | None
-    update: int
+    about: str
+    folder: Path
+    save: Save
+    origin: FinetuneStart
     snapshot: Build | None
     dataset: Build | None
-
-    def __str__(self) -> str:
-        return f"the fine-tune '{self.name}' at update {self.update}" if self.name else "the converted model"
 
     def vocoder(self, store: Store, given: str | None) -> Vocoder:
         if given:
@@ -50,36 +48,49 @@ def converted_model(store: Store) -> Model:
     build = store.whole(store.open(CHECKPOINT, key))
     snapshot = store.find(SNAPSHOT, build.plan.inputs[SNAPSHOT])
     dataset = store.find(DATASET, store.latest().builds.get(DATASET))
-    return Model(
-        build.folder, build.path, build.sha256, build.manifest(ModelManifest), None, 0, snapshot, dataset
-    )
+    save = Save(0, build.path, build.sha256)
+    return Model(None, "the converted model", build.folder, save, start_of(build), snapshot, dataset)
 
 
-def finetuned_model(store: Store, name: str) -> Model:
+def finetuned_model(store: Store, name: str, update: int | None = None) -> Model:
+    """At the given update, or else at its best, whether it is finished or not."""
     folder = store.folder(FINETUNED, name)
-    if not (folder / STATE).exists():
-        remedy = f"Run `{store.command('finetune', f'--name={name}')}`"
-        raise UserError(folder, "holds no finished fine-tune", remedy)
-    build = store.whole(store.open(FINETUNED, name))
-    manifest = build.manifest(FinetuneManifest)
-    kept = (find_record(folder / FINETUNE_START, Pointer) or Pointer()).builds
-    dataset = store.find(DATASET, build.plan.inputs[DATASET]) or store.find(DATASET, kept.get(DATASET))
-    snapshot = store.find(SNAPSHOT, kept.get(SNAPSHOT))
-    return Model(folder, build.path, build.sha256, manifest, name, manifest.updates, snapshot, dataset)
+    resume = f"Run `{store.command('finetune', f'--name={name}')}`"
+    saves, losses = all_saves(folder), validation_losses(folder / WORK)
+    if not saves or not (start := read_start(store, folder)):
+        raise UserError(folder, "holds no finished fine-tune, and no saved weights", resume)
+    updates = sorted({save.update for save in saves})
+    if update is not None and update not in updates:
+        remedy = f"Set `update` to one of {some([*map(str, updates)], 20)}"
+        raise UserError(folder, f"has no weights of update {update}", remedy)
+    wanted = best_first((save for save in saves if update in (None, save.update)), losses)
+    if not (save := next(filter(Save.is_sound, wanted), None)):
+        raise DamagedError(wanted[0].path, "changed after it was written, or is gone", resume)
+    restore_own_files(store, folder, start)
+    about = f"the fine-tune '{name}' at update {save.update}"
+    if update is None and save.update in losses:
+        loss = f"validation loss, {losses[save.update]:.4f}"
+        about += f" (the best of its saves by {loss}; the last is {updates[-1]})"
+    finished = store.find(FINETUNED, name)
+    if not finished or max(losses, default=0) > saves[0].update or updates[-1] > saves[0].update:
+        about += ", whose training is not finished"
+    snapshot, dataset = (store.find(asset, start.builds.get(asset)) for asset in (SNAPSHOT, DATASET))
+    dataset = dataset or store.find(DATASET, store.latest().builds.get(DATASET))
+    return Model(name, about, folder, save, start, snapshot, dataset)
 
 
 def default_name(store: Store, last_named: str) -> str | None:
-    """The fine-tune last named, else the last that was finished. Says which others it passes over."""
-    home = store.folder(FINETUNED, "")
-    finished = {path.parent.name for path in home.glob(f"*/{STATE}")}
-    begun = {path.parent.name for path in home.glob("*/trainer")}
-    newest = next((build.key for build in store.builds(FINETUNED)), None)
-    chosen = last_named if last_named in finished else newest
-    for name in sorted(begun - finished):
+    """The fine-tune last named, else the last that saved any weights. Says which others it passes over."""
+    folders = [
+        path for path in store.folder(FINETUNED, "").glob("*") if (path / WORK).exists() or all_saves(path)
+    ]
+    saved = {folder.name: folder.stat().st_mtime for folder in folders if all_saves(folder)}
+    chosen = last_named if last_named in saved else max(saved, key=saved.__getitem__, default=None)
+    for name in sorted({folder.name for folder in folders} - saved.keys()):
         resume = store.command("finetune", f"--name={name}")
         log.warning(
-            "The fine-tune '%s' is not finished, and is passed over. `%s` goes on with it.", name, resume
+            "The fine-tune '%s' is not finished and has no weights yet. `%s` goes on with it.", name, resume
         )
-    if others := sorted(finished - {chosen}):
+    if others := sorted(saved.keys() - {chosen}):
         log.info("Other fine-tunes, which can be chosen by name: %s", some(others))
     return chosen

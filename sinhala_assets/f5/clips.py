@@ -1,6 +1,7 @@
 """f5-tts's dataset, with its one use of FFmpeg replaced. Importing this imports f5-tts."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,26 @@ from datasets import Dataset
 from f5_tts.model.dataset import CustomDataset
 
 from sinhala_assets.corpus.audio import read_clip, resample
+from sinhala_assets.corpus.judge import sentence_of
 from sinhala_assets.f5.architecture import MEL_SPEC
-from sinhala_assets.f5.dataset import clip_in
+from sinhala_assets.f5.dataset import clip_in, read_split
 
 
 class ClipDataset(CustomDataset):  # type: ignore[misc]
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, without: Iterable[str] = ()) -> None:
+        """`without` are sentences to leave out."""
         # f5-tts's load_dataset looks inside the virtual environment, and its option for a path crashes.
         self._folder = folder
         rows = Dataset.from_file(str(folder / "raw.arrow"))
-        super().__init__(rows, json.loads((folder / "duration.json").read_bytes())["duration"], **MEL_SPEC)
+        durations = json.loads((folder / "duration.json").read_bytes())["duration"]
+        if unheard := set(map(sentence_of, without)):
+            kept = [
+                at
+                for at, example in enumerate(read_split(folder))
+                if sentence_of(example.text) not in unheard
+            ]
+            rows, durations = rows.select(kept, keep_in_memory=True), [durations[at] for at in kept]
+        super().__init__(rows, durations, **MEL_SPEC)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = self.data[index]

@@ -1,25 +1,30 @@
-"""Starts the trainer in a process of its own, or in several through accelerate, and follows it."""
+"""Starts the trainer in a process of its own, or in several through torch's launcher, and follows it."""
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from sinhala_assets.errors import CircumstanceError, printable
-from sinhala_assets.f5.bridge import require_torchaudio
-from sinhala_assets.files import log, write_json
+from sinhala_assets.files import log
 
-LAST = "model_last.pt"
-LOSSES = "losses.jsonl"
+# How the trainer marks a line for the user, and a failure that it can explain.
+PROGRESS, FAILURE = "> ", "! "
+LESS_MEMORY = (
+    "Lower `batch_frames`, or set `checkpoint_activations` or `adam_8bit`, then start it again to resume. "
+    "A batch is never smaller than the longest clip"
+)
 
 
 @dataclass(frozen=True)
 class TrainerArguments:
-    """`folder` holds the starting checkpoint as pretrained_*, and gets what the trainer writes."""
+    """`folder` gets what the trainer writes. `weights` are those to start from, or a whole saved state."""
 
     folder: str
     architecture: str
@@ -30,11 +35,20 @@ class TrainerArguments:
     batch_frames: int
     save_every: int
     seed: int
+    weights: str = ""
+    held_out: str = ""
+    validation_frames: int = 3200
+    accumulate: int = 1
+    precision: str = "fp32"
+    checkpoint_activations: bool = False
+    adam_8bit: bool = False
+    keep_saves: int = 3
+    # Its key, from which a lost finetune.json is made again.
+    checkpoint: str = ""
 
     @property
     def warmup(self) -> int:
-        """A tenth of the run. f5-tts's own 20,000 updates are longer than most fine-tunes."""
-        return max(1, min(self.updates // 10, 2000))
+        return warmup_of(self.updates)
 
     def rate_factor(self, done: int) -> float:
         """A linear rise, then a linear fall; no update of the run has a rate of zero."""
@@ -43,48 +57,77 @@ class TrainerArguments:
         )
 
 
-def read_losses(folder: Path) -> list[dict[str, float]]:
-    path = folder / LOSSES
-    # A kill can cut the last line short.
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+def warmup_of(updates: int) -> int:
+    """A tenth of the run. f5-tts's own 20,000 updates are longer than most fine-tunes."""
+    return max(1, min(updates // 10, 2000))
 
 
-def train(args: TrainerArguments, processes: int, lock: int) -> None:
-    """`processes` of 0 means one for each GPU. The trainer inherits `lock`, in case it outlives us."""
-    require_torchaudio()
+def train(job: Path, processes: int, lock: int, on_progress: Callable[[], None]) -> None:
+    """`job` holds the arguments. The trainer inherits `lock`, and saves and ends when its input does.
+
+    So it also saves if this process is killed.
+    """
     import torch
 
-    folder = Path(args.folder)
-    write_json(folder / "job.json", asdict(args))
-    processes = processes or max(1, torch.cuda.device_count())
-    command = [sys.executable, "-m", "sinhala_assets.f5.trainer", str(folder / "job.json")]
+    command = [sys.executable, "-P", "-m", "sinhala_assets.f5.trainer_process", str(job)]
     environment = os.environ | {"PYTHONUNBUFFERED": "1", "TQDM_DISABLE": "1", "WANDB_MODE": "disabled"}
     if processes > 1:
         # accelerate finds the processes that torch's launcher starts, on GPUs or on the CPU.
         launcher = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-        command[2:2] = [*launcher, f"--nproc-per-node={processes}", "-m"]
+        command[3:3] = [*launcher, f"--nproc-per-node={processes}", "-m"]
         if not torch.cuda.is_available():
             environment["ACCELERATE_USE_CPU"] = "true"
-    last = ""
-    with (
-        (folder / "trainer.log").open("a", buffering=1, encoding="utf-8") as record,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL,
-            env=environment, pass_fds=[lock], encoding="utf-8", errors="replace",
-        ) as child,
-    ):  # fmt: skip
+    follower, kills = _Follower(job.with_name("trainer.log")), _kills_for_memory()
+    # In a session of its own, where Ctrl-C does not reach the workers that load its clips.
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment,
+        pass_fds=[lock], encoding="utf-8", errors="replace", start_new_session=True,
+    ) as child:  # fmt: skip
+        assert child.stdin and child.stdout
         try:
-            for line in child.stdout or ():
-                record.write(line)
-                if line.startswith("> "):
-                    log.info(line[2:].rstrip())
-                last = line.strip() or last
+            follower.follow(child.stdout, on_progress)
         except BaseException:
-            with suppress(ProcessLookupError):
-                child.terminate()
+            child.stdin.close()
+            log.info("Stopping after this update, and saving. Ctrl-C again stops at once.")
+            try:
+                follower.follow(child.stdout, lambda: None)
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
             raise
+    if child.returncode and follower.failure:
+        raise follower.failure
+    if child.returncode and kills != _kills_for_memory():
+        raise CircumstanceError(follower.path, "training was killed for want of memory", LESS_MEMORY)
     if child.returncode:
-        killed = child.returncode == -signal.SIGKILL
-        cause = "it was killed, perhaps for want of memory" if killed else printable(last).rstrip(".")
-        remedy = "Start the fine-tune again to resume; if memory ran out, lower `batch_frames`"
-        raise CircumstanceError(folder / "trainer.log", f"training stopped: {cause}", remedy)
+        cause = "it was killed" if child.returncode < 0 else printable(follower.last).rstrip(".")
+        raise CircumstanceError(follower.path, f"training stopped: {cause}", "Start it again to resume")
+
+
+class _Follower:
+    def __init__(self, path: Path) -> None:
+        self.path, self.last = path, ""
+        self.failure: CircumstanceError | None = None
+
+    def follow(self, lines: Iterable[str], on_progress: Callable[[], None]) -> None:
+        for line in lines:
+            # A full disk is the trainer's to report.
+            with suppress(OSError), self.path.open("a", encoding="utf-8") as record:
+                record.write(line)
+            if line.startswith(PROGRESS):
+                log.info(line.removeprefix(PROGRESS).rstrip())
+                on_progress()
+            elif line.startswith(FAILURE):
+                self.failure = self.failure or CircumstanceError(
+                    *json.JSONDecoder().raw_decode(line, len(FAILURE))[0]
+                )
+            # The launcher of several processes ends with a page of its own, below the cause.
+            elif line.strip() and not re.match(r"\S*(Error|Exception): ", self.last):
+                self.last = re.sub(r"^\[rank\d+\]: ", "", line).strip()
+
+
+def _kills_for_memory() -> list[str]:
+    """The kernel's count. SIGKILL alone does not tell who sent it."""
+    with suppress(OSError):
+        return re.findall(r"oom_kill \d+", Path("/proc/vmstat").read_text())
+    return []

@@ -1,163 +1,255 @@
-"""f5-tts's Trainer, made to stop at an exact update, save atomically and record its losses.
+"""f5-tts's Trainer, made to stop at an exact update or when asked, save atomically and record its losses.
 
-Run as a program on a file of arguments, alone or under `accelerate launch`. Importing this imports f5-tts.
+Importing this imports f5-tts.
 """
 
-import json
+import io
 import os
 import random
+import re
+import shutil
 import sys
+import threading
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import redirect_stdout, suppress
+from datetime import timedelta
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
 import torch
 from f5_tts.model import Trainer
 from f5_tts.model import trainer as f5_trainer
-from f5_tts.model.dataset import DynamicBatchSampler, collate_fn
 from f5_tts.model.utils import get_tokenizer
+from safetensors.torch import load_file
 from torch.optim.lr_scheduler import LambdaLR
-from torch.utils.data import SequentialSampler
 from tqdm import tqdm
 
+from sinhala_assets.errors import CircumstanceError, UserError
+from sinhala_assets.f5 import saves
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.f5.bridge import build_model
 from sinhala_assets.f5.clips import ClipDataset
-from sinhala_assets.f5.launcher import LAST, LOSSES, TrainerArguments, read_losses
-from sinhala_assets.files import sync, write_text
-
-_MOST_CLIPS_A_BATCH = 64
+from sinhala_assets.f5.dataset import read_split
+from sinhala_assets.f5.divergence import Watch
+from sinhala_assets.f5.launcher import LESS_MEMORY, PROGRESS, TrainerArguments
+from sinhala_assets.f5.loss import Batch, batches_of, held_out_loss, load_batches
+from sinhala_assets.f5.saves import Divergence, Loss
+from sinhala_assets.files import sync
+from sinhala_assets.store.records import write_record
+from sinhala_assets.weights.torch_file import DTYPE_NAMES
+from sinhala_assets.weights.writers import write_safetensors
 
 
 class _Finished(Exception):
     pass
 
 
-def held_out_loss(model: Any, batches: Iterable[dict[str, Any]], seed: int = 0) -> float:
-    """f5-tts's own loss, with the text and audio never dropped and the same noise at every call."""
-    before = model.audio_drop_prob, model.cond_drop_prob, model.training, random.getstate()
-    model.audio_drop_prob = model.cond_drop_prob = 0.0
-    model.eval()
-    total = clips = 0.0
-    with torch.no_grad(), torch.random.fork_rng([model.device] if model.device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        for batch in batches:
-            mel, lengths = (
-                batch["mel"].permute(0, 2, 1).to(model.device),
-                batch["mel_lengths"].to(model.device),
-            )
-            total += len(mel) * model(mel, text=batch["text"], lens=lengths)[0].item()
-            clips += len(mel)
-    model.audio_drop_prob, model.cond_drop_prob = before[:2]
-    model.train(before[2])
-    random.setstate(before[3])
-    return total / clips
+class Epochs:
+    """The whole run's batches, each epoch in a new order.
+
+    To the Trainer this is one epoch. Its own sampler repeats an order and drops each epoch's last batches.
+    """
+
+    def __init__(self, batches: list[list[int]], length: int, seed: int) -> None:
+        self._batches, self._length, self._seed = batches, length, seed
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[list[int]]:
+        orders = (random.Random(f"{self._seed} {epoch}") for epoch in count())
+        epochs = (order.sample(self._batches, len(self._batches)) for order in orders)
+        return islice(chain.from_iterable(epochs), self._length)
 
 
-def batches_of(clips: Any, frames: int) -> list[list[int]]:
-    return list(DynamicBatchSampler(SequentialSampler(clips), frames, _MOST_CLIPS_A_BATCH))
+def _say(line: str) -> None:
+    # Whoever started us may be gone, and the save must still be made.
+    with suppress(BrokenPipeError):
+        print(PROGRESS + line, flush=True)
 
 
 class FineTuner(Trainer):  # type: ignore[misc]
     """The loop is f5-tts's. It calls `load_checkpoint` once, and `save_checkpoint` after every update."""
 
-    def __init__(self, model: Any, args: TrainerArguments, validation: list[dict[str, Any]]) -> None:
+    def __init__(
+        self, model: Any, args: TrainerArguments, validation: list[Batch], stop: threading.Event
+    ) -> None:
         super().__init__(
             model,
-            epochs=args.updates,  # an upper bound: an epoch has at least one update
+            epochs=1,
             learning_rate=args.learning_rate,
             num_warmup_updates=args.warmup,
-            checkpoint_path=args.folder,
+            checkpoint_path=str(Path(args.folder, "saving")),
             last_per_updates=1,
             save_per_updates=sys.maxsize,
             batch_size_type="frame",
-            batch_size_per_gpu=args.batch_frames,
-            max_samples=_MOST_CLIPS_A_BATCH,
+            grad_accumulation_steps=args.accumulate,
             logger=None,
-            # At the usual 10, a short run's EMA would miss its last updates.
-            ema_kwargs={"update_every": 1 if args.updates <= 1000 else 10},
+            accelerate_kwargs={"mixed_precision": "no" if args.precision == "fp32" else args.precision},
+            bnb_optimizer=args.adam_8bit,
+            # The decay counts every update, so at the usual 10 the EMA would lag ten times too far.
+            ema_kwargs={"update_every": 1},
         )
-        self._args, self._validation, self._folder = args, validation, Path(args.folder)
-        self._loss = torch.zeros(())
-        self._shown_at = 0.0
-        self.model.register_forward_hook(lambda _, __, out: setattr(self, "_loss", out[0].detach()))
+        self._args, self._validation, self._stop, self._folder = args, validation, stop, Path(args.folder)
+        self._watch, self._shown_at = Watch(), 0.0
+        self._losses: list[Any] = []
+        self._timed_from: tuple[int, float] | None = None
+        self.model.register_forward_hook(lambda _, __, out: self._losses.append(out[0].detach().float()))
 
-    def fit(self, clips: Any) -> None:
-        if len(batches_of(clips, self._args.batch_frames)) < self.accelerator.num_processes:
-            raise SystemExit("There are fewer batches than processes: set processes = 1, or add clips")
+    def fit(self, clips: ClipDataset) -> None:
+        args = self._args
+        length = (args.updates + 1) * args.accumulate * self.accelerator.num_processes
+        epochs = Epochs(batches_of(clips, args.batch_frames), length, args.seed)
+        f5_trainer.DynamicBatchSampler = lambda *_, **__: epochs
+        # The Trainer's bar has no switch.
+        f5_trainer.tqdm = lambda steps, **_: tqdm(steps, disable=True)
         with suppress(_Finished):
-            self.train(
-                clips,
-                num_workers=max(1, min(8, (os.cpu_count() or 1) // 2)),
-                resumable_with_seed=self._args.seed,
-            )
+            workers = max(1, min(8, (os.cpu_count() or 1) // 2))
+            self.train(clips, num_workers=workers, resumable_with_seed=args.seed)
         self.accelerator.end_training()
 
     def load_checkpoint(self) -> int:
-        # The Trainer's schedule spans whole epochs. Ours has the same shape, over the exact updates.
-        self.scheduler: LambdaLR | None = None
-        start, args = int(super().load_checkpoint()), self._args
+        """The Trainer's own would take whatever file it finds, and train from scratch if it finds none."""
+        args = self._args
+        start = self._load(Path(args.weights)) if args.weights else 0
         for group in self.optimizer.param_groups:
             group["initial_lr"] = args.learning_rate
-        self.scheduler = LambdaLR(self.optimizer.optimizer, lambda step: args.rate_factor(start + step))
-        count = self.accelerator.num_processes
-        seed = args.seed + start * count + self.accelerator.process_index
+        # The Trainer's schedule has the same shape, over whole epochs. It steps once for each batch.
+        self.scheduler = LambdaLR(
+            self.optimizer.optimizer, lambda step: args.rate_factor(start + step // args.accumulate)
+        )
+        processes = self.accelerator.num_processes
+        seed = args.seed + start * processes + self.accelerator.process_index
         torch.manual_seed(seed)
         random.seed(seed)
         if self.is_main:
             # Updates after the last save are about to be done again.
-            kept = [entry for entry in read_losses(self._folder) if start and entry["update"] <= start]
-            write_text(self._folder / LOSSES, "".join(json.dumps(entry) + "\n" for entry in kept))
-            where = self.accelerator.device.type + (f", {count} processes" if count > 1 else "")
-            print(f"> {'Resuming' if start else 'Starting'} at update {start} on {where}")
-            if not start:
-                self._record({"update": 0}, validate=True)
+            kept = [entry for entry in saves.read_losses(self._folder) if start and entry.update <= start]
+            saves.write_losses(self._folder, kept)
+            for entry in kept:
+                self._watch.sign_in(entry)
+            where = self.accelerator.device.type + (f", {processes} processes" if processes > 1 else "")
+            _say(f"{'Resuming' if start else 'Starting'} at update {start} on {where}")
+            if all(entry.validation is None for entry in kept):
+                self._record(start, None, validate=True)
         if start >= args.updates:
             raise _Finished
         return start
 
-    def save_checkpoint(self, update: int, last: bool = False) -> None:
-        if not self._loss.isfinite():
-            raise SystemExit(f"The loss is not finite at update {update}: lower learning_rate")
-        done = update >= self._args.updates
+    def _load(self, path: Path) -> int:
+        state = torch.load(path, "cpu", weights_only=True) if path.suffix == ".pt" else {}
+        ema = state.get("ema_model_state_dict") or load_file(path)
+        weights = {
+            name.removeprefix("ema_model."): w for name, w in ema.items() if name.startswith("ema_model.")
+        }
+        self.accelerator.unwrap_model(self.model).load_state_dict(state.get("model_state_dict", weights))
         if self.is_main:
-            due = done or update % max(1, min(self._args.save_every, self._args.updates // 10)) == 0
-            self._record({"update": update, "loss": self._loss.item()}, validate=due)
-        if done or update % self._args.save_every == 0:
-            # The Trainer writes in place, so a kill would cost the only checkpoint.
-            self.checkpoint_path = str(self._folder / "saving")
-            super().save_checkpoint(update, last=True)
-            self.checkpoint_path = str(self._folder)
-            if self.is_main:
-                sync(self._folder / "saving" / LAST)
-                (self._folder / "saving" / LAST).replace(self._folder / LAST)
-        if done:
+            self.ema_model.load_state_dict(ema)
+        if optimizer := state.get("optimizer_state_dict"):
+            # Only torch's own AdamW has this option, and neither can use the other's moments.
+            if ("fused" in optimizer["param_groups"][0]) != self._args.adam_8bit:
+                self.optimizer.load_state_dict(optimizer)
+            elif self.is_main:
+                _say("The optimizer is of another kind than before, and starts afresh")
+        return int(ema["step"])
+
+    def save_checkpoint(self, update: int, last: bool = False) -> None:
+        args = self._args
+        loss, stopped = self._mean(torch.stack(self._losses).mean().item(), self._stop.is_set())
+        self._losses.clear()
+        ending = bool(stopped) or update >= args.updates
+        saving = ending or update % args.save_every == 0
+        sign = None
+        if self.is_main:
+            sign = self._record(update, loss, validate=saving or update % max(1, args.updates // 10) == 0)
+        if sign:
+            write_record(self._folder / saves.DIVERGED, Divergence(update, sign))
+        if any(self._mean(bool(sign))):
+            raise _Finished
+        if saving:
+            self._save(update)
+        if ending:
             raise _Finished
 
-    def _record(self, entry: dict[str, float], validate: bool) -> None:
-        if validate and self._validation:
-            entry["validation"] = held_out_loss(self.ema_model.ema_model, self._validation)
-        with (self._folder / LOSSES).open("a") as file:
-            file.write(json.dumps(entry) + "\n")
-        if validate or time.monotonic() > self._shown_at + 5:
-            self._shown_at = time.monotonic()
-            figures = "".join(f", {key} {value:.4f}" for key, value in entry.items() if key != "update")
-            print(f"> Update {entry['update']} of {self._args.updates}{figures}", flush=True)
+    def _mean(self, *values: float) -> list[float]:
+        """Over the processes, which must all take the same turn."""
+        own = torch.tensor(values, dtype=torch.float32, device=self.accelerator.device)
+        return list(self.accelerator.reduce(own, "mean").tolist())
+
+    def _save(self, update: int) -> None:
+        """The weights first, since they are small. The Trainer writes in place, so it writes elsewhere."""
+        partial = Path(self.checkpoint_path, saves.STATE)
+        try:
+            if self.is_main:
+                ema = self.ema_model.state_dict()
+                layout = {
+                    name: (DTYPE_NAMES[tensor.dtype], tuple(tensor.shape)) for name, tensor in ema.items()
+                }
+                path = saves.save_path(self._folder, update)
+                sha256 = write_safetensors(
+                    path, layout, lambda n: [ema[n].cpu().numpy().tobytes()], {"format": "pt"}
+                )
+                saves.add_save(self._folder, update, sha256, self._args.keep_saves)
+            with redirect_stdout(io.StringIO()):
+                super().save_checkpoint(update, last=True)
+            if self.is_main:
+                sync(partial)
+                partial.replace(self._folder / saves.STATE)
+                _say(f"Saved at update {update}")
+        except (UserError, OSError, RuntimeError) as error:
+            if not self.is_main or _is_out_of_memory(error):
+                raise
+            free = shutil.disk_usage(self._folder).free
+            partial.unlink(missing_ok=True)
+            cause = f"could not be saved at update {update}, with {free / 1e9:.2g} GB of the disk free"
+            remedy = "Free some disk space, then start it again to resume from the last sound save"
+            raise CircumstanceError(self._folder / saves.STATE, cause, remedy) from None
+
+    def _record(self, update: int, loss: float | None, validate: bool) -> str | None:
+        """Returns any sign of divergence."""
+        is_measured = validate and bool(self._validation)
+        entry = Loss(
+            update, loss, held_out_loss(self.ema_model.ema_model, self._validation) if is_measured else None
+        )
+        with (self._folder / saves.LOSSES).open("a") as file:
+            file.write(entry.as_line())
+        now = time.monotonic()
+        if validate or now > self._shown_at + 5:
+            figures = [
+                f"{name} {value:.4f}" for name, value in vars(entry).items() if isinstance(value, float)
+            ]
+            if self._timed_from:
+                first, then = self._timed_from
+                left = (now - then) / (update - first) * (self._args.updates - update)
+                figures.append(f"{timedelta(seconds=round(left))} left")
+            _say(", ".join([f"Update {update} of {self._args.updates}", *figures]))
+            self._shown_at = now
+        # The first update is slow, with its workers to start.
+        if loss is not None and not self._timed_from:
+            self._timed_from = update, now
+        return self._watch.sign_in(entry)
 
 
-def main(args: TrainerArguments) -> None:
-    # The Trainer's bar counts epochs that will never run, and has no switch.
-    f5_trainer.tqdm = lambda steps, **_: tqdm(steps, disable=True)
-    vocab_map, tokens = get_tokenizer(args.vocab, "custom")
-    validation = []
-    if (folder := Path(args.dataset, "validation")).exists():
-        clips = ClipDataset(folder)
-        validation = [collate_fn([clips[i] for i in batch]) for batch in batches_of(clips, args.batch_frames)]
-    model = build_model(load_architecture(args.architecture), tokens, vocab_map)
-    FineTuner(model, args, validation).fit(ClipDataset(Path(args.dataset)))
+def _is_out_of_memory(error: BaseException) -> bool:
+    said = re.search("out of memory|can't allocate memory|ALLOC_FAILED", str(error))
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(said)
 
 
-if __name__ == "__main__":
-    main(TrainerArguments(**json.loads(Path(sys.argv[1]).read_bytes())))
+def main(args: TrainerArguments, stop: threading.Event | None = None) -> None:
+    """Once `stop` is set, it saves and returns after the next update."""
+    try:
+        vocab_map, tokens = get_tokenizer(args.vocab, "custom")
+        held_out = read_split(Path(args.held_out)) if args.held_out else []
+        validation = load_batches(Path(args.held_out), args.validation_frames) if held_out else []
+        model = build_model(load_architecture(args.architecture), tokens, vocab_map)
+        model.transformer.checkpoint_activations = (
+            args.checkpoint_activations or model.transformer.checkpoint_activations
+        )
+        clips = ClipDataset(Path(args.dataset), without=[example.text for example in held_out])
+        FineTuner(model, args, validation, stop or threading.Event()).fit(clips)
+    except (MemoryError, RuntimeError) as error:
+        if _is_out_of_memory(error):
+            raise CircumstanceError(args.folder, "training ran out of memory", LESS_MEMORY) from None
+        raise

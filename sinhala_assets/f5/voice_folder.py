@@ -19,7 +19,7 @@ _AGAIN = "Copy or download the voice's folder again, or export it again"
 
 @dataclass(frozen=True)
 class Training:
-    """The losses are on the held-out clips, if there were any."""
+    """The losses are on the held-out clips, if there were any. `parent` is a fine-tune that it began from."""
 
     name: str
     update: int
@@ -27,6 +27,7 @@ class Training:
     loss: float | None
     clips: int | None
     hours: float | None
+    parent: str
 
 
 @dataclass(frozen=True)

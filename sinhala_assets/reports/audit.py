@@ -1,21 +1,17 @@
 """The audit's page. It is one file, with its plots and its clips inside."""
 
-import base64
-import io
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
-import soundfile
 
-from sinhala_assets.corpus.audio import SAMPLE_RATE, ClipError, resample
+from sinhala_assets.corpus.audio import ClipError, resample
 from sinhala_assets.corpus.audit import BY_CHOICE, Summary, is_enough, usable
 from sinhala_assets.corpus.pairing import Pairing
 from sinhala_assets.corpus.prepare import audio_of
 from sinhala_assets.corpus.survey import RARE_BELOW
 from sinhala_assets.corpus.utterance import kind_of
+from sinhala_assets.reports.pages import playable, render
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.text.tokens import on_a_circle
 
@@ -46,27 +42,12 @@ def durations(table: "pd.DataFrame") -> str:
     return _histogram("Kept clips by length, in seconds", usable(table)["duration"], 1)
 
 
-def playable(samples: Any) -> str:
-    """An address that holds the sound itself, from samples at SAMPLE_RATE."""
-    soundfile.write(buffer := io.BytesIO(), np.clip(samples, -1, 1), SAMPLE_RATE, format="MP3")
-    return "data:audio/mpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
 def _sound(row: Any) -> str | None:
     try:
         audio = audio_of(row)
     except ClipError:
         return None
     return playable(resample(audio.mono, audio.rate))
-
-
-def render(template: str, **values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return environment.get_template(template).render(**values)
 
 
 def page(table: "pd.DataFrame", summary: Summary, pairing: Pairing) -> str:

@@ -16,10 +16,11 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from sinhala_assets import files
-from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, some
+from sinhala_assets.errors import DamagedError, UserError, some
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
 from sinhala_assets.names import AUDIT, CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT, VOICE
 from sinhala_assets.store.build import STATE, Build
+from sinhala_assets.store.current import is_current, point_current
 from sinhala_assets.store.records import Contents, Plan, Pointer, Publication, find_record, write_record
 from sinhala_assets.store.runs import Runs
 
@@ -173,11 +174,7 @@ class Store:
                 log.warning("%s stays as it is: %s is unchecked or out of date", self.current, asset)
                 return
             identities[asset] = build.identity
-        if self.current.exists() and not self.current.is_symlink():
-            cause = "is not the pipeline's link, and will not be replaced"
-            raise CircumstanceError(self.current, cause, "Move it away")
-        # One link to one folder, so the checkpoint, vocab and manifest move together.
-        files.point_link(self.current, self.folder(CHECKPOINT, keys[CHECKPOINT]))
+        point_current(self.current, self.open(CHECKPOINT, keys[CHECKPOINT]))
         builds = {asset: keys[asset] for asset in CONVERSION}
         write_record(self.state / "published.json", Publication(builds, time.time(), revision))
 
@@ -201,7 +198,7 @@ class Store:
             elif not build.state.passed:
                 reasons.append(f"{asset}: a check has failed")
         checkpoint = self.published(CHECKPOINT)
-        if checkpoint and self.current.resolve() != checkpoint.folder.resolve():
+        if checkpoint and not is_current(self.current, checkpoint):
             reasons.append("the link `current` is gone or was moved")
         if checkpoint and self.publication().revision != revision:
             reasons.append("revision changed")
@@ -210,6 +207,10 @@ class Store:
     def prune(self, asset: str, keep: int) -> None:
         """Keeps an asset's last good builds, and those that a pointer or a fine-tune names."""
         paths = [*self.state.glob("*.json"), *self.state.glob("runs/*.json")]
+        for work in self.root.glob("finetunes/*/trainer"):
+            if not find_record(work.with_name(FINETUNE_START), Pointer):
+                log.warning("%s is damaged or gone, so no build is pruned.", work.with_name(FINETUNE_START))
+                return
         paths += self.root.glob(f"finetunes/*/{FINETUNE_START}")
         pointers = filter(None, (find_record(path, Pointer) for path in paths))
         builds = self.builds(asset)

@@ -123,6 +123,11 @@ class FinetuneStart(Pointer):
     """`start` has the hashes of the checkpoint's files that training began with."""
 
     start: dict[str, str] = field(default_factory=dict)
+    # The first release recorded none of these. `parent` is the fine-tune that it was started from.
+    source: str = ""
+    revision: str | None = None
+    stand_in: bool = False
+    parent: str = ""
 
 
 @dataclass

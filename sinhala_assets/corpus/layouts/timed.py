@@ -46,7 +46,9 @@ def _remove_next_name(lines: list[str]) -> None:
     at = max((at for at, line in enumerate(lines) if line), default=None)
     if at is not None:
         is_just_above, stands_apart = at == len(lines) - 1, at > 0 and not lines[at - 1]
-        if (is_just_above and (stands_apart or lines[at].isdecimal())) or (stands_apart and not has_sinhala(lines[at])):
+        if (is_just_above and (stands_apart or lines[at].isdecimal())) or (
+            stands_apart and not has_sinhala(lines[at])
+        ):
             del lines[at]
 
 

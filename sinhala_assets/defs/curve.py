@@ -1,0 +1,64 @@
+"""A fine-tune's loss curve, in its materialization and, while it trains, in observations."""
+
+import math
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Self
+
+import dagster as dg
+from sqlalchemy.exc import DBAPIError
+
+from sinhala_assets.defs.metadata import Metadata, image
+from sinhala_assets.f5.saves import read_losses
+from sinhala_assets.f5.start import WORK
+from sinhala_assets.names import FINETUNED
+from sinhala_assets.reports.plots import lines
+
+_MOST_POINTS = 300
+_FIRST_WAIT_SECONDS = 15
+
+
+def loss_metadata(folder: Path, until: float = math.inf) -> Metadata:
+    entries = [entry for entry in read_losses(folder / WORK) if entry.update <= until]
+    losses = [(entry.update, entry.loss) for entry in entries if entry.loss is not None]
+    held_out = [(entry.update, entry.validation) for entry in entries if entry.validation is not None]
+    metadata: Metadata = {"fine-tune": folder.name, "log": folder / WORK / "trainer.log"}
+    if held_out:
+        metadata |= {"validation loss at the start": held_out[0][1], "validation loss": held_out[-1][1]}
+    if losses:
+        step = math.ceil(len(losses) / _MOST_POINTS)
+        spans = [losses[at : at + step] for at in range(0, len(losses), step)]
+        training = [(span[-1][0], fmean(loss for _, loss in span)) for span in spans]
+        curve = lines("Loss by update", {"training": training, "validation": held_out})
+        metadata |= {"updates": losses[-1][0], "loss curve": image(curve)}
+    return metadata
+
+
+class LiveCurve:
+    """Reports the curve now and then, and once more if training is cut short."""
+
+    def __init__(self, instance: dg.DagsterInstance, folder: Path) -> None:
+        self._instance, self._folder = instance, folder
+        self._started = self._due = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure:
+            self.show()
+
+    def show_when_due(self) -> None:
+        if (now := time.monotonic()) >= self._due and self.show():
+            # Ever more seldom, so that a week's training adds only a few hundred events.
+            self._due = now + max(_FIRST_WAIT_SECONDS, (now - self._started) / 30)
+
+    def show(self) -> bool:
+        # Training matters more than its picture.
+        with suppress(DBAPIError, OSError):
+            if "loss curve" in (metadata := loss_metadata(self._folder)):
+                self._instance.report_runless_asset_event(dg.AssetObservation(FINETUNED, metadata=metadata))
+                return True
+        return False

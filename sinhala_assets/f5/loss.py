@@ -1,0 +1,59 @@
+"""The loss on held-out clips. Importing this imports f5-tts."""
+
+import math
+import random
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from f5_tts.model.dataset import DynamicBatchSampler, collate_fn
+from torch.utils.data import SequentialSampler
+
+from sinhala_assets.f5.clips import ClipDataset
+
+MOST_CLIPS_A_BATCH = 64
+Batch = dict[str, Any]
+
+
+def batches_of(clips: ClipDataset, frames: int) -> list[list[int]]:
+    """Clips of like length, the shortest first. f5-tts would leave out one longer than `frames`."""
+    longest = max(map(clips.get_frame_len, range(len(clips))))
+    frames = max(frames, math.ceil(longest) + 1)
+    return list(DynamicBatchSampler(SequentialSampler(clips), frames, MOST_CLIPS_A_BATCH))
+
+
+def load_batches(folder: Path, frames: int) -> list[Batch]:
+    clips = ClipDataset(folder)
+    return [collate_fn([clips[at] for at in batch]) for batch in batches_of(clips, frames)]
+
+
+def with_other_texts(batches: list[Batch]) -> list[Batch] | None:
+    """Each clip with the text of one of like length, so that length gives nothing away."""
+    texts = [text for batch in batches for text in batch["text"]]
+    if all(text == texts[0] for text in texts):
+        return None
+    nearest = (sorted(range(len(texts)), key=lambda other: abs(other - at - 0.4)) for at in range(len(texts)))
+    others = iter(
+        [next(texts[o] for o in near if texts[o] != own) for own, near in zip(texts, nearest, strict=True)]
+    )
+    return [batch | {"text": [next(others) for _ in batch["text"]]} for batch in batches]
+
+
+def held_out_loss(model: Any, batches: Iterable[Batch], seed: int = 0) -> float:
+    """f5-tts's own loss, with the text and audio never dropped and the same noise at every call."""
+    before = model.audio_drop_prob, model.cond_drop_prob, model.training, random.getstate()
+    model.audio_drop_prob = model.cond_drop_prob = 0.0
+    model.eval()
+    total = clips = 0.0
+    with torch.no_grad(), torch.random.fork_rng([model.device] if model.device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        for batch in batches:
+            mel = batch["mel"].permute(0, 2, 1).to(model.device)
+            loss = model(mel, text=batch["text"], lens=batch["mel_lengths"].to(model.device))[0]
+            total += len(mel) * loss.item()
+            clips += len(mel)
+    model.audio_drop_prob, model.cond_drop_prob = before[:2]
+    model.train(before[2])
+    random.setstate(before[3])
+    return total / clips
