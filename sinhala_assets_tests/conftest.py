@@ -98,6 +98,34 @@ def project(tmp_path, stand_in, instance_template):
     made.instance.dispose()
 
 
+@pytest.fixture
+def ready(project):
+    return project.with_recordings()
+
+
+@pytest.fixture(scope="session")
+def pristine_tuned(tmp_path_factory, pristine_stand_in, instance_template):
+    from sinhala_assets_tests.project import Project
+
+    project = Project(tmp_path_factory.mktemp("tuned") / "data", pristine_stand_in, instance_template)
+    with pytest.MonkeyPatch.context() as patch:
+        train_in_process(patch)
+        assert project.with_recordings().train(updates=4, save_every=2).ok
+    project.instance.dispose()
+    return project.root
+
+
+@pytest.fixture
+def tuned(pristine_tuned, pristine_stand_in, tmp_path, in_process):
+    """A fine-tune of four updates that was saved at two. It is copied as `cp -rL` copies, with no link."""
+    from sinhala_assets_tests.project import Project
+
+    shutil.copytree(pristine_tuned, tmp_path / "data", ignore=shutil.ignore_patterns("dagster"))
+    made = Project(tmp_path / "data", pristine_stand_in, pristine_tuned / "dagster")
+    yield made
+    made.instance.dispose()
+
+
 def train_in_process(monkeypatch):
     """The same trainer, without paying for another import of f5-tts."""
     from sinhala_assets.f5.bridge import f5_module

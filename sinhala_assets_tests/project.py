@@ -1,5 +1,6 @@
 """A data folder with a real Dagster instance, and the tiny stand-in as its source."""
 
+import json
 import shutil
 import socket
 import subprocess
@@ -15,9 +16,9 @@ from dagster._core.loader import LoadingContextForTest
 from sinhala_assets.defs.launch import open_instance
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.f5.bridge import f5_module, real_ema
-from sinhala_assets.settings import save_settings
+from sinhala_assets.settings import load_settings, save_settings
 from sinhala_assets.store.folder import Store
-from sinhala_assets_tests.support import TINY
+from sinhala_assets_tests.support import SENTENCES, TINY, write_tone
 
 CONVERSION = ["indicf5_snapshot", "sinhala_vocab", "ema_checkpoint", "q4nx_model", "q4nx_validation_report"]
 
@@ -53,11 +54,31 @@ class Project:
     def set(self, **changes):
         save_settings(self.root, changes)
 
+    def settings(self):
+        return load_settings(self.root)
+
     def with_corpus(self, *lines):
         path = self.root.parent / "corpus.txt"
         path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
         self.set(corpus=[str(path)])
         return path
+
+    def with_recordings(self):
+        """Six tones at six rates, and settings that train on them in a moment."""
+        audio = self.root.parent / "හඬ clips"
+        for n, rate in enumerate((8000, 16000, 22050, 24000, 44100, 48000)):
+            write_tone(audio / f"c0{n}{'.flac' if n % 2 else '.wav'}", 0.5 + n / 10, rate, 1 + n % 2)
+        self.with_corpus(*(f"c0{n}|{text}" for n, text in enumerate([*SENTENCES, "අ\u0dcfවා; ඔබ", "ගෙදර"])))
+        self.set(audio=str(audio), updates=3, learning_rate=1e-3, batch_frames=10, write_pt=False)
+        assert self.run().ok
+        return self
+
+    def train(self, **settings):
+        return self.materialize("training_dataset", "finetuned_model", settings=settings)
+
+    def losses(self, name="default"):
+        lines = (self.root / "finetunes" / name / "trainer/losses.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
 
     def warm(self):
         """Leaves f5-tts's layouts in the store, so that other processes need not import it again."""

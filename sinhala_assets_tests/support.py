@@ -123,6 +123,11 @@ def write_clip(path, samples, rate=24000):
     return path
 
 
+def write_tone(path, seconds=0.5, rate=24000, channels=1, level=0.3):
+    wave = level * np.sin(np.arange(int(seconds * rate)) * 2000 / rate)
+    return write_clip(path, np.stack([wave] * channels, axis=1), rate)
+
+
 def require_public_hub():
     from sinhala_assets.errors import CircumstanceError
     from sinhala_assets.hub import Hub

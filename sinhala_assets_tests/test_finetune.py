@@ -1,38 +1,15 @@
-import subprocess
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
-import soundfile
 from safetensors.numpy import load_file
 
-from sinhala_assets import open_weights
-from sinhala_assets.defs import finetune
+from sinhala_assets.f5 import training
 from sinhala_assets.f5.bridge import f5_module
-from sinhala_assets.f5.launcher import LAST, TrainerArguments, read_losses
-from sinhala_assets.files import is_locked
 from sinhala_assets.settings import load_settings
-from sinhala_assets_tests.project import CONVERSION, wait_for
-from sinhala_assets_tests.support import PROGRAM, SENTENCES
-
-
-def clip(path, seconds=0.5, rate=24000, channels=1, level=0.3):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    wave = level * np.sin(np.arange(int(seconds * rate)) * 2000 / rate)
-    soundfile.write(path, np.stack([wave] * channels, axis=1), rate)
-    return path
-
-
-@pytest.fixture
-def ready(project, tmp_path):
-    audio = tmp_path / "හඬ clips"
-    for n, rate in enumerate((8000, 16000, 22050, 24000, 44100, 48000)):
-        clip(audio / f"c0{n}{'.flac' if n % 2 else '.wav'}", 0.5 + n / 10, rate, 1 + n % 2)
-    project.with_corpus(*(f"c0{n}|{text}" for n, text in enumerate([*SENTENCES, "අ\u0dcfවා; ඔබ", "ගෙදර"])))
-    project.set(audio=str(audio), updates=3, learning_rate=1e-3, batch_frames=10, write_pt=False)
-    assert project.run().ok
-    return project
+from sinhala_assets_tests.project import CONVERSION
+from sinhala_assets_tests.support import SENTENCES
+from sinhala_assets_tests.support import write_tone as clip
 
 
 def test_the_dataset(ready, tmp_path, monkeypatch):
@@ -66,7 +43,7 @@ def test_the_dataset(ready, tmp_path, monkeypatch):
     assert sorted(texts) == sorted([*SENTENCES, "ආවා, ඔබ", "ගෙදර"])
 
 
-def test_training_stands_on_the_published_build(ready, tmp_path):
+def test_training_uses_the_published_build(ready, tmp_path):
     (tmp_path / "bad.txt").write_text("no space first\n")
     launchpad = {"data_dir": str(ready.root), "settings": {"vocab": str(tmp_path / "bad.txt")}}
     assert not ready.run(config={"resources": {"pipeline": {"config": launchpad}}}).ok
@@ -86,43 +63,16 @@ def test_the_datasets_check_can_fail(ready, tmp_path):
     assert "finetuned_model" not in run.assets
 
 
-def test_the_warm_up_fits_the_run():
-    for updates, warmup in ((1, 1), (2, 1), (500, 50), (100_000, 2000)):
-        job = TrainerArguments("", "", "", "", updates, 1e-5, 3200, 500, 0)
-        factors = [job.rate_factor(done) for done in range(updates)]
-        assert (job.warmup, factors.index(1), max(factors), min(factors) > 0) == (warmup, warmup - 1, 1, True)
-
-
-def test_it_trains_from_the_checkpoint_and_goes_on_only_from_there(cli, ready, in_process, tmp_path):
+def test_it_trains_from_the_checkpoint(ready, in_process):
     run = ready.run(job="finetune")
     made = run.assets["finetuned_model"]
     assert (made["updates"], "loss curve" in made) == (3, True)
     assert made["validation loss"] < made["validation loss at the start"]
+    assert run.checks["finetuned_model.did_not_diverge"].passed
     start, trained = load_file(ready.root / "current/model.safetensors"), load_file(made["path"])
     moved = max(np.abs(trained[name] - start[name]).max() for name in start if name.startswith("ema_model."))
     assert 0 < moved < 0.01
     assert ready.run(job="finetune").built == []
-
-    ready.set(updates=5)
-    assert ready.run(job="finetune").assets["finetuned_model"]["updates"] == 5
-    assert [entry["update"] for entry in read_losses(ready.root / "finetunes/default/trainer")] == [
-        0,
-        1,
-        2,
-        3,
-        4,
-        5,
-    ]
-
-    first = (ready.root / "current").resolve()
-    ready.set(embedding="reset", keep_builds=1)
-    refused = cli("finetune", "--data-dir", ready.root, "--updates", 6)
-    assert (refused.status, "started from another checkpoint" in refused.err) == (1, True)
-    assert (first / "model.safetensors").exists(), "the fine-tune stands on it"
-    ready.set(compact_vocab=True)
-    assert "started from another vocab" in cli("finetune", "--data-dir", ready.root).err
-    other = cli("finetune", "--data-dir", ready.root, "--name", "second", "--updates", 1, "--json").json
-    assert (other["ok"], list(other["assets"])[-2:]) == (True, ["training_dataset", "finetuned_model"])
 
 
 def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
@@ -135,41 +85,15 @@ def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
     )
     assert load_settings(ready.root) == before
 
-    def meanwhile(*arguments, train=finetune.train):
+    def meanwhile(*arguments, train=training.train):
         assert load_settings(ready.root).embedding == "reset"
         assert "Nothing changed" in ready.sensor(), "`current` has moved, and ticks go on"
         ready.set(updates=9)
         train(*arguments)
 
-    monkeypatch.setattr(finetune, "train", meanwhile)
+    monkeypatch.setattr(training, "train", meanwhile)
     everything = *CONVERSION, "corpus_audit", "training_dataset", "finetuned_model"
     assert ready.materialize(*everything, settings={"updates": 1, "embedding": "reset"}).error == ""
     assert load_settings(ready.root).updates == 9
     again = ready.run(job="finetune", settings={"updates": 1, "learning_rate": 0.5})
     assert "finished on other data or settings" in again.assets["finetuned_model"]["warning"]
-
-
-def test_it_resumes_after_a_kill(ready, in_process, tmp_path):
-    ready.set(updates=100_000, save_every=2)
-    ready.materialize("training_dataset")
-    work = ready.root / "finetunes/default/trainer"
-    with psutil.Popen(
-        [*PROGRAM, "finetune", "--data-dir", ready.root], stderr=subprocess.PIPE, text=True
-    ) as process:
-        assert any(line.startswith("Update 4 of 100000, loss") for line in process.stderr)
-        assert "being trained right now" in ready.run(job="finetune").error
-        for member in [*process.children(recursive=True), process]:
-            member.kill()
-    wait_for(lambda: not is_locked(work.with_name(".lock")), "the trainer to end")
-    saved = int(open_weights(work / LAST).load("step"))
-    before = read_losses(work)[: saved + 1]
-    ready.set(updates=saved + 1)
-    assert ready.run(job="finetune").assets["finetuned_model"]["updates"] == saved + 1
-    assert (saved >= 2, read_losses(work)[:-1]) == (True, before)
-
-
-@pytest.mark.large
-def test_several_processes(ready):
-    ready.set(processes=2)
-    assert ready.run(job="finetune").assets["finetuned_model"]["updates"] == 3
-    assert "2 processes" in (ready.root / "finetunes/default/trainer/trainer.log").read_text()
