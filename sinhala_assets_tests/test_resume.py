@@ -1,7 +1,9 @@
 """No fault costs a fine-tune more than the updates since its last sound save."""
 
 import errno
+import gc
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -33,7 +35,8 @@ def assert_goes_on(project, capsys, start=4, updates=5):
     """From `start`, with the losses up to there as they were."""
     capsys.readouterr()
     run = project.train(updates=updates)
-    assert (run.error, run.assets["finetuned_model"]["updates"]) == ("", updates)
+    assert run.ok, run.error
+    assert run.assets["finetuned_model"]["updates"] == updates
     assert f"Resuming at update {start} " in capsys.readouterr().out
     assert [entry["update"] for entry in project.losses()] == list(range(updates + 1))
 
@@ -91,10 +94,8 @@ def test_a_full_disk_leaves_the_last_save(tuned, capsys, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(torch, "save", full)
         error = tuned.train(updates=9, save_every=6).error
-    assert ("model_last.pt: could not be saved at update 6" in error, "Free some disk" in error) == (
-        True,
-        True,
-    )
+    gc.collect()  # ends the workers of the trainer that failed in this process
+    assert re.search("model_last.pt: could not be saved at update 6.* Free some disk", error)
     assert [path.read_bytes() for path in folder_of(tuned).rglob("*.pt")] == [state]
     assert_goes_on(tuned, capsys, start=6, updates=7)
 

@@ -112,8 +112,9 @@ def bring_up_to_date(context: dg.AssetExecutionContext, run: Run) -> Events:
         return
     yield from (sources := _observe_sources(run))
     made = materialization(build, reused, _describe(run, build), *sources)
-    # Without a code version, Dagster ignores the inputs' versions and never calls it stale.
+    # The tags that Dagster gives to a step's own assets, by which it tells when they are stale.
     tags = {**(made.tags or {}), DATA_VERSION_TAG: build.identity, "dagster/code_version": VERSION}
+    tags |= {f"dagster/input_event_pointer/{source}": "NULL" for source in (CORPUS, RECORDINGS)}
     yield dg.AssetMaterialization(AUDIT, metadata=made.metadata, tags=tags)
     yield from run_checks(context, run, AUDIT, CHECKS)
 

@@ -11,6 +11,7 @@ import shutil
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from datetime import timedelta
@@ -105,6 +106,8 @@ class FineTuner(Trainer):  # type: ignore[misc]
         f5_trainer.DynamicBatchSampler = lambda *_, **__: epochs
         # The Trainer's bar has no switch.
         f5_trainer.tqdm = lambda steps, **_: tqdm(steps, disable=True)
+        # With accumulation, the Trainer steps the schedule before the optimizer has stepped.
+        warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
         with suppress(_Finished):
             workers = max(1, min(8, (os.cpu_count() or 1) // 2))
             self.train(clips, num_workers=workers, resumable_with_seed=args.seed)
