@@ -30,8 +30,11 @@ def test_the_graph(project):
         "q4nx_model": {"ema_checkpoint"},
         "q4nx_validation_report": {"q4nx_model", "q4nx_reference"},
         "q4nx_pair_report": set(),
-        "training_dataset": {"sinhala_corpus", "sinhala_vocab"},
+        "corpus_audit": {"sinhala_corpus", "sinhala_recordings"},
+        "training_dataset": {"corpus_audit", "sinhala_vocab"},
         "finetuned_model": {"ema_checkpoint", "training_dataset"},
+        "voice_evaluation": {"finetuned_model", "training_dataset"},
+        "sinhala_voice": {"finetuned_model", "indicf5_snapshot"},
     }
     assert all(
         node.description and node.kinds and (node.code_version or node.is_observable) for node in nodes
@@ -93,9 +96,23 @@ def test_bad_settings(cli, tmp_path, line, cause):
 
 
 def test_materialize_all_leaves_out_what_is_not_set_up(project):
+    graph = project.repository.asset_graph
     run = project.materialize(*CONVERSION, "training_dataset", "finetuned_model", "q4nx_pair_report")
     assert (run.ok, run.built) == (True, CONVERSION)
-    assert "needs a corpus and an audio folder" in project.run(job="finetune").error
+    run = project.run(
+        job="__ASSET_JOB", asset_selection=graph.materializable_asset_keys, settings={"seed": 3}
+    )
+    assert (run.ok, list(run.assets), project.settings().seed) == (True, CONVERSION, 3)
+    assert "needs a corpus" in project.run(job="finetune").error
+
+
+def test_materialize_all_goes_from_recordings_to_a_voice(ready, in_process):
+    steps = {"ops": {"voice_evaluation": {"config": {"steps": 1}}}}
+    everything = ready.repository.asset_graph.materializable_asset_keys
+    run = ready.run(job="__ASSET_JOB", asset_selection=everything, config=steps)
+    assert run.ok, run.error
+    assert {key.path[0] for key in everything} - run.assets.keys() == {"q4nx_pair_report"}
+    assert ready.stale() == []
 
 
 def test_metadata_and_data_versions(project):

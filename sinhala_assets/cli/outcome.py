@@ -1,6 +1,7 @@
 """Executes the jobs of a command, and prints what came of them."""
 
 import json
+import logging
 import sys
 from argparse import Namespace
 from collections.abc import Mapping
@@ -18,6 +19,8 @@ from sinhala_assets.store.folder import Store
 
 def execute(arguments: Namespace, store: Store, launches: list[Launch]) -> Outcome:
     """Runs each until one fails."""
+    # Ctrl-C may land as a connection closes. SQLAlchemy passes it on, but would print a traceback too.
+    logging.getLogger("sqlalchemy.pool").addHandler(logging.NullHandler())
     home, outcome = instance_home(store.root, own=arguments.demo), Outcome()
     with redirect_stdout(sys.stderr), history_at(home) as instance:
         for wanted in launches:

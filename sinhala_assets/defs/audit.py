@@ -91,16 +91,23 @@ def corpus_audit(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[R
     """Each transcript row with its clip, speaker, spoken text and measurements, and whether it is kept,
     flagged or dropped, with a page on which to hear the worst. It needs no weights and no token."""
     with pipeline.working(context):
-        if CHECKPOINT in steps_of(context) and not pipeline.settings.audio:
-            log.info("Skipped %s and all that is made from it, since `audio` is not set", AUDIT)
-            for step in (DATASET, FINETUNED, EVALUATION, VOICE):
-                pipeline.finish(context, step)
+        if skips_training(context, pipeline):
             return
         if context.selected_asset_keys:
             yield from (sources := _observe_sources(pipeline))
             build, reused = _build(pipeline)
             yield materialization(build, reused, _describe(pipeline, build), *sources)
         yield from run_checks(context, pipeline, AUDIT, CHECKS)
+
+
+def skips_training(context: dg.AssetExecutionContext, run: Run) -> bool:
+    """A run that converts too, as "Materialize all" does, trains only if `audio` is set."""
+    if run.settings.audio or CHECKPOINT not in steps_of(context):
+        return False
+    log.info("Skipped %s and all that is made from it, since `audio` is not set", context.op_def.name)
+    for step in (DATASET, FINETUNED, EVALUATION, VOICE):
+        run.finish(context, step)
+    return True
 
 
 def bring_up_to_date(context: dg.AssetExecutionContext, run: Run) -> Events:

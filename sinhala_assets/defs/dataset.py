@@ -100,6 +100,8 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: dg.ResourcePar
     audit kept. Some sentences are held out, and stay the same as data is added."""
     with pipeline.working(context):
         store, settings = pipeline.store, pipeline.settings
+        if audit.skips_training(context, pipeline):
+            return
         if context.selected_asset_keys:
             if AUDIT not in steps_of(context):
                 yield from audit.bring_up_to_date(context, pipeline)
