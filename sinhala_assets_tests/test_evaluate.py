@@ -23,7 +23,7 @@ def test_the_page_plays_each_model_beside_the_real_clip(cli, tuned, monkeypatch)
         (None, 0), ("default", 4), ("<i>idle", 1),
     ]  # fmt: skip
     assert trained["loss"] < idle["loss"] == pytest.approx(converted["loss"])
-    assert trained["shuffled_loss"] not in (None, trained["loss"])
+    assert trained["shuffled_loss"] != trained["loss"]
     assert (result["clips"], result["sentences"], result["real_cer"], trained["cer"]) == (2, 2, None, None)
     assert "'default' did not hold out 1 of these" in result["notes"][1]
 
@@ -55,8 +55,8 @@ def test_shuffling_gives_each_clip_another_text():
     from sinhala_assets.f5.loss import with_other_texts
 
     batches = [{"text": ["a", "a", "b"]}, {"text": ["c"]}]
-    assert with_other_texts(batches) == [{"text": ["b", "b", "c"]}, {"text": ["b"]}]
-    assert with_other_texts([{"text": ["a", "a"]}]) is None
+    assert with_other_texts(batches, "z") == [{"text": ["b", "b", "c"]}, {"text": ["b"]}]
+    assert with_other_texts([{"text": ["a", "a"]}], "z") == [{"text": [["z"], ["z"]]}]
 
 
 def test_silent_and_clipped_output_is_told():

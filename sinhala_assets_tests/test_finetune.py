@@ -85,6 +85,10 @@ def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
     )
     assert load_settings(ready.root) == before
 
+    (tmp_path / "new.txt").write_text("c00|මම €\nc01|ඔබ\n", encoding="utf-8")
+    late = cli("finetune", "--data-dir", ready.root, "--corpus", tmp_path / "new.txt", "--from", "nobody")
+    assert ("nobody" in late.err, load_settings(ready.root)) == (True, before)
+
     def meanwhile(*arguments, train=training.train):
         assert load_settings(ready.root).embedding == "reset"
         assert "Nothing changed" in ready.sensor(), "`current` has moved, and ticks go on"

@@ -16,7 +16,7 @@ from sinhala_assets import UserError
 from sinhala_assets.corpus import measure
 from sinhala_assets.corpus.audit import audit
 from sinhala_assets.corpus.clips import audio_folders, match_clips
-from sinhala_assets.corpus.decisions import read_decisions
+from sinhala_assets.corpus.decisions import EXCLUDED, read_decisions
 from sinhala_assets.corpus.pairing import check_pairing
 from sinhala_assets.corpus.parse import parsed_corpus
 from sinhala_assets.corpus.split import hold_out
@@ -147,6 +147,7 @@ def test_a_long_recording_with_times(audited, top, layout):
     ]
     assert np.diff([row.measured.level for row in rows]) == pytest.approx([-6, -6], abs=0.5)
     assert (len({row.id for row in rows}), kind_of(beyond.reason)) == (3, "outside its recording")
+    assert audited(write(top / name, *(form.format(*span) for span in spans[1:])))[0].id == rows[1].id
 
 
 def test_hugging_face_parquet_and_audiofolder(audited, top, tmp_path):
@@ -311,7 +312,7 @@ def reading(rows=40, spread=0.4, typical=50, seed=0):
     lengths, pace = (typical * rng.lognormal(0, spread, rows)).astype(int) + 1, rng.choice([8, 13], rows)
     seconds = (lengths + 4) / pace * rng.lognormal(0, 0.1, rows)
     columns = {"line": range(1, rows + 1), "spoken": ["ක" * n for n in lengths], "speaking": seconds}
-    return pd.DataFrame(columns).assign(file="/a/list.txt", fault="", speaker=pace.astype(str))
+    return pd.DataFrame(columns).assign(file="/a/list.txt", fault="", reason="", speaker=pace.astype(str))
 
 
 def slipped(table, start, offset):
@@ -337,13 +338,61 @@ def test_too_little_evidence_is_no_verdict():
     assert "another order" in check_pairing(shuffled).message
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stretch_that_fits_no_near_offset_is_found(seed):
+    table = reading(1000, seed=seed)
+    shuffled = table.assign(
+        spoken=[*table["spoken"][:700], *table["spoken"][700:].sample(frac=1, random_state=0)]
+    )
+    for wrong in (shuffled, slipped(table, 700, 60)):
+        found = check_pairing(wrong)
+        assert found.verdict == "out of step"
+        assert abs(int(found.message.split("line ")[1].split()[0]) - 700) < 10
+        wrong.loc[700:, "reason"] = EXCLUDED
+        assert check_pairing(wrong).verdict == "in step"
+    # A slower day is no slip.
+    table.loc[700:, "speaking"] *= 1.5
+    assert check_pairing(table).verdict != "out of step"
+
+
+def test_tightly_trimmed_clips_may_start_abruptly(audited, top):
+    for n, seconds in enumerate([2] * 6 + [1.5]):
+        write_clip(top / f"{n}.wav", speech_like(seconds + 0.1, n, edges=0.1)[4800:])
+    listed = write(top / "list.txt", *(f"{n}|{SENTENCES[0]}{'කගචජටඩණ'[n]}" for n in range(7)))
+    rows = audited(listed)
+    assert min(row.measured.opening for row in rows) > -6
+    assert [kind_of(row.reason) for row in rows] == [""] * 6 + ["cut off"]
+
+
+@pytest.mark.parametrize(("edges", "fault"), [(0.5, ""), (0, "MP3 without its length")])
+def test_an_mp3_with_no_header_of_its_length(tmp_path, edges, fault):
+    """Its length is guessed from the first frame: too long if that is quiet, and too short if it is loud."""
+    speech = np.pad(speech_like(2, edges=0)[2400:], (int(edges * 24000), 48000))
+    whole = write_clip(path := tmp_path / "a.mp3", speech).read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    assert measure.measure(path).lost > 0.3
+    path.write_bytes(whole[whole.index(whole[:2], 100) :])
+    found = measure.measure(path)
+    assert (kind_of(found.fault), found.lost) == (fault, 0)
+
+
+def test_recordings_may_lie_in_the_data_folder(audited, tmp_path):
+    clips(tmp_path / "data", "wavs/a.wav", "builds/a.wav")
+    (row,) = audited(write(tmp_path / "data/list.txt", "a|මම ගෙදර"))
+    assert row.clip == str(tmp_path / "data/wavs/a.wav")
+
+
 @given(st.lists(st.text("කමන", min_size=1, max_size=3), min_size=1), st.lists(st.text("කමන", max_size=4)))
 def test_the_held_out_sentences_stay_as_data_is_added(sentences, added):
-    first = hold_out(sentences, 0.2, 0, None)
+    clips = [(sentence, f"audio {n}") for n, sentence in enumerate(sentences)]
+    first = hold_out(clips, 0.2, 0, None)
     assert set(first.sentences) < set(sentences)
     assert bool(first.sentences) == (len(set(sentences)) > 1)
-    assert first == hold_out(sentences[::-1], 0.2, 0, None)
-    assert not first.sentences or hold_out(added + sentences, 0.2, 0, first) == first
+    assert first == hold_out(clips[::-1], 0.2, 0, None)
+    if first.sentences:
+        assert hold_out([(text, "new") for text in added] + clips, 0.2, 0, first).sentences == first.sentences
+        corrected = hold_out([(text + "ව", audio) for text, audio in clips], 0.2, 0, first)
+        assert {text + "ව" for text in first.sentences} == set(corrected.sentences) - set(first.sentences)
 
 
 def test_the_shared_cases(audited, shared):

@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -83,6 +84,13 @@ def test_a_finished_voice_is_never_replaced_by_less(tuned, capsys):
     assert (folder / "model.safetensors").read_bytes() == damaged
 
 
+def test_going_on_keeps_a_finished_voice_that_has_no_other_save(tuned, capsys):
+    voice = (folder_of(tuned) / "model.safetensors").read_bytes()
+    shutil.rmtree(folder_of(tuned) / "trainer/saves")
+    assert_goes_on(tuned, capsys)
+    assert (folder_of(tuned) / "trainer/saves/4.safetensors").read_bytes() == voice
+
+
 def test_a_full_disk_leaves_the_last_save(tuned, capsys, monkeypatch):
     import torch
 
@@ -100,7 +108,8 @@ def test_a_full_disk_leaves_the_last_save(tuned, capsys, monkeypatch):
     assert_goes_on(tuned, capsys, start=6, updates=7)
 
     monkeypatch.setattr("shutil.disk_usage", lambda _: psutil.disk_usage("/")._replace(free=1000))
-    assert "the saves need" in tuned.train(updates=8).error
+    assert "the saves need" in tuned.train(updates=8, keep_saves=1).error
+    assert [path.stem for path in folder_of(tuned).glob("trainer/saves/*.safetensors")] == ["7"]
 
 
 def test_it_goes_on_from_the_checkpoint_and_vocab_that_it_began_with(tuned, capsys):
@@ -117,16 +126,20 @@ def test_new_tokens_are_named_and_from_grows_the_vocab(cli, tuned, tmp_path):
     write_tone(audio / "new.wav", 0.9)
     write_tone(audio / "other.wav", 0.7)
     tuned.with_corpus("new|මම ☃ ගෙදර", "other|අපි ☃ යමු")
-    refused = cli("finetune", "--data-dir", tuned.root, "--audio", audio, "--updates", 5)
-    assert (refused.status, "U+2603" in refused.err, tuned.settings().updates) == (1, True, 4)
+    command, before = (
+        ("finetune", "--data-dir", tuned.root, "--audio", audio, "--updates", 5),
+        tuned.settings(),
+    )
+    refused = cli(*command)
+    assert (refused.status, "U+2603" in refused.err, tuned.settings()) == (1, True, before)
 
-    printed = shlex.split(refused.err.split("`")[-2])
-    assert cli(*printed[1:], "--updates", 1, "--learning-rate", 1e-12).status == 0
+    added = shlex.split(refused.err.rpartition("run it again with")[2].strip().removesuffix("."))
+    assert cli(*command, *added, "--updates", 1, "--learning-rate", 1e-12).status == 0
     old, new = (folder_of(tuned, name) for name in ("default", "default-2"))
     assert (new / "vocab.txt").read_text() == (old / "vocab.txt").read_text() + "☃\n"
     before, after = (load_file(folder / "model.safetensors")[OUT + EMBEDDING] for folder in (old, new))
     assert np.abs(after[:-1] - before).max() < 1e-6
-    assert "has begun, and not from" in cli(*printed[1:], "--name=default", "--from=default-2").err
+    assert "has begun, and not from" in cli(*command, "--name=default", "--from=default-2").err
 
 
 def test_the_data_folder_needs_no_links(cli, tuned, monkeypatch, tmp_path):
@@ -171,14 +184,17 @@ def train_until(project, words):
 @pytest.mark.parametrize(
     "number",
     [
-        signal.SIGINT,
-        pytest.param(signal.SIGTERM, marks=pytest.mark.large),
+        signal.SIGTERM,
+        pytest.param(signal.SIGINT, marks=pytest.mark.large),
         pytest.param(signal.SIGKILL, marks=pytest.mark.large),
     ],
 )
 def test_a_stop_saves_first(tuned, capsys, number):
     with train_until(tuned, "Update 5 of 100000") as process:
         assert "being trained right now" in tuned.train().error
+        if number == signal.SIGTERM:  # to every process, as Slurm and systemd send it
+            for child in reversed(process.children(recursive=True)):
+                child.terminate()
         os.killpg(process.pid, number)
         said = process.stderr.read()
     wait_for(lambda: not is_locked(folder_of(tuned) / ".lock"), "the trainer to end")

@@ -8,12 +8,10 @@ from typing import Any
 from sinhala_assets.cli.place import data_dir_of
 from sinhala_assets.f5.bridge import load_ahead
 from sinhala_assets.f5.upstream import copy_ahead, published_origin
-from sinhala_assets.names import DATASET, FINETUNED, SNAPSHOT
+from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, VOCAB
 from sinhala_assets.overlap import meanwhile, without_gc
 from sinhala_assets.settings import Settings, checked, load_settings
 from sinhala_assets.store.folder import Store
-
-_FOR_THE_VOCAB = ("corpus", "layout", "text_column", "lexicon")
 
 
 def run(arguments: Namespace) -> int:
@@ -48,18 +46,20 @@ def finetune(arguments: Namespace) -> int:
     launches = [
         # First, so that bad recordings cost no download.
         Launch("audit", changes, saves_changes=False),
-        Launch("convert_indicf5", {key: changes[key] for key in _FOR_THE_VOCAB if key in changes}, commit),
+        Launch("convert_indicf5", changes, commit, saves_changes=False),
         Launch(
             "finetune",
             changes,
             {FINETUNED: {"from": getattr(arguments, "from") or ""}},
             assets=(DATASET, FINETUNED),
+            # Until the changes are saved, the sensor may move `current` back.
+            inputs=(VOCAB, CHECKPOINT),
         ),
     ]
     outcome = execute(arguments, store, launches)
     trained = outcome.builds.get(FINETUNED)
     following = (
-        [speak_command(store, trained.key), store.command("evaluate"), export_command(store, trained.key)]
+        [store.command("evaluate"), speak_command(store, trained.key), export_command(store, trained.key)]
         if trained
         else []
     )

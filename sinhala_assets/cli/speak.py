@@ -70,7 +70,7 @@ def _exported(arguments: Namespace) -> tuple[Voice, list[Path], str]:
     voice = Voice.load(
         folder, lexicon=arguments.lexicon, ref_audio=arguments.ref_audio, ref_text=arguments.ref_text or ""
     )
-    return voice, voice_folder.files_of(folder), f"the voice {folder}"
+    return voice, voice_folder.files_of(folder), f"the voice in {folder.absolute()}"
 
 
 def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:

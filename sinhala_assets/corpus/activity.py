@@ -42,14 +42,15 @@ def find_activity(samples: Floats, rate: int) -> Activity:
     loud = float(held.max())
     # Digital silence is padding, and says nothing of the room.
     heard = levels[levels > _FLOOR_DB + 1]
-    floor = float(np.percentile(heard, 3)) if len(heard) else _FLOOR_DB
+    floor, above = map(float, np.percentile(heard, (3, 10))) if len(heard) else (_FLOOR_DB, _FLOOR_DB)
     starts = np.flatnonzero(held >= min(max(loud - 38, floor + 8), loud - 15))
     first, last = starts[0], starts[-1] + _SHORTEST_SOUND_FRAMES
     paused = np.maximum(np.diff(starts) - _SHORTEST_SOUND_FRAMES - _LONGEST_PAUSE_FRAMES, 0).sum()
     level = 10 * np.log10(np.mean(10 ** (windows[starts] / 10)))
     seconds = (float(frames * frame) for frames in (first, last, last - first - paused))
     start, end, speaking = seconds
-    return Activity(start, end, speaking, float(level), floor)
+    # Noise is steady. With no pause, the quietest frames are soft speech, and the noise is lower still.
+    return Activity(start, end, speaking, float(level), floor if above - floor < 4 else 2 * floor - above)
 
 
 def trimmed(samples: Floats, rate: int, activity: Activity, margin: float) -> Floats:

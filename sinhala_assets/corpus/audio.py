@@ -32,6 +32,8 @@ _MOST_SAMPLES_A_SECOND = 8 * 192_000
 _short_of_data = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)").search
 # A file written to a pipe claims the largest size that it can, and is sound.
 _UNKNOWN_SIZE = 0x7F000000
+_MP3_HEAD_BYTES = 1 << 18
+_CONVERT = "convert it, as with ffmpeg -i IN OUT.flac"
 
 
 class ClipError(UserError):
@@ -63,7 +65,10 @@ def read_audio(
 ) -> Audio:
     """A clip that is fit to use, or a span of a longer recording."""
     try:
-        with soundfile.SoundFile(path) as file:
+        with (
+            path.open("rb", buffering=0) as stream,
+            soundfile.SoundFile(stream.fileno(), closefd=False) as file,
+        ):
             rate, first = int(file.samplerate), round((start or 0) * file.samplerate)
             if not 1000 <= rate <= _MOST_SAMPLES_A_SECOND / file.channels:
                 cause = f"unreadable: it claims {file.channels} channels at {rate} Hz"
@@ -76,6 +81,8 @@ def read_audio(
                 file.seek(first)
             samples = file.read(max(0, min(wanted, int(longest * rate) + 1)), "float32", always_2d=True)
             sizes = _short_of_data(file.extra_info) if end is None else None
+            if file.format == "MP3" and end is None and len(samples) <= longest * rate:
+                wanted = _mp3_length(path, stream.tell(), len(samples), wanted)
     except (soundfile.SoundFileError, OSError, TypeError, ValueError):
         raise _unreadable(path) from None
     if not np.isfinite(samples).all():
@@ -94,6 +101,19 @@ def read_audio(
     return audio
 
 
+def _mp3_length(path: Path, consumed: int, decoded: int, claimed: int) -> int:
+    """With no header of its length, libsndfile guesses one from the first frame, and reads no further."""
+    with path.open("rb") as file:
+        if re.search(b"Xing|Info|VBRI", file.read(_MP3_HEAD_BYTES)):
+            return claimed
+    if decoded == claimed and consumed < 0.95 * path.stat().st_size:
+        cause = (
+            f"MP3 without its length: only {consumed / path.stat().st_size:.0%} of it is read, so {_CONVERT}"
+        )
+        raise ClipError(path, cause, "Give a WAV or FLAC file")
+    return decoded
+
+
 def _unreadable(path: Path) -> ClipError:
     remedy = "Give a WAV, FLAC, MP3 or Ogg file"
     if not path.is_file():
@@ -102,7 +122,7 @@ def _unreadable(path: Path) -> ClipError:
         is_mp4 = file.read(8)[4:] == b"ftyp"
         if is_mp4 or path.suffix.lower() in _NOT_READ:
             kind = "M4A" if is_mp4 else path.suffix[1:].upper()
-            return ClipError(path, f"{kind} is not read: convert it, as with ffmpeg -i IN OUT.flac", remedy)
+            return ClipError(path, f"{kind} is not read: {_CONVERT}", remedy)
     return ClipError(path, "unreadable", remedy)
 
 

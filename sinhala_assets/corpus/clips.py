@@ -119,7 +119,9 @@ def match_clips(store: Store, corpus: Corpus, folders: list[Path], clip_column: 
                 _assign(row, found, written or (row.cells[0] if len(row.cells) > 1 else ""))
             own_name = bare(written) or Path(name).stem
             is_whole = row.start is None and (written or len(own) == 1)
-            row.id = row.id or (own_name if is_whole else f"{own_name}_{row.line}")
+            # By its time, which stays when the lines above it are edited.
+            part = row.line if row.start is None else f"{row.start:.2f}"
+            row.id = row.id or (own_name if is_whole else f"{own_name}_{part}")
     for folder in set(store.state.glob("embedded/*")) - unpacked:
         shutil.rmtree(folder)
     _add_speakers(rows)

@@ -18,6 +18,7 @@ _CLIPPED, _HOPELESSLY_CLIPPED = 0.002, 0.2
 _LOST = 0.1
 _QUIET_DB, _NOISY_DB, _NARROW_HZ = -42, 15, 4500
 _ABRUPT_START_DB, _ABRUPT_END_DB = -6, -13
+_SHORTENED = 1.2
 # One real reader's sentences ran at 0.7 to 1.3 of his median rate.
 _RATE_RATIO, _WIDEST_RATE_RATIO = 1.45, 2.0
 # In letters a second: the rates of honest reading, where a speaker has too few clips to have their own.
@@ -74,14 +75,14 @@ def _judge_sound(row: Utterance) -> None:
         row.flag(f"quiet: speech is at {found.level:.0f} dBFS")
     if found.bandwidth < _NARROW_HZ:
         row.flag(f"narrow band: little above {found.bandwidth / 1000:.1f} kHz")
+    if found.closing > _ABRUPT_END_DB:
+        _flag_cut(row, "ends", found.closing)
+
+
+def _flag_cut(row: Utterance, edge: str, level: float) -> None:
     # Noise would pass for speech at the edges.
-    if found.snr >= _NOISY_DB:
-        for edge, level, limit in (
-            ("starts", found.opening, _ABRUPT_START_DB),
-            ("ends", found.closing, _ABRUPT_END_DB),
-        ):
-            if level > limit:
-                row.flag(f"cut off: it {edge} at {level:+.0f} dB from its speech level")
+    if row.measured.snr >= _NOISY_DB:
+        row.flag(f"cut off: it {edge} at {level:+.0f} dB from its speech level")
 
 
 def _judge_duplicates(rows: list[Utterance]) -> None:
@@ -118,8 +119,12 @@ def _judge_against_speaker(rows: list[Utterance]) -> None:
     # Several people under one name spread more widely than one does.
     spread = 1.48 * median(abs(pace - usual) for pace in paces)
     limit = min(max(_RATE_RATIO, math.exp(3 * spread)), _WIDEST_RATE_RATIO)
+    is_trimmed = len(rows) >= _FEWEST_CLIPS and median(row.measured.speech_start for row in rows) < 0.05
     for row, pace in zip(rows, paces, strict=True):
         rate, ratio = row.letters_a_second or 0, math.exp(pace - usual)
+        # A tightly trimmed clip may well start abruptly, so there some speech must be missing too.
+        if row.measured.opening > _ABRUPT_START_DB and (ratio > _SHORTENED or not is_trimmed):
+            _flag_cut(row, "starts", row.measured.opening)
         said = f"{rate:.1f} letters a second"
         if len(rows) >= _FEWEST_CLIPS:
             own_limit = _WIDEST_RATE_RATIO if letters(row.spoken) < _SHORT_TEXT else limit

@@ -90,8 +90,8 @@ def measurement_key(row: Utterance) -> str:
     return sha256_json([VERSION, row.audio, stamp(Path(row.audio)), row.start, row.end])[:24]
 
 
-def measure_all(rows: list[Utterance], wanted: list[Utterance], memory: Path) -> int:
-    """Measures the `wanted` among the rows, and returns how many were not known. Ctrl-C loses none."""
+def measure_all(rows: list[Utterance], wanted: list[Utterance], memory: Path) -> None:
+    """Measures the `wanted` among the rows, unless they are known. Ctrl-C loses no measurement."""
     import pandas as pd
 
     names, known = [field.name for field in fields(Measurement)], {}
@@ -110,7 +110,6 @@ def measure_all(rows: list[Utterance], wanted: list[Utterance], memory: Path) ->
             write_table(memory, pd.DataFrame(kept, columns=["key", *names]))
     for row in wanted:
         row.measured = known[keys[id(row)]]
-    return len(new)
 
 
 def _in_parallel(rows: list[Utterance]) -> Iterator[Measurement]:

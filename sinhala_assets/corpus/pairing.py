@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from sinhala_assets.corpus.decisions import EXCLUDED
 from sinhala_assets.corpus.judge import length_of
 
 if TYPE_CHECKING:
@@ -15,12 +16,15 @@ if TYPE_CHECKING:
 
 Values = NDArray[np.float64]
 _WIDEST_OFFSET = 50
-_FEWEST_ROWS, _WINDOW_ROWS = 8, 10
+_FEWEST_ROWS, _WINDOW_ROWS, _ROWS_TO_BLOCK = 8, 10, 30
 # The log of how much likelier one pairing must be than another, beyond what trying many would give by chance.
 _EVIDENCE = 7
 # The share of rows that may fit no text, and the closest that real speech follows its length.
 _OUTLIERS, _LEAST_SPREAD = 0.05, 0.07
 _WORD_LENGTH = 16
+_NO_FIT = (
+    "the clips' lengths fit their texts' at no offset, so the rows may be in another order than the clips"
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Pairing:
 def check_pairing(table: "pd.DataFrame") -> Pairing:
     """`table` has every row in order, since an offset counts the dropped ones too."""
     table = table.reset_index(drop=True)
-    heard = (table["speaking"] > 0) & (table["fault"] == "")
+    heard = (table["speaking"] > 0) & (table["fault"] == "") & (table["reason"] != EXCLUDED)
     if heard.sum() < _FEWEST_ROWS:
         return Pairing(
             "cannot tell", f"{heard.sum()} clips are too few to compare their lengths with their texts'"
@@ -66,21 +70,27 @@ def check_pairing(table: "pd.DataFrame") -> Pairing:
             doubts.append((first, last, offset, gain))
     if slips:
         return Pairing("out of step", _describe(table, slips))
+    first, last, misfit = _best_stretch(-own)
+    if misfit > _EVIDENCE + math.log(len(x)) and _are_unrelated(x[first:last], y[first:last]):
+        cause = f"{_lines(table, first, last)}, {_NO_FIT}"
+        return Pairing("out of step" if heard[first:last].sum() >= _ROWS_TO_BLOCK else "cannot tell", cause)
     if doubts:
         return Pairing("cannot tell", f"there are weak signs that {_describe(table, doubts)}")
     if min((own - _fit(x, y, offset, spread)).sum() for offset in (1, -1)) > _EVIDENCE and own.sum() > 0:
         return Pairing("in step", f"the lengths of {heard.sum()} clips follow their own texts, and no others")
-    agreement = (
-        texts[heard].rank().corr((clips - pace)[heard].rank())
-        if np.nanstd(y) > 0.15 and x.std() > 0.25
-        else 1
-    )
-    if heard.sum() >= 30 and agreement < 0.3:
-        cause = f"the clips' lengths do not follow their texts' at any offset (correlation {agreement:.2f})"
-        return Pairing("out of step", f"{cause}, so the rows may be in another order than the clips")
+    if heard.sum() >= _ROWS_TO_BLOCK and _are_unrelated(x, y):
+        return Pairing("out of step", _NO_FIT)
     return Pairing(
         "cannot tell", "neighbouring texts are too alike in length, or the clips do not follow them closely"
     )
+
+
+def _are_unrelated(x: Values, y: Values) -> bool:
+    """By rank, so that a change of pace is no sign. Lengths that hardly vary are none either."""
+    x, y = x[~np.isnan(y)], y[~np.isnan(y)]
+    if len(x) < _FEWEST_ROWS or x.std() < 0.25 or y.std() < 0.15:
+        return False
+    return bool(np.corrcoef(x.argsort().argsort(), y.argsort().argsort())[0, 1] < 0.3)
 
 
 def _residuals(x: Values, y: Values, offset: int) -> Values:
@@ -124,13 +134,12 @@ def _describe(table: "pd.DataFrame", slips: list[tuple[int, int, int, float]]) -
     """The earliest slip. A weaker one within a stronger one's rows is its echo."""
     real = [s for s in slips if not any(o[3] > s[3] and o[0] <= (s[0] + s[1]) // 2 < o[1] for o in slips)]
     first, last, offset, _ = min(real)
-    start, end = table.iloc[first], table.iloc[last - 1]
     rows = f"{abs(offset)} row{'s' if abs(offset) > 1 else ''} {'below' if offset > 0 else 'above'}"
-    until = (
-        f"line {end['line']}"
-        if end["file"] == start["file"]
-        else f"{Path(end['file']).name} line {end['line']}"
-    )
     more = f"; {len(real) - 1} more such stretches follow" if len(real) > 1 else ""
-    where = f"from about {Path(start['file']).name} line {start['line']} to {until}"
-    return f"{where}, each clip fits the text {rows} its own (offset {offset:+d}){more}"
+    return f"{_lines(table, first, last)}, each clip fits the text {rows} its own (offset {offset:+d}){more}"
+
+
+def _lines(table: "pd.DataFrame", first: int, last: int) -> str:
+    start, end = table.iloc[first], table.iloc[last - 1]
+    other_file = "" if end["file"] == start["file"] else f"{Path(end['file']).name} "
+    return f"from about {Path(start['file']).name} line {start['line']} to {other_file}line {end['line']}"

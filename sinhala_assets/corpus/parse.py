@@ -24,6 +24,7 @@ _SUFFIXES = (
 _NOT_TRANSCRIPTS = ("~$", "readme.", "licence.", "license.", "vocab.", "stand-in.", "duration.")
 # Marks the pipeline's own data folder, whose files would change the corpus with every run.
 _DATA_FOLDER_MARK = ".state"
+_OWN_FOLDERS = {_DATA_FOLDER_MARK, "builds", "current", "dagster", "demo", "finetunes"}
 _PARSED = ("file", "line", "text", "cells", "id", "speaker", "start", "end")
 _BATCH_ROWS = 20_000
 
@@ -47,8 +48,12 @@ class _Parsed:
 
 def walk(folder: Path) -> list[Path]:
     """The files below a folder, less hidden ones and data folders. A linked folder is entered once."""
-    files, entered = [], set()
+    files: list[Path] = []
+    entered: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
+        if _DATA_FOLDER_MARK in folders and not entered:
+            # People keep their recordings in ./data too.
+            folders[:] = set(folders) - _OWN_FOLDERS
         if (real := os.path.realpath(parent)) in entered or _DATA_FOLDER_MARK in folders:
             folders.clear()
             continue

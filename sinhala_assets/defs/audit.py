@@ -205,6 +205,8 @@ def _describe(run: Run, build: Build) -> Metadata:
     summary = manifest.summary
     speakers = f"{len(summary.speakers)} speaker{'' if len(summary.speakers) == 1 else 's'}"
     run.notice(f"{summary.kept} of {summary.rows} rows are kept: {summary.hours:.3g} hours, {speakers}")
+    folders = ", ".join(map(str, recording_folders(run.store, run.settings)))
+    run.notice(f"The clips are from {folders}")
     run.notice(is_enough(summary.hours))
     run.notice(f"Audit: {build.folder / PAGE}")
     metadata: Metadata = {}

@@ -39,8 +39,8 @@ def loss_metadata(folder: Path, until: float = math.inf) -> Metadata:
 class LiveCurve:
     """Reports the curve now and then, and once more if training is cut short."""
 
-    def __init__(self, instance: dg.DagsterInstance, folder: Path) -> None:
-        self._instance, self._folder = instance, folder
+    def __init__(self, context: dg.AssetExecutionContext, folder: Path) -> None:
+        self._step, self._folder = context.get_step_execution_context(), folder
         self._started = self._due = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -59,6 +59,9 @@ class LiveCurve:
         # Training matters more than its picture.
         with suppress(DBAPIError, OSError):
             if "loss curve" in (metadata := loss_metadata(self._folder)):
-                self._instance.report_runless_asset_event(dg.AssetObservation(FINETUNED, metadata=metadata))
+                # `context.log_event` would keep it back until the step next yields.
+                dg.DagsterEvent.asset_observation(
+                    self._step, dg.AssetObservation(FINETUNED, metadata=metadata)
+                )
                 return True
         return False

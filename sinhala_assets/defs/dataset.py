@@ -139,10 +139,10 @@ def _held_out(store: Store, settings: Settings, rows: "pd.DataFrame") -> HeldOut
         and not last.rehash()
     ):
         sentences = [sentence_of(expand(example.text)) for example in read_split(last.folder / "validation")]
-        earlier = HeldOut(last.plan.recipe["share"], last.plan.recipe["seed"], sentences)
-    return hold_out(
-        [*map(sentence_of, usable(rows)["spoken"])], settings.validation_share, settings.seed, earlier
-    )
+        earlier = HeldOut(last.plan.recipe["share"], last.plan.recipe["seed"], sentences, [])
+    kept = usable(rows)
+    clips = list(zip(map(sentence_of, kept["spoken"]), kept["digest"], strict=True))
+    return hold_out(clips, settings.validation_share, settings.seed, earlier)
 
 
 def _write(

@@ -79,7 +79,8 @@ CHECKS = [Check(did_not_diverge), Check(improved, blocking=False)]
 )
 def finetuned_model(context: dg.AssetExecutionContext, pipeline: dg.ResourceParam[Run]) -> Events:
     """The checkpoint fine-tuned on the dataset by f5-tts's own Trainer, on every GPU there is. Terminate
-    saves first, and the next run goes on from the last sound save. The loss curve is observed meanwhile."""
+    saves first, and the next run goes on from the last sound save. While it trains and after a cancel, the
+    loss curve is in the run's log and under Events."""
     with pipeline.working(context):
         store, settings = pipeline.store, pipeline.settings
         folder = store.folder(FINETUNED, settings.name)
@@ -97,7 +98,7 @@ def finetuned_model(context: dg.AssetExecutionContext, pipeline: dg.ResourcePara
                         store, settings, checkpoint, dataset, parent, is_finished=bool(build)
                     )
                 if job:
-                    with LiveCurve(context.instance, folder) as curve:
+                    with LiveCurve(context, folder) as curve:
                         # Saved then, so that an interrupted fine-tune resumes with the same settings.
                         build = training.run(job, lock, pipeline.save_changes, curve.show_when_due)
                         if not build:

@@ -33,6 +33,8 @@ class Launch:
     ops: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Only these of the job's assets.
     assets: tuple[str, ...] = ()
+    # Assets to take as the command's earlier runs built them.
+    inputs: tuple[str, ...] = ()
     saves_changes: bool = True
 
 
@@ -114,6 +116,8 @@ def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: 
     selection = [dg.AssetKey(asset) for asset in wanted.assets] or None
     definition, run_id = build_definitions(store.root).resolve_job_def(wanted.job), str(uuid.uuid4())
     with store.runs.alive(run_id), _stopping_on_terminate(instance, run_id):
+        with store.runs.editing(run_id) as state:
+            state.builds |= {asset: outcome.builds[asset].key for asset in wanted.inputs}
         result = definition.execute_in_process(
             config, instance, raise_on_error=False, tags=tags, run_id=run_id, asset_selection=selection
         )

@@ -37,7 +37,7 @@ class Score:
     name: str | None
     update: int
     loss: float
-    shuffled_loss: float | None
+    shuffled_loss: float
     silent: int
     clipped: int
     cer: float | None
@@ -114,10 +114,9 @@ def evaluate(
         heard.append(hear(sampler.sample(reference, text, manner, number), recogniser))
     batches = load_batches(held_out, VALIDATION_FRAMES)
     loss, shuffled_loss = (
-        fmean(held_out_loss(sampler.model, own, seed) for seed in range(_NOISE_DRAWS)) if own else None
-        for own in (batches, with_other_texts(batches))
+        fmean(held_out_loss(sampler.model, own, seed) for seed in range(_NOISE_DRAWS))
+        for own in (batches, with_other_texts(batches, reference.text))
     )
-    assert loss is not None
     silent, clipped = sum(one.is_silent for one in heard), sum(one.is_clipped for one in heard)
     cer = character_error_rate(texts, heard)
     return Score(model.name, model.save.update, loss, shuffled_loss, silent, clipped, cer), heard

@@ -1,8 +1,10 @@
 """The loss on held-out clips. Importing this imports f5-tts."""
 
+import io
 import math
 import random
 from collections.abc import Iterable
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,8 @@ def batches_of(clips: ClipDataset, frames: int) -> list[list[int]]:
     """Clips of like length, the shortest first. f5-tts would leave out one longer than `frames`."""
     longest = max(map(clips.get_frame_len, range(len(clips))))
     frames = max(frames, math.ceil(longest) + 1)
-    return list(DynamicBatchSampler(SequentialSampler(clips), frames, MOST_CLIPS_A_BATCH))
+    with redirect_stderr(io.StringIO()):  # its two progress bars
+        return list(DynamicBatchSampler(SequentialSampler(clips), frames, MOST_CLIPS_A_BATCH))
 
 
 def load_batches(folder: Path, frames: int) -> list[Batch]:
@@ -28,15 +31,15 @@ def load_batches(folder: Path, frames: int) -> list[Batch]:
     return [collate_fn([clips[at] for at in batch]) for batch in batches_of(clips, frames)]
 
 
-def with_other_texts(batches: list[Batch]) -> list[Batch] | None:
-    """Each clip with the text of one of like length, so that length gives nothing away."""
+def with_other_texts(batches: list[Batch], spare: str) -> list[Batch]:
+    """Each clip with the text of one of like length, so that length gives nothing away; or else `spare`."""
     texts = [text for batch in batches for text in batch["text"]]
-    if all(text == texts[0] for text in texts):
-        return None
-    nearest = (sorted(range(len(texts)), key=lambda other: abs(other - at - 0.4)) for at in range(len(texts)))
-    others = iter(
-        [next(texts[o] for o in near if texts[o] != own) for own, near in zip(texts, nearest, strict=True)]
-    )
+
+    def other_text(at: int) -> Any:
+        nearest = sorted(range(len(texts)), key=lambda other: abs(other - at - 0.4))
+        return next((texts[other] for other in nearest if texts[other] != texts[at]), list(spare))
+
+    others = map(other_text, range(len(texts)))
     return [batch | {"text": [next(others) for _ in batch["text"]]} for batch in batches]
 
 

@@ -89,14 +89,16 @@ def best_first(saves: Iterable[Save], losses: dict[int, float]) -> list[Save]:
 
 
 def add_save(folder: Path, update: int, sha256: str, keep: int) -> None:
-    """Records weights that have been written, and keeps the last `keep` saves and the best."""
+    """Records weights that have been written."""
     write_record(save_path(folder, update).with_suffix(".json"), _Saved(update, sha256))
+    prune_saves(folder, update, keep)
+
+
+def prune_saves(folder: Path, update: int, keep: int) -> None:
+    """Keeps that of `update`, the last `keep` and the best."""
     saves = list_saves(folder)
-    kept = {
-        update,
-        best_first(saves, validation_losses(folder))[0].update,
-        *(s.update for s in saves[-keep:]),
-    }
+    best = best_first(saves, validation_losses(folder))[:1]
+    kept = {update, *(save.update for save in (*best, *saves[-keep:]))}
     for path in sorted(folder.glob("saves/*")):
         if path.stem.isdecimal() and int(path.stem) not in kept:
             path.unlink()

@@ -8,6 +8,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import sys
 import threading
 import time
@@ -15,6 +16,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from datetime import timedelta
+from functools import partial
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ from f5_tts.model import trainer as f5_trainer
 from f5_tts.model.utils import get_tokenizer
 from safetensors.torch import load_file
 from torch.optim.lr_scheduler import LambdaLR
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from sinhala_assets.errors import CircumstanceError, UserError
@@ -71,6 +74,18 @@ def _say(line: str) -> None:
         print(PROGRESS + line, flush=True)
 
 
+def _heed_only_the_trainer(_worker: int) -> None:
+    """Slurm and systemd send SIGTERM to every process, and a dead worker would stop the trainer's save."""
+
+    def wait() -> None:
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    threading.Thread(target=wait, daemon=True).start()
+
+
 class FineTuner(Trainer):  # type: ignore[misc]
     """The loop is f5-tts's. It calls `load_checkpoint` once, and `save_checkpoint` after every update."""
 
@@ -104,6 +119,7 @@ class FineTuner(Trainer):  # type: ignore[misc]
         length = (args.updates + 1) * args.accumulate * self.accelerator.num_processes
         epochs = Epochs(batches_of(clips, args.batch_frames), length, args.seed)
         f5_trainer.DynamicBatchSampler = lambda *_, **__: epochs
+        f5_trainer.DataLoader = partial(DataLoader, worker_init_fn=_heed_only_the_trainer)
         # The Trainer's bar has no switch.
         f5_trainer.tqdm = lambda steps, **_: tqdm(steps, disable=True)
         # With accumulation, the Trainer steps the schedule before the optimizer has stepped.
@@ -183,7 +199,7 @@ class FineTuner(Trainer):  # type: ignore[misc]
 
     def _save(self, update: int) -> None:
         """The weights first, since they are small. The Trainer writes in place, so it writes elsewhere."""
-        partial = Path(self.checkpoint_path, saves.STATE)
+        unfinished = Path(self.checkpoint_path, saves.STATE)
         try:
             if self.is_main:
                 ema = self.ema_model.state_dict()
@@ -198,14 +214,14 @@ class FineTuner(Trainer):  # type: ignore[misc]
             with redirect_stdout(io.StringIO()):
                 super().save_checkpoint(update, last=True)
             if self.is_main:
-                sync(partial)
-                partial.replace(self._folder / saves.STATE)
+                sync(unfinished)
+                unfinished.replace(self._folder / saves.STATE)
                 _say(f"Saved at update {update}")
         except (UserError, OSError, RuntimeError) as error:
             if not self.is_main or _is_out_of_memory(error):
                 raise
             free = shutil.disk_usage(self._folder).free
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)
             cause = f"could not be saved at update {update}, with {free / 1e9:.2g} GB of the disk free"
             remedy = "Free some disk space, then start it again to resume from the last sound save"
             raise CircumstanceError(self._folder / saves.STATE, cause, remedy) from None

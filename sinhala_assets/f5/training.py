@@ -1,5 +1,6 @@
 """One fine-tune, from its start or its last sound save to its finished weights."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from sinhala_assets.f5.budget import plan_training
 from sinhala_assets.f5.convert import LICENCE_NOTE
 from sinhala_assets.f5.dataset import read_split
 from sinhala_assets.f5.launcher import TrainerArguments, train, warmup_of
-from sinhala_assets.f5.saves import DIVERGED, STATE, list_saves, read_losses
+from sinhala_assets.f5.saves import DIVERGED, STATE, add_save, list_saves, prune_saves, read_losses, save_path
 from sinhala_assets.f5.start import (
     ARCHITECTURE,
     GROWN,
@@ -21,6 +22,7 @@ from sinhala_assets.f5.start import (
     WEIGHTS,
     WORK,
     all_saves,
+    finished_save,
     grow,
     keep_held_out,
     last_sound_save,
@@ -28,7 +30,7 @@ from sinhala_assets.f5.start import (
     restore_own_files,
     start_of,
 )
-from sinhala_assets.files import log, sha256_file
+from sinhala_assets.files import copy, log, sha256_file
 from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED
 from sinhala_assets.settings import Settings, checked
 from sinhala_assets.store.build import Build
@@ -83,7 +85,7 @@ def prepare(
     }
     weights = None
     if start and has_begun:
-        if start.builds.get(CHECKPOINT) != checkpoint.key:
+        if not start.parent and start.start != start_of(checkpoint).start:
             log.info(
                 "Going on from the checkpoint and vocab that '%s' began with, not the current ones",
                 folder.name,
@@ -107,16 +109,11 @@ def _needs_tokens(store: Store, settings: Settings, unknown: list[str], has_begu
     cause = f"has a vocab without tokens that the kept rows need: {some([*map(spell, unknown)], 15)}"
     remedy = f"Run `{store.command('finetune')}`, which converts again first"
     if has_begun:
-        audio = ["--audio", settings.audio] if settings.audio else []
-        flags = (
-            f"--from={settings.name}",
-            f"--name={settings.name[:58]}-2",
-            "--corpus",
-            *settings.corpus,
-            *audio,
+        old, new = map(shlex.quote, (settings.name, f"{settings.name[:58]}-2"))
+        remedy = (
+            "Exclude those rows; or to start from this voice with its vocab grown, "
+            f"run it again with `from` {old} `name` {new}"
         )
-        command = store.command("finetune", *flags)
-        remedy = f"Exclude those rows, or start from this voice with its vocab grown: `{command}`"
     return UserError(store.folder(FINETUNED, settings.name), cause, remedy)
 
 
@@ -129,7 +126,9 @@ def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable
         raise UserError(folder, "has no sound save left", "Set another `name`, or move the folder away")
     done, weights = reached
     if done < settings.updates:
+        prune_saves(work, done, settings.keep_saves)
         processes = _write_arguments(job, done, weights)
+        _save_the_finished_voice(job)
         (work / DIVERGED).unlink(missing_ok=True)
         on_start()
         resume = f"`{job.store.command('finetune', f'--name={settings.name}')}` resumes it"
@@ -146,6 +145,14 @@ def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable
             raise CircumstanceError(folder, "its trainer was told to stop", resume)
         done, weights = last_save.update, last_save.path
     return _finish(job, done, weights)
+
+
+def _save_the_finished_voice(job: Job) -> None:
+    """Going on will overwrite it, and may end worse. The first release kept no saves."""
+    work, finished = job.folder / WORK, finished_save(job.folder)
+    if finished and not save_path(work, finished.update).exists() and finished.is_sound():
+        sha256 = copy(finished.path, save_path(work, finished.update))
+        add_save(work, finished.update, sha256, job.settings.keep_saves)
 
 
 def _write_arguments(job: Job, done: int, weights: Path) -> int:

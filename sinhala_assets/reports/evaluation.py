@@ -9,12 +9,9 @@ def label(score: Score) -> str:
 
 
 def figures(score: Score) -> dict[str, str]:
-    shuffled = score.shuffled_loss
     return {
         "loss": f"{score.loss:.4f}",
-        "with shuffled text": f"{shuffled:.4f} ({shuffled / score.loss - 1:+.1%})"
-        if shuffled
-        else "not known",
+        "with shuffled text": f"{score.shuffled_loss:.4f} ({score.shuffled_loss / score.loss - 1:+.1%})",
         "silent": str(score.silent),
         "clipped": str(score.clipped),
         **({} if score.cer is None else {"CER": f"{score.cer:.1%}"}),
