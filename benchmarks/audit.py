@@ -28,12 +28,14 @@ RATE = 22050
 STATUSES = ("dropped", "flagged", "kept")
 # espeak-ng's variant, and its words a minute.
 SPEAKERS = {"slow": ("m3", 115), "calm": ("f2", 140), "usual": ("m1", 165), "quick": ("f4", 200)}
+# This one's clips get no silence and no noise, and start at their first sound.
+TRIMMED = "usual"
 # A real reader's pace varies by about this much from sentence to sentence, and espeak-ng's does not.
 PACE_SPREAD = 0.1
 FAULTS = (
     "missing", "unreadable", "silent", "only noise", "noisy", "clipped", "quiet", "narrow band",
-    "truncated file", "cut off", "duplicate", "duplicate, made quieter", "text too long", "text too short",
-    "over 30 s",
+    "truncated file", "start cut off", "end cut off", "duplicate", "duplicate, made quieter", "text too long",
+    "text too short", "over 30 s",
 )  # fmt: skip
 
 
@@ -41,10 +43,11 @@ def say(text: str, speaker: str, seed: int) -> np.ndarray:
     """With a pace, a level, a room's noise and silences of its own."""
     rng, (variant, pace) = np.random.default_rng(seed), SPEAKERS[speaker]
     command = ["espeak-ng", "-v", f"si+{variant}", "-s", str(round(pace * rng.lognormal(0, PACE_SPREAD)))]
-    speech = soundfile.read(io.BytesIO(subprocess.check_output([*command, "--stdout"], input=text.encode())))[
-        0
-    ]
+    wav = subprocess.check_output([*command, "--stdout"], input=text.encode())
+    speech = soundfile.read(io.BytesIO(wav))[0]
     speech *= 10 ** (rng.uniform(-16, -2) / 20) / np.abs(speech).max()
+    if speaker == TRIMMED:
+        return speech
     padded = np.pad(speech, (rng.uniform(0.05, 1, 2) * RATE).astype(int))
     return padded + noise(len(padded), rng) * speech.std() * 10 ** (-rng.uniform(25, 55) / 20)
 
@@ -73,7 +76,9 @@ def spoil(fault: str, speech: np.ndarray, rng: np.random.Generator) -> np.ndarra
         return speech / np.abs(speech).max() * 10 ** (-rng.uniform(35, 50) / 20)
     if fault == "narrow band":
         return soxr.resample(soxr.resample(speech, RATE, 8000), 8000, RATE)
-    if fault == "cut off":
+    if fault == "start cut off":
+        return speech[int(heard[0] + (heard[-1] - heard[0]) * rng.uniform(0.2, 0.6)) :]
+    if fault == "end cut off":
         return speech[: int(heard[0] + (heard[-1] - heard[0]) * rng.uniform(0.4, 0.8))]
     return np.tile(speech, 31 * RATE // len(speech) + 1) if fault == "over 30 s" else speech
 
