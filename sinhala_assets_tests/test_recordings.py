@@ -123,7 +123,7 @@ def test_a_kaldi_folder(audited, top):
     assert not (top / "ran").exists()
 
 
-@pytest.mark.parametrize("layout", ["srt", "vtt", "audacity", "nemo", "kaldi"])
+@pytest.mark.parametrize("layout", ["srt", "vtt", "audacity", "labels from a spreadsheet", "nemo", "kaldi"])
 def test_a_long_recording_with_times(audited, top, layout):
     parts = [speech_like(1.6, seed=n) * 0.5**n for n in range(3)]
     clip = write_clip(top / "talk.flac", np.concatenate(parts))
@@ -140,6 +140,7 @@ def test_a_long_recording_with_times(audited, top, layout):
             '{{"audio_filepath": "/x/talk.flac", "offset": {0}, "duration": 2, "text": "{2}"}}',
         ),
         "kaldi": ("text", "u{0} {2}"),
+        "labels from a spreadsheet": ("talk.csv", '"{0},0";"{1},0";"{2}"'),
     }[layout]
     *rows, beyond = audited(write(top / name, *(form.format(*span) for span in spans)))
     assert [(row.start, row.end, row.text, row.reason, row.clip) for row in rows] == [
@@ -148,6 +149,13 @@ def test_a_long_recording_with_times(audited, top, layout):
     assert np.diff([row.measured.level for row in rows]) == pytest.approx([-6, -6], abs=0.5)
     assert (len({row.id for row in rows}), kind_of(beyond.reason)) == (3, "outside its recording")
     assert audited(write(top / name, *(form.format(*span) for span in spans[1:])))[0].id == rows[1].id
+
+
+def test_nemo_records_in_an_array_keep_their_offsets(audited, top):
+    clips(top, "talk.wav")
+    records = [{"audio_filepath": "talk.wav", "offset": n, "duration": 1, "text": TEXTS[n]} for n in (0, 1)]
+    rows = audited(write(top / "train.json", json.dumps(records, indent=2)))
+    assert [(row.start, row.end) for row in rows] == [(0, 1), (1, 2)]
 
 
 def test_hugging_face_parquet_and_audiofolder(audited, top, tmp_path):

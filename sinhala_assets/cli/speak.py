@@ -1,5 +1,6 @@
 """`speak`."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def speak(arguments: Namespace) -> int:
     text = _read(arguments.text_file) if arguments.text is None else arguments.text
     voice, inputs, about = _exported(arguments) if arguments.voice else _from_data_folder(arguments)
     if arguments.show:
-        print("\n".join(voice.parts(text, speed=arguments.speed, as_written=arguments.as_written)))
+        for part in voice.parts(text, speed=arguments.speed, as_written=arguments.as_written):
+            sys.stdout.buffer.write(f"{part}\n".encode())
         return 0
     inputs += [Path(file) for file in (arguments.text_file, arguments.ref_audio, arguments.lexicon) if file]
     texts = (arguments.each_line and _by_line(text, output)) or {output: text}

@@ -56,7 +56,12 @@ def guess_layout(path: Path) -> str:
         return "kaldi"
     first = next((line for _, line in read_lines(path, MAX_JSON_BYTES) if line.lstrip()[:2] != "//"), "")
     if _starts_as_json(first) or (first and path.suffix.lower() in (".json", ".jsonl")):
-        return "nemo" if '"audio_filepath"' in first and re.search('"(normalized_)?text"', first) else "json"
+        start_lines = "".join(line for _, line in islice(read_lines(path, MAX_JSON_BYTES), 200))
+        # Only NeMo's reader heeds an offset, so it also takes such records in an indented array.
+        record = start_lines if '"offset"' in start_lines else first
+        return (
+            "nemo" if '"audio_filepath"' in record and re.search('"(normalized_)?text"', record) else "json"
+        )
     return _guess_from_lines(path, list(islice(read_lines(path), _SAMPLE_LINES)))
 
 

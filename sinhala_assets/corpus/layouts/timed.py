@@ -12,7 +12,14 @@ from sinhala_assets.text.tokens import has_sinhala
 
 _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[.,](\d{1,6}))?"
 cue_times = re.compile(rf"\s*+{_TIME} *+--> *+{_TIME}(?!\S)").match
-label_cells = re.compile(r"(\d{1,9}[.,]\d{1,9})\t(\d{1,9}[.,]\d{1,9})(?:\t([^\t]*+)\t*)?").fullmatch
+# Audacity writes tabs. A spreadsheet may have saved it again, with another separator and quotes.
+label_cells = re.compile(
+    r"""
+    "?(?P<start>\d{1,9}[.,]\d{1,9})"? (?P<gap>[\t;,]) "?(?P<end>\d{1,9}[.,]\d{1,9})"?
+    (?: (?P=gap) (?: "(?P<quoted>(?:[^"\t]|"")*+)" | (?P<plain>(?:(?!(?P=gap)).)*+) ) (?P=gap)* )?
+    """,
+    re.VERBOSE,
+).fullmatch
 _voice = re.compile(r"<v(?:\.[\w.]{1,50})? ([^<>]{1,100})>").search
 _markup = re.compile(r"</?[A-Za-z\d][^<>]{0,200}>|\{\\[^{}]{0,200}\}").sub
 _is_no_cue = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b").match
@@ -71,8 +78,9 @@ def read_labels(path: Path) -> Table:
     def rows() -> Iterator[Cells]:
         for number, line in read_lines(path):
             if found := label_cells(line.strip(" ")):
-                start, end = (time.replace(",", ".") for time in found.group(1, 2))
-                yield number, ["", found[3] or "", "", "", start, end]
+                start, end = (time.replace(",", ".") for time in found.group("start", "end"))
+                text = found["plain"] or (found["quoted"] or "").replace('""', '"')
+                yield number, ["", text, "", "", start, end]
             # A line that starts with a backslash has the label's frequencies.
             elif not line.startswith("\\"):
                 yield number, [line.strip(), "", "", "", "", ""]
