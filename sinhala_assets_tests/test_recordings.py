@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from sinhala_assets import UserError
 from sinhala_assets.corpus import measure
+from sinhala_assets.corpus.audio import read_audio
 from sinhala_assets.corpus.audit import audit
 from sinhala_assets.corpus.clips import audio_folders, match_clips
 from sinhala_assets.corpus.decisions import EXCLUDED, read_decisions
@@ -149,6 +150,16 @@ def test_a_long_recording_with_times(audited, top, layout):
     assert np.diff([row.measured.level for row in rows]) == pytest.approx([-6, -6], abs=0.5)
     assert (len({row.id for row in rows}), kind_of(beyond.reason)) == (3, "outside its recording")
     assert audited(write(top / name, *(form.format(*span) for span in spans[1:])))[0].id == rows[1].id
+
+
+def test_spans_of_an_mp3_are_exact_and_share_one_opening(tmp_path, monkeypatch):
+    path = write_clip(tmp_path / "talk.mp3", speech_like(12, noise=0.01))
+    whole, opened, real = soundfile.read(path)[0], [], soundfile.SoundFile
+    monkeypatch.setattr(soundfile, "SoundFile", lambda *a, **k: opened.append(a) or real(*a, **k))
+    for start in (1, 2, 7, 4, 10):
+        span = read_audio(path, start=start, end=start + 1).mono
+        assert np.abs(span - whole[start * 24000 :][:24000]).max() < 1e-6
+    assert len(opened) == 1
 
 
 def test_nemo_records_in_an_array_keep_their_offsets(audited, top):

@@ -1,10 +1,12 @@
 """Clips, read through libsndfile so that FFmpeg is not needed."""
 
 import re
+import threading
 import wave
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +15,7 @@ import soundfile
 import soxr
 
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import replacing
+from sinhala_assets.files import replacing, stamp
 from sinhala_assets.weights.source import Floats
 
 # That of f5-tts's mel and its vocoder.
@@ -65,10 +67,11 @@ def read_audio(
 ) -> Audio:
     """A clip that is fit to use, or a span of a longer recording."""
     try:
-        with (
-            path.open("rb", buffering=0) as stream,
-            soundfile.SoundFile(stream.fileno(), closefd=False) as file,
-        ):
+        with path.open("rb", buffering=0) as stream, ExitStack() as stack:
+            if start:
+                file = _kept_open(path, str(stamp(path)), threading.get_ident())
+            else:
+                file = stack.enter_context(soundfile.SoundFile(stream.fileno(), closefd=False))
             rate, first = int(file.samplerate), round((start or 0) * file.samplerate)
             if not 1000 <= rate <= _MOST_SAMPLES_A_SECOND / file.channels:
                 cause = f"unreadable: it claims {file.channels} channels at {rate} Hz"
@@ -77,13 +80,17 @@ def read_audio(
                 cause = f"outside its recording: it starts at {start:.1f} s of {file.frames / rate:.1f} s"
                 raise ClipError(path, cause, "Check the times")
             wanted = (file.frames if end is None else round(end * rate)) - first
-            if first:
-                file.seek(first)
-            samples = file.read(max(0, min(wanted, int(longest * rate) + 1)), "float32", always_2d=True)
+            # An MP3's first frames after a seek lack bits from those before, so they are read and left out.
+            lead = min(first, rate // 2)
+            if start:
+                file.seek(first - lead)
+            count = max(0, min(wanted, int(longest * rate) + 1))
+            samples = file.read(lead + count, "float32", always_2d=True)[lead:]
             sizes = _short_of_data(file.extra_info) if end is None else None
-            if file.format == "MP3" and end is None and len(samples) <= longest * rate:
+            if file.format == "MP3" and not start and end is None and len(samples) <= longest * rate:
                 wanted = _mp3_length(path, stream.tell(), len(samples), wanted)
     except (soundfile.SoundFileError, OSError, TypeError, ValueError):
+        _kept_open.cache_clear()
         raise _unreadable(path) from None
     if not np.isfinite(samples).all():
         raise ClipError(path, "unreadable: it has samples that are not numbers", "Export the clip again")
@@ -99,6 +106,12 @@ def read_audio(
         cause = f"silent: its peak is at {20 * np.log10(peak + 1e-6):.0f} dBFS"
         raise ClipError(path, cause, "Give a clip with speech in it").lasting(len(samples) / rate)
     return audio
+
+
+@lru_cache(8)
+def _kept_open(path: Path, _stamp: str, _thread: int) -> soundfile.SoundFile:
+    """A newly opened MP3 is scanned from its start to reach a span, which over many spans is quadratic."""
+    return soundfile.SoundFile(path)
 
 
 def _mp3_length(path: Path, consumed: int, decoded: int, claimed: int) -> int:
