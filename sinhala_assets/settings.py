@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -131,6 +131,13 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
             if is_valid_cron_string(value) and next(cron_string_iterator(time.time(), value, "UTC")):
                 return value
         raise ValueError('five fields, as in "0 * * * *"; this is no cron schedule')
+
+    def require_paths(self, keys: Collection[str]) -> None:
+        for key in set(keys) & set(PATH_SETTINGS):
+            for path in self.corpus if key == "corpus" else [getattr(self, key)]:
+                if Path(path).is_absolute() and not Path(path).exists():
+                    remedy = f"Check the path in `{key}`, given now or saved in {FILE_NAME}"
+                    raise UserError(path, "is not a file or a folder that exists", remedy)
 
     @property
     def corpus_paths(self) -> list[Path]:

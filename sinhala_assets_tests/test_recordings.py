@@ -162,6 +162,12 @@ def test_spans_of_an_mp3_are_exact_and_share_one_opening(tmp_path, monkeypatch):
     assert len(opened) == 1
 
 
+def test_labels_at_whole_seconds(audited, top):
+    clips(top, "talk.wav")
+    rows = audited(write(top / "talk.csv", '0,0.5,"මම, ඔබ"', "0.5,1.0,අපි", "1,2,25 දී", "1.2,1.8,ගෙදර"))
+    assert [(row.start, row.end) for row in rows] == [(0, 0.5), (0.5, 1), (1, 2), (1.2, 1.8)]
+
+
 def test_nemo_records_in_an_array_keep_their_offsets(audited, top):
     clips(top, "talk.wav")
     records = [{"audio_filepath": "talk.wav", "offset": n, "duration": 1, "text": TEXTS[n]} for n in (0, 1)]

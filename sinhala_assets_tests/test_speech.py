@@ -199,6 +199,7 @@ def test_a_file_a_line_from_one_load(cli, folder, tmp_path, monkeypatch):
         1,
         ["0001.wav", "0003.wav"],
     )
+    assert "is there already" in cli(*flags, tmp_path / "lines", "--text", "ඔබ", "--each-line").err
     cli(*flags, tmp_path / "one.wav", "--text", "ඔබ. අපි")
     assert (tmp_path / "one.wav").read_bytes() == (tmp_path / "lines/0003.wav").read_bytes()
     assert "Speaking part 3 of 3" in cli(*flags, tmp_path / "all.wav", "--text-file", text).err
@@ -296,3 +297,19 @@ def test_f5_tts_finds_the_data_of_the_training_command(copy, tmp_path, monkeypat
     arguments, theirs = f5_module("train.finetune_cli").parse_args(), f5_module("model.dataset")
     monkeypatch.setattr(theirs, "files", lambda _: package)
     assert len(theirs.load_dataset(arguments.dataset_name, arguments.tokenizer)) == 3
+
+
+def test_initials_end_no_sentence():
+    assert [part.text for part in cut_into_parts("ඇම්. එස්. පෙරේරා ආවා. ඔබ", 99)] == ["ඇම්. එස්. පෙරේරා ආවා.", "ඔබ"]
+
+
+def test_the_saved_lexicon_is_applied_once_and_named_when_gone(cli, tuned, tmp_path):
+    (words := tmp_path / "words.tsv").write_text("ලංකා\tසිරි ලංකා\n", encoding="utf-8")
+    place, clip = ("--data-dir", tuned.root), write_clip(tmp_path / "ref.wav", speech_like(1))
+    reference = "--ref-audio", clip, "--ref-text", "අපේ ලංකා"
+    assert cli("export", *place, "--output", tmp_path / "voice", "--lexicon", words, *reference).status == 0
+    assert Voice.load(tmp_path / "voice")._reference.text == "අපේ සිරි ලංකා"
+    words.unlink()
+    speak = "speak", *place, "--text", "ලංකා", "--show"
+    assert "--lexicon, given now or saved in settings.toml" in cli(*speak).err
+    assert cli(*speak, "--lexicon", "").out == "ලංකා\n"

@@ -75,6 +75,16 @@ $5m | ඇමරිකන් ඩොලර් මිලියන පහ
 2+3=5 | දෙක ධන තුන සමානයි පහ
 011-2345678 | බින්දුවයි එකයි එක, දෙකයි තුනයි හතරයි පහයි හයයි හතයි අට
 +94 77 123 4567 | ධන නවයයි හතර, හතයි හත, එකයි දෙකයි තුන, හතරයි පහයි හයයි හත
+011 2 345 678 | බින්දුවයි එකයි එක, දෙක, තුනයි හතරයි පහ, හයයි හතයි අට
++94 (0) 77 123 4567 | ධන නවයයි හතර, හතයි හත, එකයි දෙකයි තුන, හතරයි පහයි හයයි හත
+03:30 ප.ව. | පස්වරු තුනයි තිහ
+මිනිත්තු 14:45 | මිනිත්තු දහහතරයි හතලිස් පහ
+පැය 02:30 ක් | පැය දෙකයි තිහක්
+0-5 හා 0-2 | බින්දුවේ සිට පහ දක්වා හා බින්දුවට දෙක
+-5 - 10 | ඍණ පහේ සිට දහය දක්වා
+රු. 50.00 - 60.00 | රුපියල් පනහේ සිට හැට දක්වා
+2024.05.12-2024.05.15 | දෙ දහස් විසි හතරේ මැයි දොළහේ සිට දෙ දහස් විසි හතරේ මැයි පහළොව දක්වා
+රු.\xa05, 10\u2009% | රුපියල් පහ, සියයට දහය
 BBC, U.S.A. හා A9 | බී බී සී, යූ එස් ඒ හා ඒ නවය
 I am at Google | I am at Google
 """
@@ -199,4 +209,10 @@ def test_a_written_lexicon_reads_back(tmp_path_factory, readings):
 def test_a_bad_lexicon_is_refused(tmp_path, text, cause):
     (path := tmp_path / "words.tsv").write_text(text, encoding="utf-8")
     with pytest.raises(UserError, match=cause):
+        read_lexicon(path)
+
+
+def test_a_space_does_not_part_sinhala_phrases(tmp_path):
+    (path := tmp_path / "words.txt").write_text("zoom සූම්\nශ්‍රී ලංකා සිරි ලංකා\n", encoding="utf-8")
+    with pytest.raises(UserError, match=r"line 2 .* a tab"):
         read_lexicon(path)

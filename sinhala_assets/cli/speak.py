@@ -11,7 +11,7 @@ from sinhala_assets.demo import prepare_demo_audio
 from sinhala_assets.errors import UserError
 from sinhala_assets.f5 import choice, voice_folder
 from sinhala_assets.f5.standin import NOTICE
-from sinhala_assets.f5.voice import Voice
+from sinhala_assets.f5.voice import Voice, as_reference_text
 from sinhala_assets.files import log, refuse_overwrite
 from sinhala_assets.settings import load_settings
 from sinhala_assets.store.folder import Store
@@ -35,6 +35,11 @@ def speak(arguments: Namespace) -> int:
     streams = {path: voice.stream(said, **options) for path, said in texts.items()}
     for path in streams:
         refuse_overwrite(path, inputs)
+        # Recordings are often numbered in the same way.
+        if arguments.each_line and path.exists():
+            raise UserError(path, "is there already", "Set `output` to a new folder")
+        if path.suffix.lower() not in (".wav", ""):
+            log.warning("%s will be a WAV file, whatever its name.", path)
     seconds = 0.0
     for number, (path, stream) in enumerate(streams.items(), 1):
         seconds += write_wav(path, stream)
@@ -86,17 +91,17 @@ def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:
     else:
         model = choice.converted_model(store)
     log.info("Speaking with %s", model.about)
+    saved = "" if arguments.lexicon == "" else settings.lexicon
+    settings.require_paths(["lexicon"] if saved else [])
+    lexicons = [Path(file) for file in (saved, arguments.lexicon) if file]
+    lexicon = Lexicon(dict(pair for file in lexicons for pair in read_lexicon(file).readings.items()))
     if arguments.ref_audio:
-        clip, said = Path(arguments.ref_audio), arguments.ref_text
+        clip, said = Path(arguments.ref_audio), as_reference_text(arguments.ref_text, lexicon)
     elif store.is_demo and not model.dataset:
         clip, said = next(iter(prepare_demo_audio(store.root).items()))
     else:
         clip, said = model.reference(store)
         log.info("The reference is %s", clip)
-    lexicons = [Path(file) for file in (settings.lexicon, arguments.lexicon) if file]
-    lexicon = Lexicon(
-        {word: reading for file in lexicons for word, reading in read_lexicon(file).readings.items()}
-    )
     vocoder = model.vocoder(store, arguments.vocoder)
     about = [f"{model.about}, {model.save.path}"]
     if model.origin.stand_in:

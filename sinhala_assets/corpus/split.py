@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sinhala_assets.files import log
 
@@ -16,7 +16,7 @@ class HeldOut:
     share: float
     seed: int
     sentences: list[str]
-    audio: list[str]
+    audio: list[str] = field(default_factory=list)
 
 
 def hold_out(clips: list[tuple[str, str]], share: float, seed: int, earlier: HeldOut | None) -> HeldOut:

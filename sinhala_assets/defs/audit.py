@@ -141,6 +141,7 @@ def _observe_sources(run: Run) -> list[dg.AssetObservation]:
 
 def _build(run: Run) -> tuple[Build, bool]:
     store, settings = run.store, run.settings
+    settings.require_paths(("lexicon", "clip_list"))
     matched = cache(lambda: _matched(store, settings))
     build, reused = run.build(
         lambda: Plan(AUDIT, VERSION, _recipe(store, settings, matched()), {}),
@@ -212,6 +213,9 @@ def _describe(run: Run, build: Build) -> Metadata:
     metadata: Metadata = {}
     if manifest.unheeded:
         metadata["warning"] = run.notice(f"Not heeded in {run.settings.clip_list}: {some(manifest.unheeded)}")
+    files = parsed_corpus(run.store, run.settings).files
+    if skipped := [f"{Path(file.file).name} line {line}" for file in files for line in file.skipped]:
+        metadata["lines left out"] = run.notice(f"Left out, as titles or for want of a text: {some(skipped)}")
     metadata |= {
         "page": build.folder / PAGE,
         "rows": summary.rows,

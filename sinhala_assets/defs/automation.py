@@ -8,7 +8,7 @@ import dagster as dg
 
 from sinhala_assets.defs import checkpoint, history, q4nx, snapshot, validation, vocab
 from sinhala_assets.defs.metadata import DATA_VERSION_TAG
-from sinhala_assets.defs.run import HOPELESS_TAG, require_paths
+from sinhala_assets.defs.run import HOPELESS_TAG
 from sinhala_assets.defs.sources import (
     observe_corpus,
     observe_recordings,
@@ -157,7 +157,7 @@ def _observe(
         # Conversion does without the recordings, which may be on a disk that is not always there.
         with suppress(UserError, OSError):
             history.report_if_new(instance, observe_recordings(store, settings))
-    require_paths(settings, {"q4nx_reference", "vocab", "base_vocab"})
+    settings.require_paths({"q4nx_reference", "vocab", "base_vocab"})
     if online or not settings.q4nx_reference.startswith("hf://"):
         history.report_if_new(instance, observe_reference(settings, attempts=1))
     if online or settings.source_is_local:

@@ -139,7 +139,7 @@ def _held_out(store: Store, settings: Settings, rows: "pd.DataFrame") -> HeldOut
         and not last.rehash()
     ):
         sentences = [sentence_of(expand(example.text)) for example in read_split(last.folder / "validation")]
-        earlier = HeldOut(last.plan.recipe["share"], last.plan.recipe["seed"], sentences, [])
+        earlier = HeldOut(last.plan.recipe["share"], last.plan.recipe["seed"], sentences)
     kept = usable(rows)
     clips = list(zip(map(sentence_of, kept["spoken"]), kept["digest"], strict=True))
     return hold_out(clips, settings.validation_share, settings.seed, earlier)

@@ -1,7 +1,7 @@
 """What every asset is handed: the data folder, and the settings of the run that it is part of."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from sinhala_assets.f5 import probe
 from sinhala_assets.f5.architecture import load_architecture
 from sinhala_assets.files import log
 from sinhala_assets.names import CONVERSION, FINETUNED
-from sinhala_assets.settings import PATH_SETTINGS, Settings, load_settings, save_settings
+from sinhala_assets.settings import Settings, load_settings, save_settings
 from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 from sinhala_assets.store.records import Contents, Plan
@@ -73,7 +73,9 @@ class Run:
             if state.settings is None:
                 settings = load_settings(self.store.root, self._changes)
                 # A run may not read all that it is given, and must not save a path that leads nowhere.
-                require_paths(settings, self._changes)
+                settings.require_paths(self._changes)
+                if "architecture" in self._changes:
+                    load_architecture(settings.architecture)
                 state.settings = settings.model_dump(exclude_unset=True)
         self.settings = Settings(**state.settings)
 
@@ -142,15 +144,6 @@ def failure(context: dg.AssetExecutionContext, message: str, may_heal: bool) -> 
     if not may_heal:
         context.instance.add_run_tags(context.run.run_id, {HOPELESS_TAG: "true"})
     return dg.Failure(message, allow_retries=False)
-
-
-def require_paths(settings: Settings, keys: Collection[str]) -> None:
-    for key in set(keys) & set(PATH_SETTINGS):
-        for path in settings.corpus if key == "corpus" else [getattr(settings, key)]:
-            if Path(path).is_absolute() and not Path(path).exists():
-                raise UserError(path, "is not a file or a folder that exists", f"Check the path in `{key}`")
-    if "architecture" in keys:
-        load_architecture(settings.architecture)
 
 
 @contextmanager

@@ -87,9 +87,10 @@ def sinhala_voice(
             name = config.name or choice.default_name(store, settings.name) or settings.name
             model = choice.finetuned_model(store, name, config.update)
             vocoder = model.vocoder(store, absolute(config.vocoder, store.root))
+            settings.require_paths(["lexicon"])
             lexicon = read_lexicon(Path(settings.lexicon)) if settings.lexicon else Lexicon({})
             clip, said = _reference(pipeline, config, model)
-            said, training = as_reference_text(said, lexicon), _training(model)
+            said, training = as_reference_text(said, lexicon if config.ref_text else None), _training(model)
             recipe = {
                 "weights": model.save.sha256,
                 "training": asdict(training),

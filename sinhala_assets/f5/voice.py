@@ -40,8 +40,8 @@ def _repaired(text: str) -> str:
     return normalize(text.encode(errors="replace").decode())
 
 
-def as_reference_text(text: str, lexicon: Lexicon) -> str:
-    """The numbers of another language are not read in Sinhala."""
+def as_reference_text(text: str, lexicon: Lexicon | None = None) -> str:
+    """Another language's numbers are not read in Sinhala. A lexicon must be applied only once."""
     text = " ".join(_repaired(text).split())
     return expand(text, lexicon) if has_sinhala(text) else text
 
@@ -55,7 +55,7 @@ class Voice:
         self._weights, self._vocoder, self._lexicon = weights, vocoder, lexicon
         self._architecture = load_architecture(str(folder / "architecture.yaml"))
         self._tokens = read_vocab(folder / "vocab.txt").tokens
-        self._reference = read_reference(clip, as_reference_text(clip_text, lexicon))
+        self._reference = read_reference(clip, as_reference_text(clip_text))
         self._warn_of_unknown(self._reference.text, "The reference's text")
 
     @classmethod
@@ -80,9 +80,11 @@ class Voice:
             readings = read_lexicon(folder / voice_folder.LEXICON).readings
             readings |= read_lexicon(Path(lexicon)).readings if lexicon else {}
             clip = Path(ref_audio or folder / voice_folder.CLIP)
-            said = ref_text or " ".join(line for _, line in read_lines(folder / voice_folder.CLIP_TEXT))
+            said = as_reference_text(ref_text, words := Lexicon(readings))
+            if not ref_text:
+                said = " ".join(line for _, line in read_lines(folder / voice_folder.CLIP_TEXT))
             vocoder = Vocoder(folder / voice_folder.VOCODER)
-            return cls(folder, folder / voice_folder.WEIGHTS, vocoder, clip, said, Lexicon(readings))
+            return cls(folder, folder / voice_folder.WEIGHTS, vocoder, clip, said, words)
         except OSError as error:
             raise explained(error) from None
 

@@ -99,6 +99,8 @@ def _cells(line: str, separator: str) -> list[str]:
     if separator:
         cells = next(csv.reader([line[: 2 << 15]], delimiter=separator, skipinitialspace=True))
     else:
-        start = _first_sinhala_word(line)
+        # Among three Sinhala words, spaces do not tell where the reading starts.
+        is_unclear = has_sinhala(line[0]) and len(line.split()) > 2
+        start = None if is_unclear else _first_sinhala_word(line)
         cells = [line[: start.start()], line[start.start() :]] if start else [line]
     return [" ".join(cell.split()) for cell in cells if cell.strip()] or [line]

@@ -39,6 +39,7 @@ _YEAR, _MONTH_NAME = r"[12]\d{3}", _any(name for names in _MONTHS.values() for n
 _ORDINAL = _any(context("ordinal"))
 _CLOCK = r"(?<![\d.:])(?:[01]?\d|2[0-4])(?:[.:][0-5]\d){0,2}+(?![.:]?\d)"
 _TIME_OF_DAY = _any(context("time of day"))
+_MINUTES = tuple(f"{word} " for word in context("duration"))
 _TAIL = rf"(?: ?(?P<ending>{_any(_ENDINGS)})(?P<particles>{_any(context('particle'))}{{0,2}})(?![{LETTER}]))?"
 _is_ordinal = re.compile(
     rf"(?:{_ORDINAL}|[- ]{_ORDINAL}{_WORD_END})(?! {_any(context('not ordinal'))}{_WORD_END})"
@@ -96,17 +97,18 @@ def _year(digits: str) -> str:
     return cardinal(int(digits)) + WORDS["of"]
 
 
-@_rule(r"(?<![\d.,])(?:\+[1-9]\d{0,2}|\(0\d{1,3}\)|0\d{1,3})(?:[ -]?\d{2,4}){2,4}(?![.,]?\d)")
+@_rule(
+    r"(?<![\d.,])(?:\+[1-9]\d{0,2}(?: ?\(0\))?|\(0\d{1,3}\)|0\d{1,3})"
+    r"(?:[ -]?\d{2,4}|[ -]\d(?=[ -]\d{3})){2,5}(?![.,]?\d)"
+)
 def _phone(found: Found) -> str | None:
-    groups = re.findall(r"\d+", found[0])
+    groups = re.findall(r"\d+", found[0].replace("(0)", " "))
     if not 9 <= len("".join(groups)) <= 13:
         return None
     return (f"{WORDS['plus']} " if found[0][0] == "+" else "") + ", ".join(map(one_by_one, groups))
 
 
-@_rule(r"(?<![\d./-])(\d{1,4})([./-]) ?(\d\d?)\2 ?(\d{1,4})(?!\2?\d)", counts=True)
-def _date(found: Found) -> str | None:
-    year, month, day = found[1], found[3], found[4]
+def _day(year: str, month: str, day: str) -> str | None:
     if len(day) == 4:
         year, day = day, year
         if int(month) > 12:
@@ -115,6 +117,20 @@ def _date(found: Found) -> str | None:
     if int(year) <= 31 or len(year) == 3 or int(month) not in _MONTHS or not 1 <= int(day) <= 31:
         return None
     return f"{_year(year)} {_MONTHS[int(month)][0]} {cardinal(int(day))}"
+
+
+_DOTTED_DATE = r"(\d{1,4})[./](\d\d?)[./](\d{1,4})"
+
+
+@_rule(rf"(?<![\d./-]){_DOTTED_DATE}{_DASH}{_DOTTED_DATE}(?![./]?\d)")
+def _dates(found: Found) -> str | None:
+    start, end = _day(*found.group(1, 2, 3)), _day(*found.group(4, 5, 6))
+    return _span(start, end, found) if start and end else None
+
+
+@_rule(r"(?<![\d./-])(\d{1,4})([./-]) ?(\d\d?)\2 ?(\d{1,4})(?!\2?\d)", counts=True)
+def _date(found: Found) -> str | None:
+    return _day(*found.group(1, 3, 4))
 
 
 @_rule(rf"(?<![\d.,/-])({_YEAR}|\d\d?),? ({_MONTH_NAME}){_WORD_END}(?=( \d)?)")
@@ -158,11 +174,19 @@ def _time_of_day(found: Found) -> str | None:
     return f"{found[1]} {_span(_time(found[2]), _time(found[4]), found)}"
 
 
+@_rule(rf"({_CLOCK}) ({WORDS['morning']}|{WORDS['afternoon']}){_WORD_END}")
+def _time_then_period(found: Found) -> str | None:
+    return None if found[1].isdigit() else f"{found[2]} {_time(found[1])}"
+
+
 _COLON_CLOCK = r"(?<![\d:])(?:[01]?\d|2[0-4])(?::[0-5]\d){1,2}(?!:?\d)"
 
 
 @_rule(rf"({_COLON_CLOCK})(?:{_DASH}({_COLON_CLOCK}))?")
 def _time_with_colon(found: Found) -> str:
+    follows_minutes = found.string.endswith(_MINUTES, 0, found.start())
+    if not found[2] and (follows_minutes or found["ending"] == "ක්"):
+        return joined(*(cardinal(int(part)) for part in found[1].split(":")))
     # 8:30 may be the evening's; 08:30 and 20:30 leave no doubt.
     start, end = (
         time and _time(time, time[0] == "0" or int(time.partition(":")[0]) >= 12)
@@ -213,7 +237,10 @@ def _money(found: Found) -> str:
         return f"{name}{_MONEY_SCALES[scale]} {_amounts(found)}"
     if parts.get("cents"):
         return joined(name + _amounts(found), f"{found['minor']} {number(found['cents'])}")
-    if len(cents) != 2 or found["end"] or (whole == "0" and not currency["minor"]):
+    if found["end"]:
+        start, end = (number(amount.removesuffix(".00")) for amount in found.group("start", "end"))
+        return name + _span(start, end, found)
+    if len(cents) != 2 or (whole == "0" and not currency["minor"]):
         return name + _amounts(found)
     if not int(cents):
         return name + number(whole)
@@ -266,11 +293,13 @@ def _fraction(found: Found) -> str:
     return f"{number(found[1].strip())}{WORDS['and']}, {words}" if found[1] else words
 
 
-@_rule(rf"(?<![.,])({_AMOUNT})({_DASH}|:)({_AMOUNT})", counts=True)
+@_rule(rf"(?<![.,])({_SIGN}{_AMOUNT})({_DASH}|:)({_AMOUNT})", counts=True)
 def _range_or_score(found: Found) -> str:
-    first, second = (float(found[n].replace(",", "")[:20]) for n in (1, 3))
+    first, second = (float(found[n].replace(",", "").replace("−", "-")[:20]) for n in (1, 3))
     is_years = re.fullmatch(_YEAR, found[1]) and len(found[3]) == 2
-    if found[2] != ":" and (is_years or 0 < first < second):
+    # 0-2 is a game that was lost, and 0-5 the ages of children.
+    rises = first < second and (first != 0 or second >= 5)
+    if found[2] != ":" and (is_years or rises):
         return _span(number(found[1]), number(found[3]), found)
     return f"{number(found[1])}{WORDS['against']} {number(found[3])}"
 
@@ -294,6 +323,7 @@ def _as_ascii(found: Found) -> str:
 
 def read_numerals(text: str) -> str:
     text = re.sub(r"(?![0-9])\d|[¼-¾⅐-⅞]", _as_ascii, text)
+    text = re.sub(r"(?<=\d)[\xa0\u2009\u202f]|[\xa0\u2009\u202f](?=\d)", " ", text)
     text = _roman_ordinals(lambda found: str(_ROMAN.index(found[0]) + 1), text)
     text = re.sub(r"(?<=\d) ?([+×x=]) ?(?=\d)", lambda found: f" {WORDS[_OPERATORS[found[1]]]} ", text)
     for rule in _RULES:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sinhala_assets.text.normalize import ZWJ
-from sinhala_assets.text.verbalize import LETTER_NAMES
+from sinhala_assets.text.wordlists import readings
 
 # Seconds of silence before a part.
 SENTENCE_PAUSE, LINE_PAUSE, PARAGRAPH_PAUSE = 0.3, 0.5, 0.8
 _ends_a_sentence = re.compile("[.!?…෴।][\"'”’)\\]]*$").search
 _clause_ends = re.compile("[,;:.!?–—][\"'”’)]* | - ").finditer
-_INITIALS = set(LETTER_NAMES.values())
+_INITIALS = {*readings("letters", "said"), *readings("letters", "also")}
 
 
 class Part(NamedTuple):

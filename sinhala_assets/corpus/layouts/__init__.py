@@ -74,7 +74,7 @@ def _guess_from_lines(path: Path, numbered: list[tuple[int, str]]) -> str:
 
     if any(map(timed.cue_times, sample[:100])):
         return "vtt" if sample[0].startswith("WEBVTT") else "srt"
-    if mostly(timed.label_cells, 0.5):
+    if mostly(timed.is_surely_a_label, 0.5):
         return "audacity"
     if mostly(lines.festival_cells, 0.5):
         return "festival"

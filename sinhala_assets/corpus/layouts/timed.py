@@ -12,14 +12,13 @@ from sinhala_assets.text.tokens import has_sinhala
 
 _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[.,](\d{1,6}))?"
 cue_times = re.compile(rf"\s*+{_TIME} *+--> *+{_TIME}(?!\S)").match
-# Audacity writes tabs. A spreadsheet may have saved it again, with another separator and quotes.
-label_cells = re.compile(
-    r"""
-    "?(?P<start>\d{1,9}[.,]\d{1,9})"? (?P<gap>[\t;,]) "?(?P<end>\d{1,9}[.,]\d{1,9})"?
+# Audacity writes tabs and six decimals. A spreadsheet may have saved it again, with neither.
+_LABEL = r"""
+    "?(?P<start>{time})"? (?P<gap>[\t;,]) "?(?P<end>{time})"?
     (?: (?P=gap) (?: "(?P<quoted>(?:[^"\t]|"")*+)" | (?P<plain>(?:(?!(?P=gap)).)*+) ) (?P=gap)* )?
-    """,
-    re.VERBOSE,
-).fullmatch
+"""
+is_surely_a_label = re.compile(_LABEL.format(time=r"\d{1,9}[.,]\d{1,9}"), re.VERBOSE).fullmatch
+_label_cells = re.compile(_LABEL.format(time=r"\d{1,9}(?:[.,]\d{1,9})??"), re.VERBOSE).fullmatch
 _voice = re.compile(r"<v(?:\.[\w.]{1,50})? ([^<>]{1,100})>").search
 _markup = re.compile(r"</?[A-Za-z\d][^<>]{0,200}>|\{\\[^{}]{0,200}\}").sub
 _is_no_cue = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b").match
@@ -77,7 +76,7 @@ def read_subtitles(layout: str, path: Path) -> Table:
 def read_labels(path: Path) -> Table:
     def rows() -> Iterator[Cells]:
         for number, line in read_lines(path):
-            if found := label_cells(line.strip(" ")):
+            if found := _label_cells(line.strip(" ")):
                 start, end = (time.replace(",", ".") for time in found.group("start", "end"))
                 text = found["plain"] or (found["quoted"] or "").replace('""', '"')
                 yield number, ["", text, "", "", start, end]
