@@ -101,3 +101,21 @@ def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
     assert load_settings(ready.root).updates == 9
     again = ready.run(job="finetune", settings={"updates": 1, "learning_rate": 0.5})
     assert "finished on other data or settings" in again.assets["finetuned_model"]["warning"]
+
+
+def test_a_tick_before_training_does_not_take_its_vocab_away(cli, ready, in_process, tmp_path, monkeypatch):
+    from sinhala_assets.cli import outcome
+
+    def after_a_tick(wanted, *others, launch=outcome.launch):
+        if wanted.job == "finetune":
+            assert ready.run(ready.sensor()).ok
+            assert "€" not in ready.current()["vocab.txt"].decode()
+        launch(wanted, *others)
+
+    monkeypatch.setattr(outcome, "launch", after_a_tick)
+    (tmp_path / "new.txt").write_text("c00|මම €\nc01|ඔබ\n", encoding="utf-8")
+    result = cli("finetune", "--data-dir", ready.root, "--corpus", tmp_path / "new.txt", "--updates", 1)
+    assert result.status == 0, result.err
+    assert "€" in (ready.root / "finetunes/default/vocab.txt").read_text()
+    assert ready.run(ready.sensor()).ok
+    assert "€" in ready.current()["vocab.txt"].decode()
