@@ -8,11 +8,11 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from sinhala_assets import open_weights
-from sinhala_assets.weights.fidelity import measure
-from sinhala_assets.weights.pack import pack
-from sinhala_assets.weights.q4nx import FLAVOURS
+from sinhala_assets.names import FLAVOURS, ORDERS
+from sinhala_assets.weights.q4nx.fidelity import measure_fidelity
+from sinhala_assets.weights.q4nx.pack import pack
+from sinhala_assets.weights.q4nx.tiles import Encoding, encodings
 from sinhala_assets.weights.source import Stored, WeightSource
-from sinhala_assets.weights.tiles import ORDERS, Encoding, encodings
 
 MODELS = ("openai/whisper-tiny", "HuggingFaceTB/SmolLM2-135M-Instruct")
 FAULTS = ("other flavour", "band order", "transposed", "one tile zeroed", "one tile's codes random")
@@ -36,7 +36,9 @@ def with_fault(fault: str, matrix: np.ndarray, tiles: np.ndarray, flavour: str) 
         tiles[0] = 0
     else:
         tiles[0, 1024:] = np.random.default_rng(0).integers(-128, 128, 4096)
-    return measure(alone(tiles, "I8"), alone(matrix, "F32"), {"w": Encoding(flavour, "bands")}).worst_group
+    return measure_fidelity(
+        alone(tiles, "I8"), alone(matrix, "F32"), {"w": Encoding(flavour, "bands")}
+    ).worst_group
 
 
 def main() -> None:
@@ -51,7 +53,9 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 pack(source, Path(folder, "model.q4nx"), flavour)
                 packed = open_weights(Path(folder, "model.q4nx"))
-            sound = measure(packed, source, dict.fromkeys(packed.names(), Encoding(flavour, "bands")))
+            sound = measure_fidelity(
+                packed, source, dict.fromkeys(packed.names(), Encoding(flavour, "bands"))
+            )
             tiled = [name for name in packed.names() if packed.dtype(name) == "I8"]
             # For each fault, the matrix in which it shows least.
             least = [

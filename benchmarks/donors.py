@@ -16,6 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from sinhala_assets.corpus.arrow import Example
+from sinhala_assets.model.f5 import tokenise
+from sinhala_assets.names import FLAVOURS
+
 os.environ["TQDM_DISABLE"] = "1"
 
 import numpy as np
@@ -23,17 +27,17 @@ import soundfile
 import torch
 
 from sinhala_assets import open_weights
-from sinhala_assets.f5 import trainer
-from sinhala_assets.f5.architecture import Architecture
-from sinhala_assets.f5.bridge import build_model
-from sinhala_assets.f5.convert import Conversion
-from sinhala_assets.f5.dataset import Example, write_split
-from sinhala_assets.f5.launcher import TrainerArguments
-from sinhala_assets.f5.loss import held_out_loss, load_batches
-from sinhala_assets.f5.saves import STATE, validation_losses
+from sinhala_assets.convert.conversion import Conversion
+from sinhala_assets.corpus.arrow import write_split
+from sinhala_assets.model.architecture import Architecture
+from sinhala_assets.model.f5 import build_model
 from sinhala_assets.text.vocab import build_vocab, read_vocab
-from sinhala_assets.weights import q4nx
-from sinhala_assets.weights.pack import pack
+from sinhala_assets.train import trainer
+from sinhala_assets.train.launcher import TrainerArguments
+from sinhala_assets.train.loss import held_out_loss, load_batches
+from sinhala_assets.train.saves import TRAINER_STATE, validation_losses
+from sinhala_assets.weights.q4nx.codec import decode, from_tiles
+from sinhala_assets.weights.q4nx.pack import pack
 from sinhala_assets.weights.source import WeightSource
 
 # IndicF5 learns for itself where each letter falls. A model this small does not within the hour, and
@@ -89,7 +93,7 @@ def train(work: Path, name: str, vocab: str, data: str, updates: int, rate: floa
     torch.manual_seed(seed)
     paths = (str(work / part) for part in (name, "architecture.yaml", vocab, data))
     weights = next(
-        (str(path) for path in (folder / STATE, folder / "start.safetensors") if path.exists()), ""
+        (str(path) for path in (folder / TRAINER_STATE, folder / "start.safetensors") if path.exists()), ""
     )
     held_out = str(work / data / "validation")
     arguments = TrainerArguments(
@@ -104,7 +108,7 @@ def unpacked(packed: WeightSource, source: WeightSource, name: str, flavour: str
     if packed.dtype(name) != "I8":
         return packed.load_float32(name)
     rows, columns = source.shape(name)
-    weights = q4nx.decode(q4nx.from_tiles(packed.raw(name)), flavour)
+    weights = decode(from_tiles(packed.raw(name)), flavour)
     bands = weights.reshape(rows // 32, -1, 32, 2, 8, 16).transpose(0, 3, 5, 1, 4, 2)
     return bands.reshape(rows, -1)[:, :columns]
 
@@ -124,7 +128,7 @@ def probe_pretrained(work: Path, source: WeightSource, tokens: list[str]) -> dic
 
     floats = {name: source.load_float32(name) for name in names}
     results = {"true text": losses(floats, batches), "shuffled text": losses(floats, shuffled)}
-    for flavour in q4nx.FLAVOURS:
+    for flavour in FLAVOURS:
         pack(source, work / "model.q4nx", flavour)
         packed = open_weights(work / "model.q4nx")
         weights = {name: unpacked(packed, source, name, flavour) for name in names}
@@ -150,10 +154,10 @@ def main() -> None:
 
     kannada, telugu = (spoken(work / "clips", voice, arguments.words + 150) for voice in ("kn", "te"))
     sinhala = spoken(work / "clips", "si", 800)
-    write_split(work / "donor-data", kannada[150:] + telugu[150:])
-    write_split(work / "donor-data/validation", kannada[:150] + telugu[:150])
-    write_split(work / "sinhala-data", sinhala[300:])
-    write_split(work / "sinhala-data/validation", sinhala[:300])
+    write_split(work / "donor-data", kannada[150:] + telugu[150:], tokenise)
+    write_split(work / "donor-data/validation", kannada[:150] + telugu[:150], tokenise)
+    write_split(work / "sinhala-data", sinhala[300:], tokenise)
+    write_split(work / "sinhala-data/validation", sinhala[:300], tokenise)
     (work / "architecture.yaml").write_text(ARCHITECTURE.as_yaml())
     letters = " " + "".join(LETTERS["kn"] + LETTERS["te"])
     (work / "base.txt").write_text("".join(letter + "\n" for letter in letters), encoding="utf-8")
@@ -162,7 +166,7 @@ def main() -> None:
     tokens = read_vocab(work / "vocab.txt").tokens
 
     source = open_weights(
-        train(work, "pretrained", "base.txt", "donor-data", arguments.pretrain, 1e-3, 0) / STATE
+        train(work, "pretrained", "base.txt", "donor-data", arguments.pretrain, 1e-3, 0) / TRAINER_STATE
     )
     probes = probe_pretrained(work, source, base.tokens)
     print("| pretrained model | held-out loss | change, same noise |\n|---|---|---|")

@@ -24,7 +24,7 @@ COPY = (
 GGUF = """
 import time, gguf
 from sinhala_assets import open_weights
-from sinhala_assets.weights.pack import is_tiled
+from sinhala_assets.weights.q4nx.pack import is_tiled
 weights, seconds = open_weights("checkpoint.safetensors"), 0
 for name, entry in weights.layout().items():
     if is_tiled(name, *entry):
@@ -37,7 +37,7 @@ print(seconds)
 OURS = """
 import functools, time
 from sinhala_assets import open_weights
-from sinhala_assets.weights import pack
+from sinhala_assets.weights.q4nx import pack
 weights = open_weights("checkpoint.safetensors")
 names, start = [n for n, entry in weights.layout().items() if pack.is_tiled(n, *entry)], time.perf_counter()
 work = functools.partial(pack._tile, weights, "q4_1", "bands")

@@ -4,7 +4,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sinhala_assets import definitions
     from sinhala_assets.errors import UserError
-    from sinhala_assets.f5.voice import Voice
+    from sinhala_assets.speech.voice import Voice
     from sinhala_assets.text.normalize import normalize
     from sinhala_assets.text.verbalize import verbalize
     from sinhala_assets.weights.formats import open_weights
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["UserError", "Voice", "definitions", "normalize", "open_weights", "verbalize"]
 _HOMES = {
     "UserError": "errors",
-    "Voice": "f5.voice",
+    "Voice": "speech.voice",
     "normalize": "text.normalize",
     "open_weights": "weights.formats",
     "verbalize": "text.verbalize",

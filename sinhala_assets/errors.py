@@ -35,7 +35,7 @@ class DamagedError(UserError):
     """A file is not what its writer wrote, so another copy may be sound."""
 
     def on_the_hub(self, subject: object) -> UserError:
-        """The same fault in the Hub's own copy, which no download mends."""
+        """The same fault in the Hub's own copy, which no download can fix."""
         remedy = "The Hub's own copy is at fault: choose an earlier revision, or wait for upstream's fix"
         return UserError(subject, self.cause, remedy)
 

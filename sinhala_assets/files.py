@@ -16,8 +16,7 @@ from sinhala_assets.errors import UserError, from_os_error
 
 log = logging.getLogger("sinhala_assets")
 
-# Small chunks keep memory low. Large ones are quicker beside an import, which holds the interpreter.
-CHUNK, LARGE_CHUNK = 2 << 20, 16 << 20
+CHUNK = 2 << 20
 Bytes = bytes | bytearray | memoryview
 
 
@@ -53,7 +52,7 @@ def read_chunks(path: Path) -> Iterator[memoryview]:
     """Each chunk is valid until the next is asked for."""
     with path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
-        buffer = memoryview(bytearray(min(size + 1, LARGE_CHUNK)))
+        buffer = memoryview(bytearray(min(size + 1, CHUNK)))
         progress = Progress(f"Reading {path.name}", size)
         while count := file.readinto(buffer):
             yield buffer[:count]

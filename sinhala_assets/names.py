@@ -1,4 +1,4 @@
-"""The assets' names, which are also the names of their folders, and the names of the layouts."""
+"""Names that several packages share. An asset's name is also its folder's."""
 
 UPSTREAM, CORPUS, REFERENCE = "indicf5_upstream", "sinhala_corpus", "q4nx_reference"
 RECORDINGS, AUDIT = "sinhala_recordings", "corpus_audit"
@@ -12,3 +12,15 @@ LAYOUTS = (
     "auto", "pipe", "tab", "semicolon", "comma", "festival", "id_text", "sentences", "whole_file", "json",
     "nemo", "xlsx", "parquet", "kaldi", "srt", "vtt", "audacity",
 )  # fmt: skip
+
+
+FLAVOURS, ORDERS = ("q4_1", "q4_0"), ("bands", "columns")
+
+# A stand-in's header has to equal IndicF5's, so its label is a file beside it.
+STAND_IN_MARKER = "STAND-IN.txt"
+STAND_IN_NOTICE = (
+    "These weights are a stand-in for IndicF5: its layout, with random values. They are no voice."
+)
+
+
+WEIGHTS, VOCAB_FILE, ARCHITECTURE = MODEL_FILES = ("model.safetensors", "vocab.txt", "architecture.yaml")

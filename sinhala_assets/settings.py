@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +13,9 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_v
 from sinhala_assets.errors import UserError, encodable, expectation, printable
 from sinhala_assets.files import locked, write_text
 from sinhala_assets.names import LAYOUTS
-from sinhala_assets.store.folder import Store
+from sinhala_assets.store import Store
 from sinhala_assets.text.decoding import decode_lines
+from sinhala_assets.text.lexicon import Lexicon, read_lexicon
 from sinhala_assets.weights.formats import WEIGHT_SUFFIXES
 
 DATA_DIR_VARIABLE = "SINHALA_ASSETS_DATA_DIR"
@@ -124,11 +124,12 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     @classmethod
     def _is_a_schedule(cls, value: str) -> str:
         # Only Dagster knows which schedules it accepts. It is slow to import, and cron is seldom set.
-        from dagster._utils.schedules import cron_string_iterator, is_valid_cron_string
+        import dagster as dg
 
         # The 31st of April is well formed, and never comes.
-        with suppress(ValueError):
-            if is_valid_cron_string(value) and next(cron_string_iterator(time.time(), value, "UTC")):
+        never = re.fullmatch(r"\S+ +\S+ +31 +((0?[2469]|11|feb|apr|jun|sep|nov),?)+ +\*", value, re.I)
+        with suppress(dg.DagsterInvalidDefinitionError, ValueError):
+            if not never and dg.ScheduleDefinition(cron_schedule=value, job_name="any"):
                 return value
         raise ValueError('five fields, as in "0 * * * *"; this is no cron schedule')
 
@@ -138,6 +139,10 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
                 if Path(path).is_absolute() and not Path(path).exists():
                     remedy = f"Check the path in `{key}`, given now or saved in {FILE_NAME}"
                     raise UserError(path, "is not a file or a folder that exists", remedy)
+
+    def read_lexicon(self) -> Lexicon:
+        self.require_paths(["lexicon"])
+        return read_lexicon(Path(self.lexicon)) if self.lexicon else Lexicon({})
 
     @property
     def corpus_paths(self) -> list[Path]:

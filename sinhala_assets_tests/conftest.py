@@ -15,7 +15,7 @@ import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 from sinhala_assets.cli import main  # noqa: E402
-from sinhala_assets.f5.standin import write_stand_in  # noqa: E402
+from sinhala_assets.demo.stand_in import write_stand_in  # noqa: E402
 from sinhala_assets_tests.loopback_hub import LoopbackHub  # noqa: E402
 from sinhala_assets_tests.support import ROOT, TINY, Result  # noqa: E402
 
@@ -74,7 +74,11 @@ def hub(monkeypatch):
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.delenv("HF_HUB_DOWNLOAD_TIMEOUT", raising=False)
         clock = SimpleNamespace(**vars(time) | {"sleep": server.waits.append})
-        for module in ("sinhala_assets.hub", "huggingface_hub.file_download", "huggingface_hub.utils._http"):
+        for module in (
+            "sinhala_assets.hub.client",
+            "huggingface_hub.file_download",
+            "huggingface_hub.utils._http",
+        ):
             monkeypatch.setattr(import_module(module), "time", clock)
         yield server
 
@@ -82,7 +86,7 @@ def hub(monkeypatch):
 @pytest.fixture(scope="session")
 def instance_template(tmp_path_factory):
     """Creating Dagster's tables takes longer than a run does."""
-    from sinhala_assets.defs.launch import instance_home, open_instance
+    from sinhala_assets.defs.runtime.launch import instance_home, open_instance
 
     home = instance_home(tmp_path_factory.mktemp("template"))
     open_instance(home).dispose()
@@ -128,12 +132,12 @@ def tuned(pristine_tuned, pristine_stand_in, tmp_path, in_process):
 
 def train_in_process(monkeypatch):
     """The same trainer, without paying for another import of f5-tts."""
-    from sinhala_assets.f5.bridge import f5_module
+    from sinhala_assets.model.f5 import f5_module
 
     f5_module("model")
-    from sinhala_assets.f5 import trainer, training
-    from sinhala_assets.f5.launcher import TrainerArguments
-    from sinhala_assets.store.records import read_record
+    from sinhala_assets.records import read_record
+    from sinhala_assets.train import trainer, training
+    from sinhala_assets.train.launcher import TrainerArguments
 
     monkeypatch.setattr(training, "train", lambda job, *_: trainer.main(read_record(job, TrainerArguments)))
 

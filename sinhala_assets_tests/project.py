@@ -13,11 +13,12 @@ import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
-from sinhala_assets.defs.launch import open_instance
 from sinhala_assets.defs.project import build_definitions
-from sinhala_assets.f5.bridge import f5_module, real_ema
+from sinhala_assets.defs.runtime.launch import open_instance
+from sinhala_assets.model.ema_layout import ema_layout
+from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.settings import load_settings, save_settings
-from sinhala_assets.store.folder import Store
+from sinhala_assets.store import Store
 from sinhala_assets_tests.support import SENTENCES, TINY, write_tone
 
 CONVERSION = ["indicf5_snapshot", "sinhala_vocab", "ema_checkpoint", "q4nx_model", "q4nx_validation_report"]
@@ -83,7 +84,7 @@ class Project:
     def warm(self):
         """Leaves f5-tts's layouts in the store, so that other processes need not import it again."""
         for tokens in (2545, 2636):
-            real_ema(self.store, TINY, tokens)
+            ema_layout(self.store, TINY, tokens)
 
     def run(self, request=None, job="convert_indicf5", config=None, settings=None, **selection):
         """`settings` are given as the launchpad gives them."""

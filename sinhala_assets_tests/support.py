@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from safetensors.numpy import load_file, save_file
 
-from sinhala_assets.f5.architecture import Architecture
+from sinhala_assets.model.architecture import Architecture
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, "-m", "sinhala_assets"]
@@ -130,7 +130,7 @@ def write_tone(path, seconds=0.5, rate=24000, channels=1, level=0.3):
 
 def require_public_hub():
     from sinhala_assets.errors import CircumstanceError
-    from sinhala_assets.hub import Hub
+    from sinhala_assets.hub.client import Hub
 
     try:
         Hub(attempts=1).listing("openai/whisper-tiny", None)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import soundfile
 
-from sinhala_assets.f5.dataset import read_split
+from sinhala_assets.corpus.arrow import read_split
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.support import PROGRAM, speech_like, write_clip
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load, save
 
-from sinhala_assets import hub as client
-from sinhala_assets.defs import checkpoint, vocab
+from sinhala_assets.convert import vocab_build
+from sinhala_assets.defs.assets import checkpoint
 from sinhala_assets.defs.project import build_definitions
+from sinhala_assets.hub import client
 from sinhala_assets_tests.loopback_hub import REPO
 from sinhala_assets_tests.project import CONVERSION, background, wait_for
 from sinhala_assets_tests.support import IN, edit_tensors, flip_bit, normal
@@ -71,9 +72,9 @@ def test_a_change_during_a_run(watched, hub, stand_in):
 
 def test_a_corpus_that_changes_while_it_is_read(project, monkeypatch):
     project.with_corpus("ක")
-    survey = vocab.survey_corpus
+    survey = vocab_build.survey_corpus
     with monkeypatch.context() as patch:
-        patch.setattr(vocab, "survey_corpus", lambda *a: (survey(*a), project.with_corpus("ක €"))[0])
+        patch.setattr(vocab_build, "survey_corpus", lambda *a: (survey(*a), project.with_corpus("ක €"))[0])
         assert "changed while it was being read" in project.run(project.sensor()).error
     assert project.run(project.sensor()).assets["sinhala_vocab"]["tokens"] == 2637
 

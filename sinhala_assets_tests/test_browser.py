@@ -153,12 +153,11 @@ def a_pair_leaves_our_report_green(project, page, folder):
     }
     page.goto("/assets/q4nx_validation_report")
     expect(page.get_by_text("To validate any other file, use q4nx_pair_report")).to_be_visible()
-    open_launchpad(page, "/assets/q4nx_validation_report")
-    button = type_config(page, json.dumps({"ops": {"q4nx_validation_report": {"config": pair}}}))
+    open_launchpad(page, "/assets/q4nx_pair_report")
+    button = type_config(page, json.dumps({"ops": {"q4nx_pair_report": {"config": pair}}}))
     assert launch(project, page, button).is_failure
     page.goto("/assets/q4nx_pair_report")
     expect(page.get_by_text("STRUCTURE DIFFERS")).to_be_visible()
-    project.run(project.sensor())
     expect_green(page, "q4nx_validation_report", checks=2)
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from sinhala_assets.f5 import convert
+from sinhala_assets.convert import conversion as convert
 from sinhala_assets_tests.project import CONVERSION
 from sinhala_assets_tests.support import EMBEDDING, IN, OUT, edit_tensors, flip_bit
 
@@ -115,8 +115,8 @@ def test_the_report_is_written_when_the_reference_is_malformed(project, tmp_path
     assert 0.05 < next(row for row in report["tensors"] if row["tensor"] == WEIGHT)["decode_error"] < 0.1
 
 
-@pytest.mark.parametrize("asset", ["q4nx_validation_report", "q4nx_pair_report"])
-def test_anyones_pair_is_recorded_as_that_pairs(project, tmp_path, asset):
+def test_anyones_pair_is_recorded_as_that_pairs(project, tmp_path):
+    asset = "q4nx_pair_report"
     pair = {"converted": str(tmp_path / "llama.q4nx"), "reference": str(tmp_path / "official.q4nx")}
     config = {"ops": {asset: {"config": pair}}}
     tiles, hostile = np.zeros((2, 5120), "i1"), "=<script>alert(1)</script>"

@@ -6,21 +6,23 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
-from sinhala_assets import UserError, open_weights
-from sinhala_assets.f5 import standin
-from sinhala_assets.f5.architecture import Architecture, load_architecture
-from sinhala_assets.f5.bridge import build_model, describe_ema, f5_module, open_written
+from sinhala_assets import UserError
+from sinhala_assets.demo import stand_in as standin
+from sinhala_assets.model.architecture import Architecture, load_architecture
+from sinhala_assets.model.ema_layout import describe_ema, open_written
+from sinhala_assets.model.f5 import build_model, f5_module
 from sinhala_assets.text.vocab import read_vocab
+from sinhala_assets.weights.formats import open_weights
 from sinhala_assets_tests.support import EMBEDDING, IN, OUT, TINY, edit_tensors, normal, save_as
 
 
 @pytest.fixture(scope="module")
-def probe():
-    """The second process, which imports only the model of f5-tts."""
-    from sinhala_assets.f5 import probe
+def worker():
+    """The second process."""
+    from sinhala_assets.model import worker
 
-    yield probe
-    probe.stop()
+    yield worker
+    worker.stop()
 
 
 @pytest.fixture
@@ -45,11 +47,11 @@ def convert(cli, stand_in, tmp_path):
     ],
     ids=["base", "small", "unusual"],
 )
-def test_our_description_is_f5_ttss_model(architecture, probe):
+def test_our_description_is_f5_ttss_model(architecture, worker):
     architecture = load_architecture(architecture) if isinstance(architecture, str) else architecture
     ours = {OUT + name: ("F32", shape) for name, shape in architecture.shapes(7).items()}
     assert ours | {"initted": ("BOOL", ()), "step": ("I64", ())} == describe_ema(architecture, 7).tensors
-    assert probe.ask("ema", architecture.flags, 7) == json.loads(
+    assert worker.ask("ema", architecture.flags, 7) == json.loads(
         json.dumps(vars(describe_ema(architecture, 7)))
     )
 
@@ -209,25 +211,13 @@ def test_the_usual_scripts_defaults(cli, convert, stand_in, tmp_path, monkeypatc
     }
 
 
-def test_the_second_process_opens_a_pt_as_this_one_does(convert, probe, tmp_path):
-    convert(output="out.pt")
-    probe.start()
-    assert probe.ask("pt", str(tmp_path / "out.pt"))
-    theirs, ours = open_written(tmp_path / "out.pt"), open_weights(tmp_path / "out.pt")
-    assert theirs.layout() == ours.layout()
-    assert all(theirs.raw(name) == ours.raw(name) for name in ours.names())
-    (tmp_path / "cut.pt").write_bytes((tmp_path / "out.pt").read_bytes()[:-99])
-    with pytest.raises(UserError, match="truncated"):
-        open_written(tmp_path / "cut.pt")
-
-
 def test_outputs_that_are_refused(convert, stand_in):
     assert "one of the inputs" in convert(output=stand_in / "model.safetensors").err
     assert ".pt or .safetensors" in convert(output="out.bin").err
 
 
 def test_a_stand_in_never_overwrites_other_weights(cli, stand_in):
-    (stand_in / standin.MARKER).unlink()
+    (stand_in / standin.STAND_IN_MARKER).unlink()
     assert "is not empty" in cli("stand-in", "--output", stand_in).err
 
 
@@ -257,3 +247,15 @@ def test_a_bad_architecture_file(tmp_path, text, cause):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(UserError, match=cause):
         load_architecture(str(tmp_path / "a.yaml"))
+
+
+def test_the_second_process_opens_a_pt_as_this_one_does(convert, worker, tmp_path):
+    convert(output="out.pt")
+    worker.start()
+    assert worker.ask("pt", str(tmp_path / "out.pt"))
+    theirs, ours = open_written(tmp_path / "out.pt"), open_weights(tmp_path / "out.pt")
+    assert theirs.layout() == ours.layout()
+    assert all(theirs.raw(name) == ours.raw(name) for name in ours.names())
+    (tmp_path / "cut.pt").write_bytes((tmp_path / "out.pt").read_bytes()[:-99])
+    with pytest.raises(UserError, match="truncated"):
+        open_written(tmp_path / "cut.pt")

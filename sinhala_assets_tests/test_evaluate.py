@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from sinhala_assets.corpus.audio import read_clip, resample
-from sinhala_assets.f5.bridge import f5_module
-from sinhala_assets.f5.evaluation import Heard, character_error_rate, hear, load_recogniser
+from sinhala_assets.audio import read_clip, resample
+from sinhala_assets.evaluate.scores import Heard, character_error_rate, hear, load_recogniser
+from sinhala_assets.model.f5 import f5_module
 from sinhala_assets_tests.support import require_public_hub, speech_like
 
 
@@ -32,7 +32,7 @@ def test_the_page_plays_each_model_beside_the_real_clip(cli, tuned, monkeypatch)
     assert [soundfile.read(io.BytesIO(clip))[0].any() for clip in clips] == [True] * 8
     assert ("stand-in" in page, "&lt;i&gt;idle" in page, "<i>" in page) == (True, True, False)
 
-    monkeypatch.setattr("sinhala_assets.defs.evaluation.load_recogniser", lambda _: lambda samples: "")
+    monkeypatch.setattr("sinhala_assets.evaluate.comparison.load_recogniser", lambda _: lambda samples: "")
     heard = cli(*flags, "--asr-model", "deaf/model", "--sentences", 1, "--json").json
     assert (heard["real_cer"], [model["cer"] for model in heard["models"]]) == (1, [1, 1, 1])
 
@@ -52,7 +52,7 @@ def test_evaluate_says_what_is_wrong(cli, tuned, tmp_path):
 
 def test_shuffling_gives_each_clip_another_text():
     f5_module("model")
-    from sinhala_assets.f5.loss import with_other_texts
+    from sinhala_assets.train.loss import with_other_texts
 
     batches = [{"text": ["a", "a", "b"]}, {"text": ["c"]}]
     assert with_other_texts(batches, "z") == [{"text": ["b", "b", "c"]}, {"text": ["b"]}]

@@ -12,9 +12,9 @@ import sys
 
 import pytest
 
-from sinhala_assets.defs.launch import instance_home, open_instance
-from sinhala_assets.f5.architecture import Architecture
-from sinhala_assets.f5.standin import write_stand_in
+from sinhala_assets.defs.runtime.launch import instance_home, open_instance
+from sinhala_assets.demo.stand_in import write_stand_in
+from sinhala_assets.model.architecture import Architecture
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.project import free_port
 from sinhala_assets_tests.support import PROGRAM, ROOT, TINY
@@ -23,7 +23,7 @@ from sinhala_assets_tests.support import PROGRAM, ROOT, TINY
 # removals in the data folder. Forking pays for the imports once.
 KILLER = """
 import os, sys
-import jinja2, matplotlib.figure, pandas, sinhala_assets.cli.jobs, sinhala_assets.cli.outcome
+import jinja2, matplotlib.figure, pandas, sinhala_assets.cli.run, sinhala_assets.cli.jobs
 from sinhala_assets.cli import main
 
 def count(event, arguments):

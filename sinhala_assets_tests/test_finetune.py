@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from sinhala_assets.f5 import training
-from sinhala_assets.f5.bridge import f5_module
+from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.settings import load_settings
+from sinhala_assets.train import training
 from sinhala_assets_tests.project import CONVERSION
 from sinhala_assets_tests.support import SENTENCES
 from sinhala_assets_tests.support import write_tone as clip
@@ -104,7 +104,7 @@ def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
 
 
 def test_a_tick_before_training_does_not_take_its_vocab_away(cli, ready, in_process, tmp_path, monkeypatch):
-    from sinhala_assets.cli import outcome
+    from sinhala_assets.cli import jobs as outcome
 
     def after_a_tick(wanted, *others, launch=outcome.launch):
         if wanted.job == "finetune":

@@ -9,8 +9,8 @@ from huggingface_hub import close_session, constants, file_download, hf_hub_down
 from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 from safetensors.numpy import load_file, save
 
-from sinhala_assets import hub as client
 from sinhala_assets.errors import UserError
+from sinhala_assets.hub import client
 from sinhala_assets_tests.loopback_hub import REPO, LoopbackHub
 from sinhala_assets_tests.project import CONVERSION
 from sinhala_assets_tests.support import flip_bit, require_public_hub, save_as

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sinhala_assets import files
-from sinhala_assets.f5 import bridge
+from sinhala_assets.model import ema_layout
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.project import CONVERSION
 from sinhala_assets_tests.support import IN, SENTENCES, edit_tensors, normal, save_as
@@ -211,27 +211,16 @@ def test_a_later_format_is_refused_and_left_alone(project):
     assert record.read_text() == later
 
 
-def test_a_first_run_reads_local_weights_once(cli, project, stand_in, monkeypatch):
-    monkeypatch.setattr("sinhala_assets.store.folder._SMALL_FILE", 100_000)
-    read, read_chunks = [], files.read_chunks
-    monkeypatch.setattr(files, "read_chunks", lambda path: read.append(path) or read_chunks(path))
-    snapshot = Path(
-        cli("run", "--data-dir", project.root, "--json").json["assets"]["indicf5_snapshot"]["path"]
-    )
-    assert [path for path in read if path.suffix == ".safetensors"] == [stand_in / "model.safetensors"]
-    assert (snapshot.read_bytes(), project.store.incoming.exists()) == (read[0].read_bytes(), False)
-
-
 def test_a_run_with_nothing_changed_needs_no_f5_tts(project, monkeypatch):
     project.run()
-    monkeypatch.setattr(bridge, "describe_ema", None)
+    monkeypatch.setattr(ema_layout, "describe_ema", None)
     run = project.run()
     assert (run.ok, run.built, len(run.checks)) == (True, [], 13)
 
 
 def test_the_manifest_has_the_flags_that_f5_tts_needs():
-    from sinhala_assets.f5.architecture import load_architecture
-    from sinhala_assets.f5.convert import f5_tts_flags
+    from sinhala_assets.convert.conversion import f5_tts_flags
+    from sinhala_assets.model.architecture import load_architecture
 
     flags = f5_tts_flags(load_architecture("F5TTS_Base"), "m.safetensors", "v.txt", "a.yaml")
     train = (
@@ -241,3 +230,14 @@ def test_the_manifest_has_the_flags_that_f5_tts_needs():
         "train": train.split(),
         "infer": ["--model", "F5TTS_Base", "--ckpt_file", "m.safetensors", "--vocab_file", "v.txt"],
     }
+
+
+def test_a_first_run_reads_local_weights_once(cli, project, stand_in, monkeypatch):
+    monkeypatch.setattr("sinhala_assets.store.folder._SMALL_FILE", 100_000)
+    read, read_chunks = [], files.read_chunks
+    monkeypatch.setattr(files, "read_chunks", lambda path: read.append(path) or read_chunks(path))
+    snapshot = Path(
+        cli("run", "--data-dir", project.root, "--json").json["assets"]["indicf5_snapshot"]["path"]
+    )
+    assert [path for path in read if path.suffix == ".safetensors"] == [stand_in / "model.safetensors"]
+    assert (snapshot.read_bytes(), project.store.incoming.exists()) == (read[0].read_bytes(), False)

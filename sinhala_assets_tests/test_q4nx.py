@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from sinhala_assets import open_weights
-from sinhala_assets.weights import bfloat16, q4nx
+from sinhala_assets.names import FLAVOURS
+from sinhala_assets.weights import bfloat16
+from sinhala_assets.weights.q4nx import codec
 from sinhala_assets_tests.support import edit_tensors, normal, save_as, save_gguf
 
 
@@ -31,29 +33,29 @@ def test_pack_equals_the_official_converter(cli, shared, tmp_path, source, flags
 
 def test_the_official_packers_test_vector():
     row, column = np.indices((32, 256))
-    codes = q4nx.by_tile(((row + 3 * column + row // 16) % 16).astype(np.uint8))
-    scales = q4nx.by_tile((row + 1 + column)[:, ::32].astype(np.float16), 1)
-    tile = q4nx.to_tiles(q4nx.Groups(codes, scales, -scales))
+    codes = codec.by_tile(((row + 3 * column + row // 16) % 16).astype(np.uint8))
+    scales = codec.by_tile((row + 1 + column)[:, ::32].astype(np.float16), 1)
+    tile = codec.to_tiles(codec.Groups(codes, scales, -scales))
     assert (
         hashlib.sha256(tile).hexdigest() == "8e2d59f85f136c3a252a8ebc77df2655d47457103ab28310d5c3fb2f01fa96de"
     )
 
 
 @settings(max_examples=60)
-@given(
-    st.sampled_from(q4nx.FLAVOURS), st.integers(1, 3), st.integers(1, 18), st.integers(-30, 8), st.booleans()
-)
+@given(st.sampled_from(FLAVOURS), st.integers(1, 3), st.integers(1, 18), st.integers(-30, 8), st.booleans())
 def test_the_codec_agrees_with_ggufs(flavour, down, across, exponent, ties):
     matrix = normal(32 * down, 32 * across, seed=across)
     matrix = (np.round(matrix) + 0.0 if ties else matrix) * np.float32(2.0**exponent)
     matrix[0], matrix[1] = 0, 3
     kind = gguf.GGMLQuantizationType[flavour.upper()]
     blocks = gguf.quantize(matrix, kind)
-    tiles = q4nx.to_tiles(q4nx.quantise(matrix, flavour))
-    assert np.array_equal(tiles, q4nx.to_tiles(q4nx.from_gguf_blocks(blocks.tobytes(), 32 * across, flavour)))
-    assert tiles.shape == q4nx.tiled_shape(matrix.shape)
-    decoded = q4nx.decode(q4nx.from_tiles(tiles.tobytes()), flavour)
-    wanted = q4nx.by_tile(gguf.dequantize(blocks, kind))
+    tiles = codec.to_tiles(codec.quantise(matrix, flavour))
+    assert np.array_equal(
+        tiles, codec.to_tiles(codec.from_gguf_blocks(blocks.tobytes(), 32 * across, flavour))
+    )
+    assert tiles.shape == codec.tiled_shape(matrix.shape)
+    decoded = codec.decode(codec.from_tiles(tiles.tobytes()), flavour)
+    wanted = codec.by_tile(gguf.dequantize(blocks, kind))
     assert (np.abs(decoded - wanted) <= np.abs(wanted).max(axis=1, keepdims=True) / 64).all()
 
 
@@ -154,7 +156,7 @@ def test_decoding_catches_what_headers_cannot(cli, pack, tmp_path, fault):
     }.get(fault, "w tile 37") in result.out
 
 
-@pytest.mark.parametrize("flavour", q4nx.FLAVOURS)
+@pytest.mark.parametrize("flavour", FLAVOURS)
 def test_sound_files_pass_with_outliers_zeros_and_dead_rows(cli, pack, tmp_path, flavour):
     matrix = np.random.default_rng(0).standard_cauchy((256, 512)).clip(-1e3, 1e3).astype(np.float32)
     matrix[0], matrix[1], matrix[2] = 0, 1e-9 * matrix[1], np.tile([16] + [1] * 31, 16)

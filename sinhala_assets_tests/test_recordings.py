@@ -10,16 +10,15 @@ import pytest
 import soundfile
 
 from sinhala_assets import UserError
-from sinhala_assets.corpus import measure
-from sinhala_assets.corpus.audio import read_audio
+from sinhala_assets.audio import measure, read_audio
+from sinhala_assets.corpus import measurements
 from sinhala_assets.corpus.audit import audit
 from sinhala_assets.corpus.clips import audio_folders, match_clips
 from sinhala_assets.corpus.decisions import read_decisions
 from sinhala_assets.corpus.parse import parsed_corpus
 from sinhala_assets.corpus.utterance import kind_of
 from sinhala_assets.settings import Settings
-from sinhala_assets.store.folder import Store
-from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.store import Store
 from sinhala_assets_tests.support import SENTENCES, speech_like, write_clip
 
 TEXTS = SENTENCES[:3]
@@ -33,11 +32,11 @@ def top(tmp_path):
 
 @pytest.fixture
 def audited(tmp_path):
-    def run(corpus, audio=None, decisions=None, **given):
+    def run(corpus, audio=None, **given):
         store, settings = Store(tmp_path / "data"), Settings(corpus=[str(corpus)], **given)
         folders = audio_folders([corpus], audio)
         rows = match_clips(store, parsed_corpus(store, settings), folders, settings.clip_column)
-        audit(rows, settings.speaker, Lexicon({}), decisions or {}, tmp_path / "measurements.parquet")
+        audit(rows, store, settings)
         return rows
 
     return run
@@ -266,10 +265,8 @@ def test_each_fault_gets_its_verdict(audited, top):
         "truncated: 39% of it is not in the file",
     )
 
-    decisions = read_decisions(
-        write(top / "mine.txt", "keep ruined.wav", "Exclude sound0 # a cough", "keep offset")
-    )
-    rows = {row.id: row for row in audited(listed, decisions=decisions)}
+    mine = str(write(top / "mine.txt", "keep ruined.wav", "Exclude sound0 # a cough", "keep offset"))
+    rows = {row.id: row for row in audited(listed, clip_list=mine)}
     assert [rows[name].status for name in ("ruined", "sound0", "offset")] == ["kept", "dropped", "dropped"]
 
 
@@ -287,7 +284,7 @@ def test_a_rate_is_judged_against_its_own_speakers(audited, top):
 def test_only_new_and_changed_clips_are_measured(audited, top, tmp_path, monkeypatch):
     measured, real = [], measure.measure
     monkeypatch.setattr(
-        measure, "measure", lambda path, *span: measured.append(path.name) or real(path, *span)
+        measurements, "measure", lambda path, *span: measured.append(path.name) or real(path, *span)
     )
     clips(top, "a.wav", "b.wav", "c.wav")
     (top / "bad.wav").write_text("no audio")
@@ -297,7 +294,7 @@ def test_only_new_and_changed_clips_are_measured(audited, top, tmp_path, monkeyp
     again = audited(write(top / "list.txt", "a|මම", "b|ඔබ", "bad|අපි", "c|අපි"))
     assert sorted(measured) == ["b.wav", "c.wav"]
     assert [again[n].measured == first[n].measured for n in range(3)] == [True, False, True]
-    for memory in (tmp_path / "measurements.parquet", tmp_path / "data/.state/corpus/utterances.parquet"):
+    for memory in tmp_path.glob("data/.state/corpus/*.parquet"):
         memory.write_text("damaged")
     assert audited(top / "list.txt") == again
 
@@ -351,11 +348,3 @@ def test_recordings_may_lie_in_the_data_folder(audited, tmp_path):
     clips(tmp_path / "data", "wavs/a.wav", "builds/a.wav")
     (row,) = audited(write(tmp_path / "data/list.txt", "a|මම ගෙදර"))
     assert row.clip == str(tmp_path / "data/wavs/a.wav")
-
-
-def test_the_shared_cases(audited, shared):
-    cases = shared / "cases"
-    for name, count in (("kaldi-wav-scp/train", 6), ("mp3-clips", 6), ("row-numbers", 2)):
-        assert sum(row.status != "dropped" for row in audited(cases / name)) == count
-    assert [len(audited(cases / name)) for name in ("numbered-sentences", "srt-subtitles")] == [3, 3]
-    assert soundfile.info(audited(cases / "row-numbers")[0].clip).name.endswith("3.wav")

@@ -12,10 +12,10 @@ import dagster as dg
 import pytest
 import soundfile
 
-from sinhala_assets.defs.launch import open_instance
+from sinhala_assets.corpus.arrow import read_split
 from sinhala_assets.defs.project import build_definitions
-from sinhala_assets.f5.dataset import read_split
-from sinhala_assets.f5.saves import read_losses
+from sinhala_assets.defs.runtime.launch import open_instance
+from sinhala_assets.train.saves import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
 from sinhala_assets_tests.support import PROGRAM, ROOT
 
@@ -86,7 +86,6 @@ def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
             "ops": {
                 "indicf5_snapshot": {"config": {"commit": ""}},
                 "sinhala_vocab": {"config": {}},
-                "q4nx_validation_report": {"config": {"converted": "", "reference": ""}},
             },
         }
         run = Run(defs.resolve_job_def("convert_indicf5").execute_in_process(launchpad, instance))

@@ -1,4 +1,4 @@
-"""No fault costs a fine-tune more than the updates since its last sound save."""
+"""No fault costs a fine-tune more than the updates since its last intact save."""
 
 import errno
 import gc
@@ -80,7 +80,7 @@ def test_a_finished_voice_is_never_replaced_by_less(tuned, capsys):
     for path in (folder / STATE, *folder.rglob("*.safetensors")):
         zero_4_kib(path)
     damaged = (folder / "model.safetensors").read_bytes()
-    assert "no other save is sound" in tuned.train(updates=6).error
+    assert "no other save is intact" in tuned.train(updates=6).error
     assert (folder / "model.safetensors").read_bytes() == damaged
 
 

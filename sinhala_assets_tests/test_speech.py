@@ -15,8 +15,8 @@ from safetensors.numpy import load_file
 
 from sinhala_assets import UserError, Voice
 from sinhala_assets.cli import main
-from sinhala_assets.f5.bridge import f5_module
-from sinhala_assets.f5.sampler import Sampler, join
+from sinhala_assets.model.f5 import f5_module
+from sinhala_assets.speech.sampler import Sampler, join
 from sinhala_assets.text.parts import cut_into_parts
 from sinhala_assets_tests.project import Project
 from sinhala_assets_tests.support import PROGRAM, SENTENCES, edit_tensors, flip_bit, speech_like, write_clip
@@ -191,7 +191,7 @@ def test_the_command_is_the_class(cli, folder, tmp_path, trained):
 
 def test_a_file_a_line_from_one_load(cli, folder, tmp_path, monkeypatch):
     loads = []
-    monkeypatch.setattr("sinhala_assets.f5.voice.Sampler", lambda *a: loads.append(a) or Sampler(*a))
+    monkeypatch.setattr("sinhala_assets.speech.voice.Sampler", lambda *a: loads.append(a) or Sampler(*a))
     (text := tmp_path / "text.txt").write_text("මම\n\nඔබ. අපි\n", encoding="utf-16", newline="\r\n")
     flags = "speak", "--voice", folder, "--steps", 1, "--output"
     assert cli(*flags, tmp_path / "lines", "--text-file", text, "--each-line").status == 0
@@ -278,8 +278,8 @@ def test_speak_says_what_is_wrong(cli, trained, tmp_path):
 
 
 def test_f5_tts_finds_the_data_of_the_training_command(copy, tmp_path, monkeypatch):
-    from sinhala_assets.f5 import commands
-    from sinhala_assets.f5.architecture import load_architecture
+    from sinhala_assets.convert import f5_commands as commands
+    from sinhala_assets.model.architecture import load_architecture
 
     package, store = tmp_path / "my lib/site/f5_tts", copy.store
     package.mkdir(parents=True)

@@ -16,14 +16,21 @@ LAYERS = [
     {"__init__", "__main__", "cli", "definitions", "cluster"},
     {"defs"},
     {"demo", "reports"},
-    {"f5"},
-    {"pair", "corpus"},
-    {"hub", "settings"},
+    {"evaluate"},
+    {"speech"},
+    {"train"},
+    {"convert"},
+    {"model"},
+    {"corpus"},
+    {"audio"},
+    {"hub"},
+    {"settings", "options"},
     {"store"},
     {"text"},
     {"weights"},
+    {"records", "sheets"},
     {"files"},
-    {"errors", "overlap", "names"},
+    {"errors", "names"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -42,6 +49,7 @@ def test_imports_point_down():
             if parts[0] == "sinhala_assets":
                 assert LEVEL[parts[1]] >= LEVEL[layer], (path, parts)
             assert parts[0] != "dagster" or layer in ("cli", "defs", "settings"), path
+            assert parts[0] != "dagster" or not any(part.startswith("_") for part in parts), path
 
 
 def test_every_imported_package_is_declared():
@@ -67,6 +75,12 @@ def test_loading_the_definitions_imports_neither_torch_nor_f5_tts(tmp_path):
     loaded = set(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split())
     assert loaded & {"dagster", "torch", "f5_tts"} == {"dagster"}
     assert not list(tmp_path.iterdir())
+
+
+def test_a_voice_imports_neither_dagster_nor_the_store():
+    code = "import sys; from sinhala_assets import Voice; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"dagster", "sinhala_assets.store"} & set(loaded)
 
 
 def test_the_docs_name_every_setting_command_and_check(tmp_path):

@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
-from sinhala_assets.weights import tiles
+from sinhala_assets.names import ORDERS
+from sinhala_assets.weights.q4nx import tiles
 from sinhala_assets_tests.loopback_hub import REPO
 from sinhala_assets_tests.support import normal
 from sinhala_assets_tests.tile_writers import tiled
 
-ENCODINGS = [(flavour, order) for flavour in ("q4_1", "q4_0") for order in tiles.ORDERS]
+ENCODINGS = [(flavour, order) for flavour in ("q4_1", "q4_0") for order in ORDERS]
 MATRIX = normal(64, 544)
 
 
@@ -93,7 +94,7 @@ def test_a_reference_on_the_hub_is_sampled_by_range(cli, file, hub):
     assert sum(int(last) - int(first) for first, last in spans) < reference.stat().st_size / 30
 
 
-@pytest.mark.parametrize("order", tiles.ORDERS)
+@pytest.mark.parametrize("order", ORDERS)
 def test_weak_evidence_is_said_to_be_weak(cli, file, order):
     source, ours = file("source", {"w": MATRIX}), file("ours", {"w": tiled(MATRIX, 5120, order=order)})
     noise = tiled(MATRIX, 5120)

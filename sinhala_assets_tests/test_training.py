@@ -14,14 +14,15 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 from sinhala_assets import UserError
-from sinhala_assets.f5 import launcher
-from sinhala_assets.f5.bridge import f5_module
-from sinhala_assets.f5.budget import plan_training
-from sinhala_assets.f5.divergence import Watch
-from sinhala_assets.f5.launcher import TrainerArguments
-from sinhala_assets.f5.saves import Loss, add_save, list_saves, read_losses, save_path, write_losses
+from sinhala_assets.model.f5 import f5_module
+from sinhala_assets.records import read_record
 from sinhala_assets.settings import Settings
-from sinhala_assets.store.records import read_record
+from sinhala_assets.store import FinetuneRecord
+from sinhala_assets.train import launcher
+from sinhala_assets.train.budget import plan_training
+from sinhala_assets.train.divergence import DivergenceDetector
+from sinhala_assets.train.launcher import TrainerArguments
+from sinhala_assets.train.saves import Loss, add_save, list_saves, read_losses, save_path, write_losses
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def trainer():
     f5_module("model")
     from accelerate.state import AcceleratorState
 
-    from sinhala_assets.f5 import trainer
+    from sinhala_assets.train import trainer
 
     # accelerate remembers its precision for the whole process.
     AcceleratorState._reset_state(reset_partial_state=True)
@@ -209,11 +210,11 @@ def test_improved_warns_when_nothing_was_gained(tuned):
 
 @given(st.integers(0, 1000), st.floats(0.3, 20))
 def test_a_noisy_loss_is_no_divergence(seed, start):
-    watch, noise = Watch(), np.random.default_rng(seed).lognormal(0, 0.3, 300)
+    watch, noise = DivergenceDetector(), np.random.default_rng(seed).lognormal(0, 0.3, 300)
     losses = [Loss(n + 1, start * (0.5 + 0.5 * 0.99**n) * noise[n]) for n in range(300)]
-    assert not any(map(watch.sign_in, losses))
-    assert any(watch.sign_in(Loss(301 + n, 10 * start)) for n in range(4))
-    assert Watch().sign_in(Loss(1, math.nan))
+    assert not any(map(watch.check, losses))
+    assert any(watch.check(Loss(301 + n, 10 * start)) for n in range(4))
+    assert DivergenceDetector().check(Loss(1, math.nan))
 
 
 def test_the_last_saves_and_the_best_are_kept(tmp_path):
@@ -222,7 +223,7 @@ def test_the_last_saves_and_the_best_are_kept(tmp_path):
     (tmp_path / "saves").mkdir()
     for update in losses:
         save_path(tmp_path, update).touch()
-        add_save(tmp_path, update, "", keep=2)
+        add_save(tmp_path, update, "", 2, FinetuneRecord())
     assert [save.update for save in list_saves(tmp_path)] == [2, 4, 5]
     assert len(list((tmp_path / "saves").iterdir())) == 6
 

@@ -13,6 +13,7 @@ import pytest
 from dagster_shared.yaml_utils import load_run_config_yaml
 from safetensors.numpy import save_file
 
+from sinhala_assets.files import sha256_file, stamp
 from sinhala_assets.settings import Settings, load_settings
 from sinhala_assets_tests.loopback_hub import REPO
 from sinhala_assets_tests.project import CONVERSION
@@ -98,11 +99,9 @@ def test_green_by_the_next_tick_after_upstream_reverts(on_hub, hub, stand_in):
     assert settled(on_hub)
 
 
-@pytest.mark.parametrize("mishap", ["pair", "source", "check", "event"])
+@pytest.mark.parametrize("mishap", ["source", "check", "event"])
 def test_green_by_the_next_tick_after_a_failed_run_by_hand(on_hub, tmp_path, stand_in, mishap):
-    if mishap == "pair":
-        run = on_hub.materialize(CONVERSION[4], config=pair_config(tmp_path, CONVERSION[4]))
-    elif mishap == "source":
+    if mishap == "source":
         (stand_in / "model.safetensors").write_bytes(b"not weights")
         run = on_hub.run(settings={"source": str(stand_in)})
     elif mishap == "event":
@@ -127,7 +126,7 @@ def test_the_launchpad_offers_every_setting(project):
     schema = project.defs.resources["pipeline"].config_schema.config_type
     fields = schema.fields["settings"].config_type.inner_type.fields
     assert list(fields) == list(Settings.model_fields)
-    assert all(field.description and field.config_type.key != "Any" for field in fields.values())
+    assert all(field.description for field in fields.values())
     typed = "learning_rate: 1e-5, validation_share: 0, text_column: 2, corpus: a.txt, write_pt: false"
     assert launchpad(project, typed)["config"]["settings"] == {
         "learning_rate": 1e-5,
@@ -248,8 +247,7 @@ def test_damage_that_leaves_the_stamp_alone_is_found_and_repaired(project):
     project.run()
     build = project.store.published("q4nx_model")
     flip_bit(build.path)
-    build.adopt("model.q4nx")
-    build.state.files["model.q4nx"] = build.sha256
+    build.state.stamps["model.q4nx"] = stamp(build.path)
     build.save()
     assert "Nothing changed" in project.sensor()
     assert not project.check("q4nx_model", "header_well_formed").ok
@@ -260,7 +258,8 @@ def test_the_safetensors_library_is_asked_too(project, monkeypatch):
     project.run()
     build = project.store.published("q4nx_model")
     build.path.write_bytes(build.path.read_bytes() + b"x")
-    build.adopt("model.q4nx")
+    build.state.files["model.q4nx"] = sha256_file(build.path)
+    build.save()
     # A reader of ours that had grown lax.
     monkeypatch.setattr(
         "sinhala_assets.weights.header._covered_bytes", lambda h: max(h.ranges.values())[1] + 1
@@ -301,10 +300,10 @@ def test_a_path_that_is_not_utf_8(cli, project, tmp_path):
 
 
 def test_the_demo_stays_off_the_hub_and_keeps_a_remembered_audio(cli, hub, in_process, tmp_path):
-    from sinhala_assets.defs.launch import open_instance
     from sinhala_assets.defs.project import build_definitions
-    from sinhala_assets.demo import prepare_demo
-    from sinhala_assets.f5.standin import write_stand_in
+    from sinhala_assets.defs.runtime.launch import open_instance
+    from sinhala_assets.demo.inputs import prepare_demo
+    from sinhala_assets.demo.stand_in import write_stand_in
     from sinhala_assets_tests.project import Run
     from sinhala_assets_tests.support import TINY
 

@@ -9,7 +9,7 @@ from sinhala_assets import UserError, normalize, verbalize
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
 from sinhala_assets.text.numbers import cardinal
 from sinhala_assets.text.verbalize import expand
-from sinhala_assets.text.wordlists import table
+from sinhala_assets.text.wordlists import word_table
 from sinhala_assets_tests.google_numbers import CLASSES, DEPARTURES, cases
 from sinhala_assets_tests.support import ROOT, SENTENCES
 
@@ -132,7 +132,7 @@ def test_no_digit_is_ever_left(text):
 def value_of(words):
     """Reads the words back, by the arithmetic that a listener does."""
     forms = ("alone", "stem", "multiplier")
-    values = {row[form]: int(row["value"]) for row in table("numbers") for form in forms}
+    values = {row[form]: int(row["value"]) for row in word_table("numbers") for form in forms}
     parts = []
     for value in map(values.get, words.split()):
         smaller = 0
@@ -158,7 +158,7 @@ def test_the_tables_are_as_training_text_is():
     for path in (ROOT / "sinhala_assets/text/words").iterdir():
         text = path.read_text(encoding="utf-8")
         assert unicodedata.is_normalized("NFC", text), path
-        assert [row for row in table(path.stem) if None in row] == []
+        assert [row for row in word_table(path.stem) if None in row] == []
     assert all(normalize(said) == said for said in map(verbalize, READINGS.splitlines()))
 
 

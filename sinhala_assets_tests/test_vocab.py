@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinhala_assets import UserError, normalize
-from sinhala_assets.f5.bridge import f5_module
+from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.text.donors import donor_table, donors
 from sinhala_assets.text.tokens import SINHALA, looked_up
 from sinhala_assets.text.vocab import read_vocab

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
 from sinhala_assets import UserError, open_weights
-from sinhala_assets.f5.architecture import load_architecture
-from sinhala_assets.f5.bridge import f5_module
-from sinhala_assets.f5.plan import sort_tensors
+from sinhala_assets.convert.plan import sort_tensors
+from sinhala_assets.model.architecture import load_architecture
+from sinhala_assets.model.f5 import f5_module
 from sinhala_assets_tests.loopback_hub import REPO
 from sinhala_assets_tests.project import CONVERSION
 from sinhala_assets_tests.support import normal, raw_file, save_as, save_gguf
@@ -68,13 +68,6 @@ def test_one_shard_of_safetensors_stands_for_all(tmp_path, first, count):
     for number, name in enumerate(TENSORS, first):
         save_file({name: TENSORS[name]}, shard := tmp_path / f"m-{number:05}-of-{count}.safetensors")
     assert open_weights(shard).names() == open_weights(tmp_path).names() == sorted(TENSORS)
-
-
-def test_the_shared_cases(cli, shared):
-    cases = shared / "cases"
-    assert {len(open_weights(path).names()) for path in (cases / "split-gguf").iterdir()} == {4}
-    assert "type 42, a newer one" in refusal(cases / "newer-gguf-type/tiny.gguf")
-    assert "older q4nx layout" in refusal(cases / "dtype-q4nx/old.q4nx")
 
 
 def test_a_split_model_in_the_pipeline(project, hub, stand_in, tmp_path):

@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 from sinhala_assets.cli import signals
-from sinhala_assets.cli.arguments import COMMANDS, parse, with_flags
+from sinhala_assets.cli.arguments import parse, with_flags
 from sinhala_assets.errors import UserError, explained
 
 
@@ -38,8 +38,8 @@ def main(argv: list[str] | None = None) -> int:
         if arguments.command in ("convert", "pack", "run"):
             # They multiply no matrices, and numpy's idle BLAS threads would spin on a core.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        module = import_module(f"sinhala_assets.cli.{COMMANDS[arguments.command][0]}")
-        status = int(getattr(module, arguments.command.replace("-", "_"))(arguments))
+        module = import_module(f"sinhala_assets.cli.{arguments.command.replace('-', '_')}")
+        status = int(module.main(arguments))
         sys.stdout.flush()
         return status
     except BrokenPipeError:

@@ -1,23 +1,24 @@
-"""`audit`."""
+"""`audit`: measures and judges the recordings."""
 
 from argparse import Namespace
 
-from sinhala_assets.cli.jobs import changes_of
-from sinhala_assets.cli.outcome import execute, summarise
-from sinhala_assets.cli.place import data_dir_of
+from sinhala_assets.cli.data_folder import changes_of, open_store
+from sinhala_assets.cli.jobs import execute, print_summary
+from sinhala_assets.corpus.audit import AuditManifest
 from sinhala_assets.corpus.utterance import read_table
-from sinhala_assets.defs.audit import PAGE, AuditManifest
-from sinhala_assets.defs.launch import Launch
+from sinhala_assets.defs.runtime.launch import Launch
 from sinhala_assets.names import AUDIT
-from sinhala_assets.store.build import Build
-from sinhala_assets.store.folder import Store
+from sinhala_assets.reports.audit_page import PAGE
+from sinhala_assets.store import Build
 
 
-def audit(arguments: Namespace) -> int:
-    store = Store(data_dir_of(arguments))
+def main(arguments: Namespace) -> int:
+    store = open_store(arguments)
     outcome = execute(arguments, store, [Launch("audit", changes_of(arguments))])
     build = outcome.builds.get(AUDIT)
-    return summarise(arguments, store, outcome, [store.command("finetune")], _as_json(build) if build else {})
+    return print_summary(
+        arguments, store, outcome, [store.command("finetune")], _as_json(build) if build else {}
+    )
 
 
 def _as_json(build: Build) -> dict[str, object]:

@@ -1,33 +1,22 @@
-"""`export`."""
+"""`export`: writes a fine-tune as a voice folder."""
 
-import os
 import shlex
 from argparse import Namespace
+from pathlib import Path
 
-from sinhala_assets.cli.jobs import changes_of
-from sinhala_assets.cli.outcome import execute, summarise
-from sinhala_assets.cli.place import data_dir_of
-from sinhala_assets.defs.launch import Launch
+from sinhala_assets.cli.data_folder import changes_of, given_options, open_store
+from sinhala_assets.cli.jobs import execute, print_summary
+from sinhala_assets.defs.assets.voice import VoiceConfig
+from sinhala_assets.defs.runtime.launch import Launch
 from sinhala_assets.names import VOICE
-from sinhala_assets.store.folder import Store
+from sinhala_assets.settings import absolute
 
 
-def export(arguments: Namespace) -> int:
-    store, changes = Store(data_dir_of(arguments)), changes_of(arguments)
-    # Exporting a fine-tune does not make it the one that `finetune` resumes.
-    config = {"name": changes.pop("name", ""), "ref_text": arguments.ref_text or ""}
-    config |= {} if arguments.update is None else {"update": arguments.update}
-    for key in ("output", "ref_audio", "vocoder"):
-        config[key] = os.path.abspath(path) if (path := getattr(arguments, key)) else ""
+def main(arguments: Namespace) -> int:
+    store, config = open_store(arguments), given_options(arguments, VoiceConfig)
+    config |= {key: absolute(config.get(key, ""), Path.cwd()) for key in ("output", "ref_audio", "vocoder")}
+    # The other flags choose a voice for this export only, so they are not saved as settings.
+    changes = {key: value for key, value in changes_of(arguments).items() if key == "lexicon"}
     outcome = execute(arguments, store, [Launch("export", changes, {VOICE: config})])
-    speak = [
-        "sinhala-assets",
-        "speak",
-        "--voice",
-        config["output"],
-        "--text",
-        "ආයුබෝවන්",
-        "--output",
-        "out.wav",
-    ]
-    return summarise(arguments, store, outcome, [shlex.join(speak)])
+    speak = f"sinhala-assets speak --voice {shlex.quote(config['output'])} --text 'ආයුබෝවන්' --output out.wav"
+    return print_summary(arguments, store, outcome, [speak])

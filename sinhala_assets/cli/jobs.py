@@ -1,73 +1,85 @@
-"""`run` and `finetune`: the commands that execute a Dagster job."""
+"""Executes the jobs of a command, and prints what came of them."""
 
+import json
+import logging
+import sys
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
-from sinhala_assets.cli.place import data_dir_of
-from sinhala_assets.f5.bridge import load_ahead
-from sinhala_assets.f5.upstream import copy_ahead, published_origin
-from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, VOCAB
-from sinhala_assets.overlap import meanwhile, without_gc
-from sinhala_assets.settings import Settings, checked, load_settings
-from sinhala_assets.store.folder import Store
+import dagster as dg
 
-
-def run(arguments: Namespace) -> int:
-    store, changes = Store(data_dir_of(arguments)), changes_of(arguments)
-    settings = load_settings(store.root, changes)
-
-    def copy_weights() -> None:
-        with store.turn():
-            copy_ahead(store, settings)
-
-    # A first run has f5-tts to import and weights to copy. Neither need wait for Dagster's import.
-    first = not store.latest().builds
-    load_ahead(store)
-    with meanwhile(copy_weights) if first else nullcontext(), without_gc():
-        from sinhala_assets.cli.outcome import execute, summarise
-        from sinhala_assets.defs.launch import Launch
-        from sinhala_assets.defs.sources import finetune_command
-
-    outcome = execute(arguments, store, [Launch("convert_indicf5", changes)])
-    return summarise(arguments, store, outcome, [store.command("ui"), finetune_command(store, settings)])
+from sinhala_assets.cli import signals
+from sinhala_assets.cli.arguments import with_flags
+from sinhala_assets.defs.runtime.launch import Launch, Outcome, history_at, instance_home, launch
+from sinhala_assets.names import REPORT
+from sinhala_assets.store import Store
 
 
-def finetune(arguments: Namespace) -> int:
-    from sinhala_assets.cli.outcome import execute, summarise
-    from sinhala_assets.defs.finetune import export_command, speak_command
-    from sinhala_assets.defs.launch import Launch
-
-    store, changes = Store(data_dir_of(arguments), quick=True), changes_of(arguments)
-    # The corpus may need new tokens, so convert too; but on the weights that are here, not on newer ones.
-    origin = published_origin(store, load_settings(store.root, changes))
-    commit = {SNAPSHOT: {"commit": (origin and origin.commit) or ""}}
-    launches = [
-        # First, so that bad recordings cost no download.
-        Launch("audit", changes, saves_changes=False),
-        Launch("convert_indicf5", changes, commit, saves_changes=False),
-        Launch(
-            "finetune",
-            changes,
-            {FINETUNED: {"from": getattr(arguments, "from") or ""}},
-            assets=(DATASET, FINETUNED),
-            # Until the changes are saved, the sensor may move `current` back.
-            inputs=(VOCAB, CHECKPOINT),
-        ),
-    ]
-    outcome = execute(arguments, store, launches)
-    trained = outcome.builds.get(FINETUNED)
-    following = (
-        [store.command("evaluate"), speak_command(store, trained.key), export_command(store, trained.key)]
-        if trained
-        else []
-    )
-    return summarise(arguments, store, outcome, following)
+def execute(arguments: Namespace, store: Store, launches: list[Launch]) -> Outcome:
+    """Runs each until one fails."""
+    # Ctrl-C may land as a connection closes. SQLAlchemy passes it on, but would print a traceback too.
+    logging.getLogger("sqlalchemy.pool").addHandler(logging.NullHandler())
+    home, outcome = instance_home(store.root, own=arguments.demo), Outcome()
+    with redirect_stdout(sys.stderr), history_at(home) as instance:
+        for wanted in launches:
+            launch(wanted, store, instance, outcome)
+            # Dagster catches an interruption, and ends only the run.
+            if signals.received():
+                raise KeyboardInterrupt
+            if outcome.errors:
+                break
+    return outcome
 
 
-def changes_of(arguments: Namespace) -> dict[str, Any]:
-    given = {key: value for key, value in vars(arguments).items() if value is not None}
-    return checked(
-        {key: given[key] for key in Settings.model_fields if key in given}, Path.cwd(), "the flags"
-    )
+def print_summary(
+    arguments: Namespace,
+    store: Store,
+    outcome: Outcome,
+    following: list[str],
+    more_json: Mapping[str, object] = {},
+) -> int:
+    lines = []
+    for name, build in outcome.builds.items():
+        checks = [check.passed for check in outcome.checks if check.asset_key.path[0] == name]
+        passed = f"{sum(checks)}/{len(checks)} checks" if checks else ""
+        how = "reused" if name in outcome.reused else "built"
+        lines.append(f"{name:<23} {how:<7} {passed:<11} {_short(build.path)}")
+    for check in (check for check in outcome.checks if not check.passed):
+        asset, name = check.asset_key.path[0], check.check_name
+        if check.severity == dg.AssetCheckSeverity.WARN:
+            lines.append(
+                f"warning: {asset}.{name}: {with_flags(str(check.metadata['result'].value), arguments)}"
+            )
+        else:
+            lines.append(f"FAILED: {asset}.{name}")
+    lines += outcome.notices
+    if report := outcome.builds.get(REPORT):
+        lines.append(
+            f"Report: {_short(report.folder / 'report.html')} (no NPU runtime loads an F5 q4nx today)"
+        )
+    if not outcome.errors:
+        if REPORT in outcome.builds:
+            lines.append(f"Checkpoint, vocab and manifest: {_short(store.current)}")
+        lines += [f"Next: {command}" for command in following]
+    if lines:
+        print("\n" + "\n".join(lines), file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    errors = [with_flags(error, arguments) for error in outcome.errors]
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    if arguments.json:
+        assets = {
+            name: {"path": str(build.path), "sha256": build.sha256, "reused": name in outcome.reused}
+            for name, build in outcome.builds.items()
+        }
+        results = [
+            {"asset": c.asset_key.path[0], "name": c.check_name, "passed": c.passed} for c in outcome.checks
+        ]
+        failure = {"error": "\n".join(errors)} if errors else {}
+        print(json.dumps({"ok": not errors, "assets": assets, "checks": results, **more_json, **failure}))
+    return 1 if errors else 0
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,26 +1,28 @@
-"""`speak`."""
+"""`speak`: turns text into a WAV file."""
 
 import sys
 from argparse import Namespace
 from pathlib import Path
 
-from sinhala_assets.cli.place import data_dir_of
-from sinhala_assets.cli.text import lines_of, name_of
-from sinhala_assets.corpus.audio import write_wav
-from sinhala_assets.demo import prepare_demo_audio
+from sinhala_assets.audio import write_wav
+from sinhala_assets.cli.data_folder import given_options, open_store
+from sinhala_assets.cli.normalize import lines_of, name_of
+from sinhala_assets.demo.inputs import prepare_demo_audio
 from sinhala_assets.errors import UserError
-from sinhala_assets.f5 import choice, voice_folder
-from sinhala_assets.f5.standin import NOTICE
-from sinhala_assets.f5.voice import Voice, as_reference_text
 from sinhala_assets.files import log, refuse_overwrite
+from sinhala_assets.names import STAND_IN_NOTICE
+from sinhala_assets.options import VoiceChoice
 from sinhala_assets.settings import load_settings
-from sinhala_assets.store.folder import Store
+from sinhala_assets.speech import voice_folder
+from sinhala_assets.speech.choice import choose_voice
+from sinhala_assets.speech.voice import Voice
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
+from sinhala_assets.train.models import default_name, find_converted, find_finetuned
 
 _MOST_CHARACTERS = 5_000_000
 
 
-def speak(arguments: Namespace) -> int:
+def main(arguments: Namespace) -> int:
     output = Path(arguments.output or "")
     text = _read(arguments.text_file) if arguments.text is None else arguments.text
     voice, inputs, about = _exported(arguments) if arguments.voice else _from_data_folder(arguments)
@@ -81,32 +83,26 @@ def _exported(arguments: Namespace) -> tuple[Voice, list[Path], str]:
 
 
 def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:
-    store = Store(data_dir_of(arguments))
+    store = open_store(arguments)
     settings = load_settings(store.root, {"name": arguments.name} if arguments.name else {})
-    name = None
-    if arguments.model != "converted":
-        name = arguments.name or choice.default_name(store, settings.name)
-    if name or arguments.model == "finetuned" or arguments.update is not None:
-        model = choice.finetuned_model(store, name or settings.name, arguments.update)
+    name = arguments.name or (arguments.model != "converted" and default_name(store, settings.name))
+    if arguments.model != "converted" and (name or arguments.model or arguments.update is not None):
+        model = find_finetuned(store, name or settings.name, arguments.update)
     else:
-        model = choice.converted_model(store)
+        model = find_converted(store)
     log.info("Speaking with %s", model.about)
-    saved = "" if arguments.lexicon == "" else settings.lexicon
-    settings.require_paths(["lexicon"] if saved else [])
-    lexicons = [Path(file) for file in (saved, arguments.lexicon) if file]
-    lexicon = Lexicon(dict(pair for file in lexicons for pair in read_lexicon(file).readings.items()))
-    if arguments.ref_audio:
-        clip, said = Path(arguments.ref_audio), as_reference_text(arguments.ref_text, lexicon)
-    elif store.is_demo and not model.dataset:
-        clip, said = next(iter(prepare_demo_audio(store.root).items()))
-    else:
-        clip, said = model.reference(store)
-        log.info("The reference is %s", clip)
-    vocoder = model.vocoder(store, arguments.vocoder)
+    readings = {} if arguments.lexicon == "" else settings.read_lexicon().readings
+    readings |= read_lexicon(Path(arguments.lexicon)).readings if arguments.lexicon else {}
+    choice = VoiceChoice(**given_options(arguments, VoiceChoice))
+    if store.is_demo and not (choice.ref_audio or model.dataset):
+        clip, choice.ref_text = next(iter(prepare_demo_audio(store.root).items()))
+        choice.ref_audio = str(clip)
+    voice = choose_voice(store, model, choice, Lexicon(readings))
+    log.info("The reference is %s", voice.clip)
     about = [f"{model.about}, {model.save.path}"]
     if model.origin.stand_in:
-        about.append(NOTICE)
+        about.append(STAND_IN_NOTICE)
     if not model.name:
         about.append("This model has not been fine-tuned: it has never heard Sinhala.")
-    inputs = [clip, *lexicons, *vocoder.files, model.save.path]
-    return Voice(model.folder, model.save.path, vocoder, clip, said, lexicon), inputs, "\n".join(about)
+    inputs = [voice.clip, Path(settings.lexicon), *voice.vocoder.files, model.save.path]
+    return voice.load(), inputs, "\n".join(about)

@@ -6,14 +6,14 @@ import socket
 import sys
 from argparse import Namespace
 
-from sinhala_assets.cli.place import data_dir_of
-from sinhala_assets.defs.launch import MODULE, history_at, instance_home
+from sinhala_assets.cli.data_folder import open_store
+from sinhala_assets.defs.runtime.launch import MODULE, history_at, instance_home
 from sinhala_assets.errors import UserError
 from sinhala_assets.settings import DATA_DIR_VARIABLE, load_settings
 
 
-def ui(arguments: Namespace) -> int:
-    data_dir, port = data_dir_of(arguments), arguments.port
+def main(arguments: Namespace) -> int:
+    data_dir, port = open_store(arguments).root, arguments.port
     load_settings(data_dir)  # wrong settings should be said here, not in the browser
     try:
         socket.create_server(("127.0.0.1", port)).close()

@@ -3,20 +3,23 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from sinhala_assets.corpus.decisions import EXCLUDED, apply_decisions
-from sinhala_assets.corpus.judge import judge, sentence_of
-from sinhala_assets.corpus.measure import measure_all
+from sinhala_assets.audio.measure import MEASURE_VERSION
+from sinhala_assets.corpus.decisions import EXCLUDED, apply_decisions, read_decisions
+from sinhala_assets.corpus.judge import judge
+from sinhala_assets.corpus.measurements import measure_all
+from sinhala_assets.corpus.parse import corpus_recipe
 from sinhala_assets.corpus.survey import absent_and_rare
-from sinhala_assets.corpus.utterance import Utterance, kind_of
+from sinhala_assets.corpus.utterance import AuditTable, Utterance, kind_of
 from sinhala_assets.errors import UserError, printable, some
-from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.files import sha256_json, stamp
+from sinhala_assets.records import Contents
+from sinhala_assets.settings import Settings
+from sinhala_assets.store import Store
 from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import expand
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 ANOTHER_SPEAKER = "another speaker"
 # Rows that the user chose to leave out, which are no fault of the recordings.
@@ -37,10 +40,10 @@ class Summary:
     rare: list[str]
 
 
-def audit(
-    rows: list[Utterance], speakers: list[str], lexicon: Lexicon, decisions: dict[str, bool], memory: Path
-) -> list[str]:
-    """Fills in rows that have been given their clips. Returns the decisions that could not be heeded."""
+def audit(rows: list[Utterance], store: Store, settings: Settings) -> list[str]:
+    """Measures and judges rows that have their clips. Returns the user's decisions that were ignored."""
+    decisions = read_decisions(Path(settings.clip_list)) if settings.clip_list else {}
+    lexicon, speakers = settings.read_lexicon(), settings.speaker
     known = list(dict.fromkeys(row.speaker for row in rows))
     for speaker in (speaker for speaker in speakers if speaker not in known):
         remedy = f"Set `speaker` to one of {some(known, 20)}"
@@ -58,7 +61,7 @@ def audit(
         ):
             row.drop(f"clip already used by another row: line {first.line}")
     wanted = [row for row in rows if row.status != "dropped"]
-    measure_all(rows, wanted, memory)
+    measure_all(rows, wanted, store.state / "corpus/measurements.parquet")
     for row in wanted:
         if row.measured.fault:
             row.drop(row.measured.fault)
@@ -66,11 +69,11 @@ def audit(
     return apply_decisions(rows, decisions)
 
 
-def usable(table: "pd.DataFrame") -> "pd.DataFrame":
+def usable(table: AuditTable) -> AuditTable:
     return table[table["status"] != "dropped"]
 
 
-def summarise(table: "pd.DataFrame") -> Summary:
+def summarise(table: AuditTable) -> Summary:
     kept = usable(table)
     hours = kept.groupby("speaker")["duration"].sum().sort_values(ascending=False) / 3600
     dropped = Counter(map(kind_of, table["reason"][table["status"] == "dropped"]))
@@ -84,7 +87,7 @@ def summarise(table: "pd.DataFrame") -> Summary:
     return Summary(len(table), len(kept), float(hours.sum()), speakers, *tallies, *absent_and_rare(counts))
 
 
-def is_enough(hours: float) -> str:
+def enough_data_note(hours: float) -> str:
     """Going by IN-F5 (arXiv 2505.20693), whose voices scored 34, 62 and 64 with 1, 10 and 100 hours."""
     if hours < 1:
         return "Too little for a voice: enough to try the pipeline. Aim for 10 hours."
@@ -93,3 +96,23 @@ def is_enough(hours: float) -> str:
     if hours < 10:
         return "Nearly enough: about 10 hours gave a good voice in published work."
     return "Enough: in published work, ten times as much added little."
+
+
+@dataclass(frozen=True)
+class AuditManifest(Contents):
+    summary: Summary
+    # The lines of the user's clip list that could not be applied.
+    unheeded: list[str]
+
+
+def audit_recipe(store: Store, settings: Settings, rows: list[Utterance]) -> dict[str, Any]:
+    # Stamps and not hashes: there may be hours of audio.
+    clips = [(row.id, row.speaker, row.clip, row.audio and stamp(Path(row.audio))) for row in rows]
+    lists = {"lexicon": settings.lexicon, "clip_list": settings.clip_list}
+    return {
+        **corpus_recipe(store, settings),
+        "clips": sha256_json(clips),
+        "speaker": sorted(settings.speaker),
+        **{name: path and store.digest(Path(path)) for name, path in lists.items()},
+        "measurements": MEASURE_VERSION,
+    }

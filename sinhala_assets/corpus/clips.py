@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import combinations, groupby
 from pathlib import Path
 
-from sinhala_assets.corpus.audio import AUDIO_SUFFIXES
+from sinhala_assets.audio import AUDIO_SUFFIXES
 from sinhala_assets.corpus.layouts.kaldi import is_kaldi_text
 from sinhala_assets.corpus.layouts.parquet import EMBEDDED, embedded_audio
 from sinhala_assets.corpus.parse import Corpus, transcript_files, walk
@@ -15,7 +15,7 @@ from sinhala_assets.corpus.transcripts import TranscriptFile
 from sinhala_assets.corpus.utterance import UNKNOWN_SPEAKER, Utterance
 from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.files import Progress, write_chunks, write_text
-from sinhala_assets.store.folder import Store
+from sinhala_assets.store import Store
 
 _names_a_clip = re.compile(
     r"((audio|wav|clip)[ _.-]?)?(file[ _-]?(name|path)?|path|audio|wav|clip)|ගොනුව", re.I

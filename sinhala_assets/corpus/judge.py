@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from statistics import median
@@ -11,7 +10,7 @@ import numpy as np
 
 from sinhala_assets.corpus.utterance import Utterance
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import letters
+from sinhala_assets.text.parts import letters, sentence_of
 from sinhala_assets.text.verbalize import latin_words
 
 _CLIPPED, _HOPELESSLY_CLIPPED = 0.002, 0.2
@@ -31,11 +30,6 @@ _SHORT_TEXT = 12
 
 def length_of(spoken: str) -> int:
     return letters(spoken) + _EDGE_LETTERS
-
-
-def sentence_of(spoken: str) -> str:
-    """The same for a sentence however it is spaced and punctuated."""
-    return "".join(c for c in spoken if unicodedata.category(c)[0] in "LMN")
 
 
 def judge(rows: list[Utterance]) -> None:

@@ -2,17 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sinhala_assets.corpus.decisions import EXCLUDED
 from sinhala_assets.corpus.judge import length_of
-
-if TYPE_CHECKING:
-    import pandas as pd
+from sinhala_assets.corpus.utterance import AuditTable
 
 Values = NDArray[np.float64]
 _WIDEST_OFFSET = 50
@@ -27,23 +25,29 @@ _NO_FIT = (
 )
 
 
+class Pairing(StrEnum):
+    IN_STEP = "in step"
+    OUT_OF_STEP = "out of step"
+    CANNOT_TELL = "cannot tell"
+
+
 @dataclass(frozen=True)
-class Pairing:
-    verdict: Literal["in step", "out of step", "cannot tell"]
+class PairingResult:
+    verdict: Pairing
     message: str
 
 
-def check_pairing(table: "pd.DataFrame") -> Pairing:
+def check_pairing(table: AuditTable) -> PairingResult:
     """`table` has every row in order, since an offset counts the dropped ones too."""
     table = table.reset_index(drop=True)
     heard = (table["speaking"] > 0) & (table["fault"] == "") & (table["reason"] != EXCLUDED)
     if heard.sum() < _FEWEST_ROWS:
-        return Pairing(
-            "cannot tell", f"{heard.sum()} clips are too few to compare their lengths with their texts'"
+        return PairingResult(
+            Pairing.CANNOT_TELL, f"{heard.sum()} clips are too few to compare their lengths with their texts'"
         )
     lengths = table["spoken"].map(length_of).astype(float)
     if lengths[heard].median() < _WORD_LENGTH:
-        return Pairing("cannot tell", "the texts are single words, whose lengths say little")
+        return PairingResult(Pairing.CANNOT_TELL, "the texts are single words, whose lengths say little")
     texts, clips = lengths.map(math.log), table["speaking"].where(heard).map(math.log)
     # Takes each speaker's pace out, in a way that no pairing alters.
     pace = clips.groupby(table["speaker"]).transform("median") - texts.where(heard).groupby(
@@ -69,19 +73,24 @@ def check_pairing(table: "pd.DataFrame") -> Pairing:
         elif gain > needed - _EVIDENCE / 2 and other[first:last].sum() > needed / 4:
             doubts.append((first, last, offset, gain))
     if slips:
-        return Pairing("out of step", _describe(table, slips))
+        return PairingResult(Pairing.OUT_OF_STEP, _describe(table, slips))
     first, last, misfit = _best_stretch(-own)
     if misfit > _EVIDENCE + math.log(len(x)) and _are_unrelated(x[first:last], y[first:last]):
         cause = f"{_lines(table, first, last)}, {_NO_FIT}"
-        return Pairing("out of step" if heard[first:last].sum() >= _ROWS_TO_BLOCK else "cannot tell", cause)
+        return PairingResult(
+            Pairing.OUT_OF_STEP if heard[first:last].sum() >= _ROWS_TO_BLOCK else Pairing.CANNOT_TELL, cause
+        )
     if doubts:
-        return Pairing("cannot tell", f"there are weak signs that {_describe(table, doubts)}")
+        return PairingResult(Pairing.CANNOT_TELL, f"there are weak signs that {_describe(table, doubts)}")
     if min((own - _fit(x, y, offset, spread)).sum() for offset in (1, -1)) > _EVIDENCE and own.sum() > 0:
-        return Pairing("in step", f"the lengths of {heard.sum()} clips follow their own texts, and no others")
+        return PairingResult(
+            Pairing.IN_STEP, f"the lengths of {heard.sum()} clips follow their own texts, and no others"
+        )
     if heard.sum() >= _ROWS_TO_BLOCK and _are_unrelated(x, y):
-        return Pairing("out of step", _NO_FIT)
-    return Pairing(
-        "cannot tell", "neighbouring texts are too alike in length, or the clips do not follow them closely"
+        return PairingResult(Pairing.OUT_OF_STEP, _NO_FIT)
+    return PairingResult(
+        Pairing.CANNOT_TELL,
+        "neighbouring texts are too alike in length, or the clips do not follow them closely",
     )
 
 
@@ -130,7 +139,7 @@ def _best_stretch(gains: Values) -> tuple[int, int, float]:
     return first, last, float(totals[last] - totals[first])
 
 
-def _describe(table: "pd.DataFrame", slips: list[tuple[int, int, int, float]]) -> str:
+def _describe(table: AuditTable, slips: list[tuple[int, int, int, float]]) -> str:
     """The earliest slip. A weaker one within a stronger one's rows is its echo."""
     real = [s for s in slips if not any(o[3] > s[3] and o[0] <= (s[0] + s[1]) // 2 < o[1] for o in slips)]
     first, last, offset, _ = min(real)
@@ -139,7 +148,7 @@ def _describe(table: "pd.DataFrame", slips: list[tuple[int, int, int, float]]) -
     return f"{_lines(table, first, last)}, each clip fits the text {rows} its own (offset {offset:+d}){more}"
 
 
-def _lines(table: "pd.DataFrame", first: int, last: int) -> str:
+def _lines(table: AuditTable, first: int, last: int) -> str:
     start, end = table.iloc[first], table.iloc[last - 1]
     other_file = "" if end["file"] == start["file"] else f"{Path(end['file']).name} "
     return f"from about {Path(start['file']).name} line {start['line']} to {other_file}line {end['line']}"

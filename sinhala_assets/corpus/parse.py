@@ -11,9 +11,9 @@ from sinhala_assets.corpus.transcripts import NoSinhalaError, Reading, Transcrip
 from sinhala_assets.corpus.utterance import Utterance
 from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.files import locked, replacing, sha256_json
+from sinhala_assets.records import find_record, write_record
 from sinhala_assets.settings import Settings
-from sinhala_assets.store.folder import Store
-from sinhala_assets.store.records import find_record, write_record
+from sinhala_assets.store import Store
 
 # Raise it when the same files would be parsed otherwise.
 _VERSION = 1
@@ -152,3 +152,9 @@ def _write(path: Path, utterances: Iterator[Utterance]) -> None:
     ):
         while batch := list(islice(utterances, _BATCH_ROWS)):
             writer.write(pa.table({name: [getattr(row, name) for row in batch] for name in _PARSED}, schema))
+
+
+def corpus_recipe(store: Store, settings: Settings) -> dict[str, str | None]:
+    hashes = corpus_hashes(store, settings)
+    layout = settings.model_dump(include={"layout"}, exclude_defaults=True)
+    return {"corpus": sha256_json(hashes) if hashes else None, "text_column": settings.text_column} | layout

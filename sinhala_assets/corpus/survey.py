@@ -25,7 +25,7 @@ _has_latin = re.compile("[A-Za-z]").search
 
 
 @dataclass(frozen=True)
-class Example:
+class Excerpt:
     file: str
     line: int
     text: str
@@ -37,7 +37,7 @@ class Tally:
     """How many rows are of some kind, and the first few."""
 
     rows: int = 0
-    examples: list[Example] = field(default_factory=list)
+    examples: list[Excerpt] = field(default_factory=list)
 
 
 @dataclass
@@ -69,7 +69,7 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
         tally = kinds.setdefault(kind, Tally())
         tally.rows += 1
         if len(tally.examples) < _EXAMPLES:
-            tally.examples.append(Example(file, line, text[:200], remark[:200]))
+            tally.examples.append(Excerpt(file, line, text[:200], remark[:200]))
         if report:
             report([kind, file, line, text, remark])
 

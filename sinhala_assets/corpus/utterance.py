@@ -4,35 +4,17 @@ import io
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from sinhala_assets.audio.measure import Measurement
 from sinhala_assets.files import write_chunks
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Utterances as a table. pandas is imported only when one is made.
+AuditTable: TypeAlias = "pd.DataFrame"
 UNKNOWN_SPEAKER = "unknown"
-
-
-@dataclass(frozen=True, slots=True)
-class Measurement:
-    """Of one clip. docs/recordings.md says what each is. With a `fault`, the rest may not be there."""
-
-    fault: str = ""
-    duration: float | None = None
-    sample_rate: int = 0
-    speech_start: float = 0.0
-    speech_end: float = 0.0
-    speaking: float = 0.0
-    level: float = 0.0
-    clipped: float = 0.0
-    snr: float = 0.0
-    bandwidth: float = 0.0
-    opening: float = 0.0
-    closing: float = 0.0
-    lost: float = 0.0
-    digest: str = ""
-    outline: str = ""
 
 
 @dataclass(slots=True)
@@ -72,7 +54,7 @@ def kind_of(reason: str) -> str:
     return reason.partition("; ")[0].partition(":")[0]
 
 
-def as_table(utterances: Iterable[Utterance]) -> "pd.DataFrame":
+def as_table(utterances: Iterable[Utterance]) -> AuditTable:
     import pandas as pd
 
     rows = list(utterances)
@@ -84,12 +66,12 @@ def as_table(utterances: Iterable[Utterance]) -> "pd.DataFrame":
     )
 
 
-def write_table(path: Path, table: "pd.DataFrame") -> str:
+def write_table(path: Path, table: AuditTable) -> str:
     table.to_parquet(buffer := io.BytesIO(), index=False)
     return write_chunks(path, [buffer.getbuffer()])
 
 
-def read_table(path: Path) -> "pd.DataFrame":
+def read_table(path: Path) -> AuditTable:
     import pandas as pd
 
     with path.open("rb") as file:

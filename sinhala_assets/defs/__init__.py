@@ -1,1 +1,1 @@
-"""The Dagster code: one module for each asset, and the resource, checks and automation that they share."""
+"""The Dagster definitions. The work itself is done in the packages below this one."""

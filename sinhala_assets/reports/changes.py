@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from sinhala_assets.f5.upstream import BASE_VOCAB
-from sinhala_assets.store.build import Build
+from sinhala_assets.hub.upstream import BASE_VOCAB
+from sinhala_assets.store import Build
 from sinhala_assets.text.tokens import spell
 from sinhala_assets.text.vocab import inspect_vocab
 from sinhala_assets.weights.formats import open_weights

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,23 @@ import jinja2
 import numpy as np
 import soundfile
 
-from sinhala_assets.corpus.audio import SAMPLE_RATE
+from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.weights.source import Floats
 
 
 def render(template: str, **values: Any) -> str:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    """Fills in a template of this package. HTML is escaped, and Markdown has the filter `text` for that."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True,
+    )  # fmt: skip
+    environment.filters["text"] = _as_text
     return environment.get_template(template).render(**values)
+
+
+def _as_text(value: str) -> str:
+    """A user's name for something, with no meaning in Markdown or HTML."""
+    return re.sub(r"[^\w .\u0d80-\u0dff\u200d/-]|_", lambda found: f"&#{ord(found[0])};", value)
 
 
 def playable(samples: Floats) -> str:

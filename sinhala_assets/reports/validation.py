@@ -1,15 +1,19 @@
 """The q4nx validation report: its record, its plot and its three files."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from sinhala_assets.files import write_json, write_text
+from sinhala_assets.records import Contents
+from sinhala_assets.reports.pages import render
 from sinhala_assets.reports.plots import bars
-from sinhala_assets.reports.sheets import write_csv
+from sinhala_assets.sheets import write_csv
 from sinhala_assets.weights.header import nbytes
 from sinhala_assets.weights.layout import Comparison, describe
+from sinhala_assets.weights.q4nx.pair import Side, verify_tiles
 
 NO_RUNTIME = "No NPU runtime loads an F5 q4nx today: FastFlowLM has no F5-TTS kernel."
 WHAT_A_MATCH_PROVES = (
@@ -85,14 +89,11 @@ def svg_in(document: str) -> str:
     return found[0] if found else ""
 
 
-def write_report(folder: Path, report: Report) -> dict[str, str]:
+def _write_files(folder: Path, report: Report) -> dict[str, str]:
     """Returns each file's sha256."""
-    import jinja2
-
     rows, plot = [vars(row) for row in report.tensors], _error_plot(report)
     columns = [f.name for f in fields(TensorRow) if not rows or any(row[f.name] is not None for row in rows)]
-    template = jinja2.Template(Path(__file__).with_name("validation.html").read_text(), autoescape=True)
-    page = template.render(report=report, columns=columns, plot=svg_in(plot))
+    page = render("validation.html", report=report, columns=columns, plot=svg_in(plot))
     return {
         "report.json": write_json(folder / "report.json", asdict(report)),
         "report.html": write_text(folder / "report.html", page),
@@ -100,3 +101,38 @@ def write_report(folder: Path, report: Report) -> dict[str, str]:
             folder / "tensors.csv", columns, ([row[c] for c in columns] for row in rows)
         ),
     }
+
+
+def faults_of(converted: Side, reference: Side) -> dict[str, str]:
+    return {
+        name: side.fault for name, side in (("converted", converted), ("reference", reference)) if side.fault
+    }
+
+
+def write_comparison(
+    folder: Path,
+    converted: Side,
+    reference: Side,
+    source: str | None = None,
+    errors: dict[str, float] | None = None,
+    notes: Sequence[str] = (),
+) -> Contents:
+    """Compares a pair, and writes the report."""
+    comparison, faults = Comparison(converted.layout, reference.layout), faults_of(converted, reference)
+    ok, summary = comparison.matches and not faults, list(faults.values()) or comparison.lines()
+    if converted.header and reference.header:
+        tiles = verify_tiles(converted, reference, source)
+        ok = ok and not tiles.failed and not (tiles.fidelity and tiles.fidelity.not_checked)
+        summary += tiles.lines()
+        errors = tiles.fidelity.errors if tiles.fidelity else errors
+    report = Report(
+        converted=converted.location,
+        reference=reference.location,
+        ok=ok,
+        malformed=faults,
+        comparison=None if faults else comparison.as_json(),
+        summary=summary,
+        notes=[WHAT_TILES_PROVE if reference.header else WHAT_A_MATCH_PROVES, *notes],
+        tensors=tensor_rows(comparison, errors or {}, compared=not faults),
+    )
+    return Contents("report.json", _write_files(folder, report))

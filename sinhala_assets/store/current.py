@@ -7,15 +7,15 @@ from pathlib import Path
 
 from sinhala_assets import files
 from sinhala_assets.errors import CircumstanceError, DamagedError
-from sinhala_assets.store.build import STATE, Build
-from sinhala_assets.store.records import write_record
+from sinhala_assets.records import write_record
+from sinhala_assets.store.build import BUILD_RECORD, Build
 
 
 def _copy_at(current: Path) -> Build | None:
     """Ours, or what a zip file or a cloud drive made of the link. With a file of the user's, it is theirs."""
     with suppress(DamagedError):
         copy = Build("current", current)
-        if {path.name for path in current.iterdir()} <= {*copy.state.files, STATE}:
+        if {path.name for path in current.iterdir()} <= {*copy.state.files, BUILD_RECORD}:
             return copy
     return None
 
@@ -48,7 +48,7 @@ def point_current(current: Path, checkpoint: Build) -> None:
             return
         for name in checkpoint.state.files:
             files.copy(checkpoint.folder / name, partial / name)
-        write_record(partial / STATE, checkpoint.state)
+        write_record(partial / BUILD_RECORD, checkpoint.state)
         Build("current", partial).rehash()
     # Only a link can replace a link in one step.
     if copy or (is_link and not partial.is_symlink()):

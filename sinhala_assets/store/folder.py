@@ -19,12 +19,13 @@ from sinhala_assets import files
 from sinhala_assets.errors import DamagedError, UserError, some
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
 from sinhala_assets.names import AUDIT, CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT, VOICE
-from sinhala_assets.store.build import STATE, Build
+from sinhala_assets.records import Contents, find_record, write_record
+from sinhala_assets.store.build import BUILD_RECORD, Build
 from sinhala_assets.store.current import is_current, point_current
-from sinhala_assets.store.records import Contents, Plan, Pointer, Publication, find_record, write_record
 from sinhala_assets.store.runs import Runs
+from sinhala_assets.store.schema import BuildPlan, Pointer, Publication
 
-FINETUNE_START = "finetune.json"
+FINETUNE_RECORD = "finetune.json"
 DEMO_LOCK = ".state/demo.lock"
 _SMALL_FILE = 1 << 20
 T = TypeVar("T")
@@ -37,12 +38,13 @@ class _KnownHash:
 
 
 class Store:
-    """With `quick`, no large file is ever hashed: a schedule's tick has a minute."""
+    """A data folder. With `quick`, no large file is hashed, since a tick has only a minute."""
 
     def __init__(self, root: Path, quick: bool = False) -> None:
         self.root, self._quick = root, quick
         self.current, self.state = root / "current", root / ".state"
         self.runs, self.incoming = Runs(self.state), root / "builds/.incoming"
+        self.held_out = self.state / "corpus/held_out.json"
         self.stamps_seen: dict[str, list[int] | None] = {}
 
     @property
@@ -64,8 +66,8 @@ class Store:
     def lock(self) -> AbstractContextManager[int]:
         return files.locked(self.state / "lock")
 
-    def turn(self) -> AbstractContextManager[int]:
-        """Held by one conversion at a time."""
+    def conversion_lock(self) -> AbstractContextManager[int]:
+        """The lock that lets one conversion run at a time."""
         return files.locked(self.state / "turn.lock")
 
     def folder(self, asset: str, key: str) -> Path:
@@ -84,20 +86,24 @@ class Store:
         except DamagedError as error:
             raise DamagedError(error.subject, error.cause, self.remedy(asset, key)) from None
 
-    def whole(self, build: Build) -> Build:
-        """The build, if each of its files is as it was written."""
+    def verified(self, build: Build) -> Build:
+        """Returns the build, or raises DamagedError if one of its files has changed."""
         if changed := build.rehash():
             path = build.folder / changed[0]
             cause = "changed after it was written" if path.exists() else "is gone"
             raise DamagedError(path, cause, self.remedy(build.asset, build.key))
         return build
 
+    def read(self, asset: str, key: str | None) -> Build:
+        """Opens a build whose files are about to be read, and verifies them."""
+        return self.verified(self.open(asset, key))
+
     def builds(self, asset: str) -> list[Build]:
-        """The most recently used first."""
+        """Lists an asset's builds, the most recently used first."""
         found = [self.find(asset, folder.name) for folder in self.folder(asset, "").glob("*")]
         return sorted(filter(None, found), key=lambda build: -build.state.used)
 
-    def obtain(self, plan: Plan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
+    def get_or_build(self, plan: BuildPlan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
         """The build for a plan, written if it is absent or damaged, and whether it was reused."""
         partial, key = self.root / "builds/.partial", plan.key
         shutil.rmtree(partial, ignore_errors=True)
@@ -115,14 +121,14 @@ class Store:
             else:
                 # The same inputs give the same bytes, so the set stays whole meanwhile.
                 log.warning("%s had a missing or damaged file, and was built again", folder)
-                for name in [*written.state.files, STATE]:
+                for name in [*written.state.files, BUILD_RECORD]:
                     (folder / name).parent.mkdir(exist_ok=True)
                     (partial / name).replace(folder / name)
             files.sync(folder.parent)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
         # Renaming a file changes its stamp.
-        return self.whole(Build(plan.asset, folder)), False
+        return self.verified(Build(plan.asset, folder)), False
 
     def digest(self, path: Path, keep_copy: bool = False) -> str:
         """The sha256 of a user's file, remembered while its stamp stays the same.
@@ -169,8 +175,10 @@ class Store:
         identities: dict[str, str] = {}
         for asset in CONVERSION:
             build = self.find(asset, keys.get(asset))
-            sound = build and build.state.passed and not build.rehash()
-            if not (build and sound and all(identities.get(n, i) == i for n, i in build.plan.inputs.items())):
+            intact = build and build.state.passed and not build.rehash()
+            if not (
+                build and intact and all(identities.get(n, i) == i for n, i in build.plan.inputs.items())
+            ):
                 log.warning("%s stays as it is: %s is unchecked or out of date", self.current, asset)
                 return
             identities[asset] = build.identity
@@ -208,10 +216,10 @@ class Store:
         """Keeps an asset's last good builds, and those that a pointer or a fine-tune names."""
         paths = [*self.state.glob("*.json"), *self.state.glob("runs/*.json")]
         for work in self.root.glob("finetunes/*/trainer"):
-            if not find_record(work.with_name(FINETUNE_START), Pointer):
-                log.warning("%s is damaged or gone, so no build is pruned.", work.with_name(FINETUNE_START))
+            if not find_record(work.with_name(FINETUNE_RECORD), Pointer):
+                log.warning("%s is damaged or gone, so no build is pruned.", work.with_name(FINETUNE_RECORD))
                 return
-        paths += self.root.glob(f"finetunes/*/{FINETUNE_START}")
+        paths += self.root.glob(f"finetunes/*/{FINETUNE_RECORD}")
         pointers = filter(None, (find_record(path, Pointer) for path in paths))
         builds = self.builds(asset)
         kept = {self.current.resolve().name, *(pointer.builds.get(asset) for pointer in pointers)}

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from sinhala_assets.files import is_locked, locked
-from sinhala_assets.store.records import RunState, find_record, write_record
+from sinhala_assets.records import find_record, write_record
+from sinhala_assets.store.schema import RunState
 
 Liveness = Literal["alive", "killed", "idle"]
 

@@ -69,9 +69,9 @@ def repair(text: str) -> tuple[str, list[str]]:
     kinds: list[str] = []
     while _suspect(text) or not unicodedata.is_normalized("NFC", text):
         before = text
-        for kind, mend in _REPAIRS.items():
-            if (mended := mend(text)) != text:
-                text = mended
+        for kind, fix in _REPAIRS.items():
+            if (fixed := fix(text)) != text:
+                text = fixed
                 if kind not in kinds:
                     kinds.append(kind)
         # One repair can uncover another.

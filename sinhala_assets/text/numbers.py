@@ -1,8 +1,8 @@
 """One number in Sinhala words."""
 
-from sinhala_assets.text.wordlists import WORDS, table
+from sinhala_assets.text.wordlists import WORDS, word_table
 
-_ROWS = {int(row["value"]): row for row in table("numbers")}
+_ROWS = {int(row["value"]): row for row in word_table("numbers")}
 _ALONE = {value: row["alone"] for value, row in _ROWS.items()}
 _STEMS = {row["alone"]: row["stem"] for row in _ROWS.values()}
 _MULTIPLIERS = {row["alone"]: row["multiplier"] or row["stem"] for row in _ROWS.values()}

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 
 from sinhala_assets.text.numbers import cardinal, joined, number, one_by_one, ordinal_stem, stem
 from sinhala_assets.text.tokens import LATIN, LETTER
-from sinhala_assets.text.wordlists import WORDS, context, readings, table
+from sinhala_assets.text.wordlists import WORDS, context, readings, word_table
 
 Found = re.Match[str]
 
-_ENDINGS = {row["written"]: row["said"] for row in table("endings")}
+_ENDINGS = {row["written"]: row["said"] for row in word_table("endings")}
 _UNITS = readings("units")
-_CURRENCIES = {sign: row for row in table("money") for sign in row["written"].split()}
+_CURRENCIES = {sign: row for row in word_table("money") for sign in row["written"].split()}
 _SCALES = readings("scales")
 _MONEY_SCALES = _SCALES | readings("scales", "after money")
-_MONTHS = {int(row["number"]): row["spellings"].split() for row in table("months")}
+_MONTHS = {int(row["number"]): row["spellings"].split() for row in word_table("months")}
 _ROMAN = "I II III IV V VI VII VIII IX X XI XII XIII XIV XV XVI XVII XVIII XIX XX XXI".split()  # noqa: SIM905
 _OPERATORS = {"+": "plus", "×": "times", "x": "times", "=": "equals"}
 

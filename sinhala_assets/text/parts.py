@@ -75,3 +75,8 @@ def _pieces(sentence: str, most: int) -> Iterator[str]:
 def _between_letters(window: str) -> list[int]:
     whole = [at for at in range(1, len(window)) if window[at].isalpha() and window[at - 1] != ZWJ]
     return whole or [len(window) - 1]
+
+
+def sentence_of(spoken: str) -> str:
+    """A sentence without its spaces and punctuation, as a key to compare it by."""
+    return "".join(c for c in spoken if unicodedata.category(c)[0] in "LMN")

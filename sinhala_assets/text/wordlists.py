@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 
-def table(name: str) -> list[dict[str, str]]:
+def word_table(name: str) -> list[dict[str, str]]:
     text = (Path(__file__).parent / "words" / f"{name}.tsv").read_text(encoding="utf-8-sig")
     lines = (line for line in text.splitlines() if not line.startswith("#"))
     return list(csv.DictReader(lines, delimiter="\t", restval=""))
@@ -12,11 +12,11 @@ def table(name: str) -> list[dict[str, str]]:
 
 def readings(name: str, written: str = "written") -> dict[str, str]:
     """What is said for each of the spellings in a table's column."""
-    return {spelling: row["said"] for row in table(name) for spelling in row[written].split()}
+    return {spelling: row["said"] for row in word_table(name) for spelling in row[written].split()}
 
 
 def context(kind: str) -> list[str]:
-    return [word for row in table("context") if row["kind"] == kind for word in row["words"].split()]
+    return [word for row in word_table("context") if row["kind"] == kind for word in row["words"].split()]
 
 
-WORDS = {row["name"]: row["said"] for row in table("grammar")}
+WORDS = {row["name"]: row["said"] for row in word_table("grammar")}

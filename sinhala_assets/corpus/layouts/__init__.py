@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 
-from sinhala_assets.corpus.audio import AUDIO_SUFFIXES
+from sinhala_assets.audio import AUDIO_SUFFIXES
 from sinhala_assets.corpus.layouts import lines, timed
 from sinhala_assets.corpus.layouts.delimited import SEPARATORS, find_separator, read_delimited
 from sinhala_assets.corpus.layouts.json_records import MAX_JSON_BYTES, read_json, read_nemo
@@ -17,7 +17,7 @@ from sinhala_assets.corpus.layouts.table import Table
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.tokens import has_sinhala
-from sinhala_assets.text.wordlists import context, table
+from sinhala_assets.text.wordlists import context, word_table
 
 READERS: dict[str, Callable[[Path], Table]] = {
     **{name: partial(read_delimited, separator) for separator, name in SEPARATORS.items()},
@@ -57,7 +57,7 @@ def guess_layout(path: Path) -> str:
     first = next((line for _, line in read_lines(path, MAX_JSON_BYTES) if line.lstrip()[:2] != "//"), "")
     if _starts_as_json(first) or (first and path.suffix.lower() in (".json", ".jsonl")):
         start_lines = "".join(line for _, line in islice(read_lines(path, MAX_JSON_BYTES), 200))
-        # Only NeMo's reader heeds an offset, so it also takes such records in an indented array.
+        # Only NeMo's reader uses an offset, so it also takes such records in an indented array.
         record = start_lines if '"offset"' in start_lines else first
         return (
             "nemo" if '"audio_filepath"' in record and re.search('"(normalized_)?text"', record) else "json"
@@ -106,7 +106,7 @@ def _are_ids(path: Path, rows: list[list[str]]) -> bool:
     """A sentence may start with a number too, as in 1990 දී."""
     if not all(start.isdecimal() for start, _ in rows) or any(start[0] == "0" for start, _ in rows):
         return True
-    following = {*context("ordinal"), *context("counted"), *(row["written"] for row in table("endings"))}
+    following = {*context("ordinal"), *context("counted"), *(row["written"] for row in word_table("endings"))}
     counted = sum(text.partition(" ")[0] in following or text.startswith(("වසර", "වර්ෂ")) for _, text in rows)
     numbers = [int(start[:18]) for start, _ in rows]
     rising = all(a < b for a, b in pairwise(numbers))

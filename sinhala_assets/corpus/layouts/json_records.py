@@ -72,7 +72,7 @@ def _parse_json(text: str, path: Path, line: int) -> object:
         return json.loads(text, strict=False, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
         cause = f"line {line + error.lineno - 1} is not valid JSON ({error.msg})"
-        raise UserError(path, cause, "Mend that line; JSON has no comments or trailing commas") from None
+        raise UserError(path, cause, "Fix that line; JSON has no comments or trailing commas") from None
     except RecursionError:
         raise UserError(
             path, f"line {line} is nested too deeply", "Give one flat record an utterance"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sinhala_assets.corpus.audio import AUDIO_SUFFIXES
+from sinhala_assets.audio import AUDIO_SUFFIXES
 from sinhala_assets.corpus.layouts.table import Cells, Table, fixed_table
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.text.decoding import read_lines

@@ -1,0 +1,18 @@
+"""Reads, measures and prepares audio samples."""
+
+from sinhala_assets.audio.activity import find_activity, trimmed
+from sinhala_assets.audio.io import (
+    AUDIO_SUFFIXES,
+    SAMPLE_RATE,
+    SHORTEST,
+    ClipError,
+    read_audio,
+    read_clip,
+    resample,
+    write_wav,
+)
+
+__all__ = [
+    "AUDIO_SUFFIXES", "SAMPLE_RATE", "SHORTEST", "ClipError", "find_activity", "read_audio", "read_clip",
+    "resample", "trimmed", "write_wav",
+]  # fmt: skip

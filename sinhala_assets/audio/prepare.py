@@ -1,0 +1,51 @@
+"""Writes the copy of a clip that training reads. The user's file is never changed."""
+
+import io
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from sinhala_assets.audio.io import LONGEST, SAMPLE_RATE, SHORTEST, Audio, read_audio, resample
+from sinhala_assets.files import write_chunks
+
+# The level to which f5-tts raises a reference, and the room left for a soft first or last sound.
+_LEVEL_DB, _MARGIN_SECONDS = -20, 0.1
+_PEAK = 0.98
+
+
+@dataclass(frozen=True)
+class Preparation:
+    resample: bool
+    trim_silence: bool
+    even_level: bool
+
+
+def audio_of(row: Any) -> Audio:
+    """Reads the clip of a row of the audit's table."""
+    start, end = (None if math.isnan(time) else time for time in (row.start, row.end))
+    return read_audio(Path(row.audio), start=start, end=end)
+
+
+def prepare_clip(row: Any, path: Path, how: Preparation) -> tuple[float, str]:
+    """Writes a WAV file for a row of the audit's table. Returns its duration and sha256."""
+    audio = audio_of(row)
+    samples, rate = audio.samples, audio.rate
+    if how.trim_silence:
+        start, end = (
+            round(time * rate)
+            for time in (row.speech_start - _MARGIN_SECONDS, row.speech_end + _MARGIN_SECONDS)
+        )
+        samples = samples[max(0, start) : end]
+    if how.resample:
+        samples, rate = resample(samples.mean(axis=1), rate)[:, None], SAMPLE_RATE
+    gain = 10 ** ((_LEVEL_DB - row.level) / 20) if how.even_level else 1
+    peak = max(float(np.abs(samples).max()), 1e-9)
+    samples = samples[: int(LONGEST * rate)] * min(gain, (_PEAK if how.even_level else 1) / peak)
+    # f5-tts would skip a shorter clip.
+    samples = np.pad(samples, ((0, max(0, math.ceil(SHORTEST * rate) + 1 - len(samples))), (0, 0)))
+    soundfile.write(buffer := io.BytesIO(), samples, rate, format="WAV", subtype="PCM_16")
+    return len(samples) / rate, write_chunks(path, [buffer.getbuffer()])

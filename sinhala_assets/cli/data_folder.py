@@ -1,0 +1,38 @@
+"""Opens the data folder that --data-dir and --demo name, and reads the settings that the flags change."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from sinhala_assets.demo.inputs import prepare_demo
+from sinhala_assets.errors import UserError, encodable
+from sinhala_assets.settings import Settings, checked, default_data_dir
+from sinhala_assets.store import Store
+from sinhala_assets.store.migration import migrate
+
+
+def open_store(arguments: Namespace, quick: bool = False) -> Store:
+    folder = Path(arguments.data_dir).expanduser().absolute() if arguments.data_dir else default_data_dir()
+    if encodable(str(folder)) != str(folder):
+        raise UserError(
+            folder, "is not UTF-8, so it cannot be recorded", "Rename it, or give another --data-dir"
+        )
+    if arguments.demo:
+        prepare_demo(folder := folder / "demo")
+    migrate(store := Store(folder, quick))
+    return store
+
+
+def changes_of(arguments: Namespace) -> dict[str, Any]:
+    return checked(given_options(arguments, Settings), Path.cwd(), "the flags")
+
+
+def given_options(arguments: Namespace, model: type[BaseModel]) -> dict[str, Any]:
+    """Returns the model's fields that were given as flags."""
+    return {
+        key: value
+        for key, value in vars(arguments).items()
+        if key in model.model_fields and value is not None
+    }

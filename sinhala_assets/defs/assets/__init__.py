@@ -1,0 +1,1 @@
+"""One module for each asset, with its checks and its page."""

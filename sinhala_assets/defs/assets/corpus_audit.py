@@ -1,0 +1,186 @@
+"""corpus_audit: every transcript row with its clip, measured and judged. It needs no weights."""
+
+from functools import cache
+from pathlib import Path
+
+import dagster as dg
+
+from sinhala_assets.corpus.audit import (
+    BY_CHOICE,
+    AuditManifest,
+    audit,
+    audit_recipe,
+    enough_data_note,
+    usable,
+)
+from sinhala_assets.corpus.clips import match_clips
+from sinhala_assets.corpus.pairing import Pairing, check_pairing
+from sinhala_assets.corpus.parse import parsed_corpus
+from sinhala_assets.corpus.utterance import Utterance, read_table
+from sinhala_assets.defs.assets.sources import observe_corpus, observe_recordings, recording_folders
+from sinhala_assets.defs.runtime.checks import Check, checked_asset, run_checks
+from sinhala_assets.defs.runtime.internals import materialization_by_another_step
+from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
+from sinhala_assets.errors import UserError, some
+from sinhala_assets.files import log
+from sinhala_assets.names import AUDIT, CHECKPOINT, CORPUS, DATASET, EVALUATION, FINETUNED, RECORDINGS, VOICE
+from sinhala_assets.reports import audit_page
+from sinhala_assets.reports.audit_page import PAGE, ROWS, write_audit
+from sinhala_assets.settings import Settings
+from sinhala_assets.store import Build, BuildPlan, Doubt, Store, Verdict
+from sinhala_assets.text.tokens import on_a_circle, visible
+
+VERSION = "1"
+_MOST_FLAGGED = 0.05
+
+
+def text_matches_audio(run: Run, build: Build) -> Verdict:
+    """Some rows have a usable clip, and the clips' lengths follow their own texts and no others."""
+    require_current(run, build)
+    rows, page = read_table(build.path), build.folder / PAGE
+    if usable(rows).empty:
+        first, tally = rows.iloc[0], _tally(build.manifest(AuditManifest).summary.dropped)
+        cause = f"has no usable clip for any row ({tally}); line {first['line']} names {first['clip']!r}"
+        remedy = (
+            "Each row needs the id or path of a clip of 0.3 to 30 s. Set `audio` to the folder of the clips"
+        )
+        raise UserError(first["file"], cause, remedy)
+    found = check_pairing(rows)
+    if found.verdict == Pairing.IN_STEP:
+        return Verdict(True, found.message)
+    if found.verdict == Pairing.CANNOT_TELL:
+        return Verdict(
+            False, f"cannot tell: {found.message}. Listen to some in {page}", doubt=Doubt.CANNOT_TELL
+        )
+    message = f"The texts are out of step with their clips: {found.message}"
+    if run.settings.trust_pairing:
+        return Verdict(False, f"{message}. Going on, since `trust_pairing` is set", doubt=Doubt.OVERRULED)
+    return Verdict(False, f"{message}. Fix the rows; or if they are right, set `trust_pairing`. See {page}")
+
+
+def audio_quality(run: Run, build: Build) -> Verdict:
+    """No clip had to be dropped, and at most one in twenty is flagged."""
+    require_current(run, build)
+    summary, rows = build.manifest(AuditManifest).summary, read_table(build.path)
+    lost = {kind: count for kind, count in summary.dropped.items() if kind not in BY_CHOICE}
+    flagged = int((rows["status"] == "flagged").sum())
+    message = f"dropped {sum(lost.values())} ({_tally(lost)}), flagged {flagged} ({_tally(summary.flagged)})"
+    if not lost and flagged <= _MOST_FLAGGED * summary.kept:
+        return Verdict(True, message)
+    return Verdict(False, f"{message}. See {build.folder / PAGE}")
+
+
+CHECKS = [Check(text_matches_audio), Check(audio_quality, blocking=False)]
+
+
+def skips_training(context: dg.AssetExecutionContext, run: Run) -> bool:
+    """A run that also converts, as "Materialize all" does, skips training unless `audio` is set."""
+    if run.settings.audio or CHECKPOINT not in steps_of(context):
+        return False
+    log.info("Skipped %s and all that is made from it, since `audio` is not set", context.op_def.name)
+    for step in (DATASET, FINETUNED, EVALUATION, VOICE):
+        run.finish(context, step)
+    return True
+
+
+@checked_asset(CHECKS, [CORPUS, RECORDINGS], VERSION, "finetuning", "pandas", skip_if=skips_training)
+def corpus_audit(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
+    """Each transcript row with its clip, speaker, spoken text and measurements, and whether it is kept,
+    flagged or dropped, with a page on which to hear the worst. It needs no weights and no token."""
+    yield from (sources := _observe_sources(pipeline))
+    build, reused = _build(pipeline)
+    yield materialization(build, reused, _describe(pipeline, build), *sources)
+
+
+def bring_up_to_date(context: dg.AssetExecutionContext, run: Run) -> Events:
+    """Audits again, for a step whose run has no audit in it. Fails that step if the audit's check blocks."""
+    shown = run.store.latest().builds.get(AUDIT)
+    build, reused = _build(run)
+    verdict = build.state.verdicts.get(text_matches_audio.__name__)
+    if reused and build.key == shown and verdict and (verdict.passed or verdict.doubt == Doubt.CANNOT_TELL):
+        return
+    yield from (sources := _observe_sources(run))
+    yield materialization_by_another_step(
+        materialization(build, reused, _describe(run, build), *sources), VERSION
+    )
+    yield from run_checks(context, run, AUDIT, CHECKS)
+
+
+def passed_audit(run: Run) -> Build:
+    """Returns the run's audit, unless its check has failed or has not run."""
+    build = run.store.read(AUDIT, run.keys().get(AUDIT))
+    verdict = build.state.verdicts.get(text_matches_audio.__name__)
+    if not verdict or not (verdict.passed or verdict.doubt):
+        raise UserError(build.path, f"{AUDIT} has not passed its checks", run.store.remedy(AUDIT))
+    return build
+
+
+def _observe_sources(run: Run) -> list[dg.AssetObservation]:
+    return [observe_recordings(run.store, run.settings), observe_corpus(run.store, run.settings)]
+
+
+def _build(run: Run) -> tuple[Build, bool]:
+    store, settings = run.store, run.settings
+    settings.require_paths(("lexicon", "clip_list"))
+    matched = cache(lambda: _matched(store, settings))
+    return run.build(
+        lambda: BuildPlan(AUDIT, VERSION, audit_recipe(store, settings, matched()), {}),
+        lambda folder: write_audit(folder, matched(), audit(matched(), store, settings)),
+    )
+
+
+def _matched(store: Store, settings: Settings) -> list[Utterance]:
+    folders = recording_folders(store, settings)
+    return match_clips(store, parsed_corpus(store, settings), folders, settings.clip_column)
+
+
+def require_current(run: Run, build: Build) -> None:
+    run.store.verified(build)
+    # This run's own audit was compared with its inputs a moment ago.
+    if run.store.runs.read(run.id).builds.get(AUDIT) != build.key:
+        now = audit_recipe(run.store, run.settings, _matched(run.store, run.settings))
+        if changed := [key for key in now | build.plan.recipe if now.get(key) != build.plan.recipe.get(key)]:
+            cause = f"the {' and '.join(changed)} changed after it was made"
+            raise UserError(build.path, cause, run.store.remedy(AUDIT))
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{kind}: {count}" for kind, count in counts.items()) or "none"
+
+
+def _describe(run: Run, build: Build) -> Metadata:
+    manifest, rows = build.manifest(AuditManifest), read_table(build.path)
+    summary = manifest.summary
+    speakers = f"{len(summary.speakers)} speaker{'' if len(summary.speakers) == 1 else 's'}"
+    run.notice(f"{summary.kept} of {summary.rows} rows are kept: {summary.hours:.3g} hours, {speakers}")
+    folders = ", ".join(map(str, recording_folders(run.store, run.settings)))
+    run.notice(f"The clips are from {folders}")
+    run.notice(enough_data_note(summary.hours))
+    run.notice(f"Audit: {build.folder / PAGE}")
+    metadata: Metadata = {}
+    if manifest.unheeded:
+        metadata["warning"] = run.notice(f"Ignored in {run.settings.clip_list}: {some(manifest.unheeded)}")
+    files = parsed_corpus(run.store, run.settings).files
+    if skipped := [f"{Path(file.file).name} line {line}" for file in files for line in file.skipped]:
+        metadata["lines left out"] = run.notice(f"Left out, as titles or for want of a text: {some(skipped)}")
+    metadata |= {
+        "page": build.folder / PAGE,
+        "rows": summary.rows,
+        "kept": summary.kept,
+        "hours": round(summary.hours, 4),
+        "enough?": enough_data_note(summary.hours),
+        "hours by speaker": table(
+            ("speaker", "hours"), ((s, round(h, 3)) for s, h in summary.speakers.items())
+        ),
+        "dropped": table(("reason", "rows"), summary.dropped.items()),
+        "flagged": table(("reason", "rows"), summary.flagged.items()),
+        "absent letters": " ".join(map(on_a_circle, summary.absent)) or "none",
+        "rare letters": " ".join(map(on_a_circle, summary.rare)) or "none",
+        "durations": plot(run.store, build, lambda: audit_page.durations(rows)),
+        "all rows": build.folder / ROWS,
+    }
+    worst = audit_page.worst(rows).itertuples(index=False)
+    return metadata | {
+        "the worst clips": table(("id", "reason"), ((visible(str(r.id), 999, 18), r.reason) for r in worst))
+    }

@@ -1,0 +1,141 @@
+"""sinhala_vocab: the vocab, and a report on the corpus."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from sinhala_assets.convert.vocab_build import FINDINGS, SURVEY, VocabManifest, write_vocab
+from sinhala_assets.corpus.parse import corpus_recipe, parsed_corpus
+from sinhala_assets.corpus.survey import RARE_BELOW, Survey, Tally, survey_corpus
+from sinhala_assets.defs.assets.sources import observe_corpus
+from sinhala_assets.defs.runtime.checks import Check, checked_asset
+from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
+from sinhala_assets.errors import UserError, encodable, some
+from sinhala_assets.names import CORPUS, SNAPSHOT, VOCAB
+from sinhala_assets.records import read_record
+from sinhala_assets.reports.plots import bars
+from sinhala_assets.settings import Settings
+from sinhala_assets.store import Build, BuildPlan, Store, Verdict
+from sinhala_assets.text.normalize import misplaced_sign, normalize
+from sinhala_assets.text.tokens import SINHALA, on_a_circle, spell, visible
+from sinhala_assets.text.vocab import inspect_vocab
+
+VERSION = "1"
+
+
+def tokenizer_safe(run: Run, build: Build) -> Verdict:
+    """f5-tts reads the file as meant: space first, no BOM or duplicate, a last newline."""
+    vocab = inspect_vocab(build.path)
+    if error := vocab.trap_error(_original(run, build)):
+        raise error
+    return Verdict(True, f"f5-tts reads {len(vocab.tokens)} distinct tokens, space first")
+
+
+def covers_corpus(run: Run, build: Build) -> Verdict:
+    """No character of the corpus, as it is now, would map to the unknown index."""
+    counts, known = _survey_now(run, build).counts, set(inspect_vocab(build.path).tokens)
+    if unknown := [f"{spell(token)} x{count}" for token, count in counts.items() if token not in known]:
+        cause = f"lacks {len(unknown)} of the corpus's tokens, read as spaces: {some(unknown, 15)}"
+        remedy = (
+            "Add each on a line of its own, or unset `vocab`"
+            if run.settings.vocab
+            else run.store.remedy(VOCAB)
+        )
+        raise UserError(_original(run, build), cause, remedy)
+    return Verdict(
+        True, f"all {len(counts)} tokens of the corpus are known" if counts else "no corpus is set"
+    )
+
+
+def corpus_quality(run: Run, build: Build) -> Verdict:
+    """The corpus, as it is now, has no digits, Latin text, misplaced signs or duplicates."""
+    findings = [
+        f"{kind}: {tally.rows} (first at {Path(tally.examples[0].file).name} line {tally.examples[0].line})"
+        for kind, tally in _survey_now(run, build).findings.items()
+    ]
+    if findings:
+        return Verdict(
+            False, encodable(f"Rows to look at. {'; '.join(findings)}. The asset's {FINDINGS} lists all")
+        )
+    return Verdict(True, "nothing to look at")
+
+
+CHECKS = [Check(tokenizer_safe), Check(covers_corpus), Check(corpus_quality, blocking=False)]
+
+
+@checked_asset(CHECKS, [SNAPSHOT, CORPUS], VERSION, "conversion", "python")
+def sinhala_vocab(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
+    """vocab.txt for f5-tts: the base vocab byte for byte, then all 91 Sinhala code points, then whatever
+    else the corpus needs. The metadata reports on the corpus."""
+    store, settings = pipeline.store, pipeline.settings
+    yield (corpus := observe_corpus(store, settings))
+    snapshot = pipeline.input(SNAPSHOT)
+    build, reused = pipeline.build(
+        lambda: BuildPlan(VOCAB, VERSION, recipe(store, settings), {SNAPSHOT: snapshot.identity}),
+        lambda folder: write_vocab(folder, store, settings, snapshot),
+    )
+    yield materialization(build, reused, _describe(store, build), corpus)
+
+
+def recipe(store: Store, settings: Settings) -> dict[str, Any]:
+    own = store.digest(Path(settings.vocab)) if settings.vocab else None
+    lexicon = {"lexicon": store.digest(Path(settings.lexicon))} if settings.lexicon else {}
+    return corpus_recipe(store, settings) | {"own_vocab": own, "compact": settings.compact_vocab} | lexicon
+
+
+def _describe(store: Store, build: Build) -> Metadata:
+    manifest, survey = build.manifest(VocabManifest), read_record(build.folder / SURVEY, Survey)
+    metadata: Metadata = {"warning": manifest.warning} if manifest.warning else {}
+    metadata |= {"tokens": manifest.tokens, "new tokens": len(manifest.new_tokens), "rows read": survey.rows}
+    if survey.rows:
+        letters = {on_a_circle(token): count for token, count in survey.counts.items() if token in SINHALA}
+        metadata |= {
+            "absent letters": " ".join(map(on_a_circle, survey.absent)) or "none",
+            f"rare letters (under {RARE_BELOW})": " ".join(map(on_a_circle, survey.rare)) or "none",
+            "letter frequency": plot(
+                store, build, lambda: bars("Sinhala letters in the corpus", letters, 12)
+            ),
+            "all repairs and findings": build.folder / FINDINGS,
+            **_examples("repair", survey.repairs),
+            **_examples("finding", survey.findings),
+            "files": table(
+                ("file", "layout", "rows"), ((Path(f.file).name, f.layout, f.rows) for f in survey.files)
+            ),
+        }
+    else:
+        metadata["next"] = "No corpus is set. Set `corpus` in the launchpad or in settings.toml."
+    new = ((new.index, spell(new.token), " ".join(new.donors)) for new in manifest.new_tokens)
+    return metadata | {"new tokens and their donors": table(("index", "token", "donors"), new)}
+
+
+def _examples(title: str, tallies: dict[str, Tally]) -> Metadata:
+    """Shows examples in a table for each kind, since the page is too narrow for more columns."""
+    tables = {}
+    for kind, tally in tallies.items():
+        rows = [(e.line, visible(e.text, _spot(e.text)) or e.note, Path(e.file).name) for e in tally.examples]
+        tables[f"{title}: {kind} ({len(rows)} of {tally.rows})"] = table(("line", "text", "file"), rows)
+    return tables or {f"{title}s": "none"}
+
+
+def _spot(text: str) -> int:
+    """Where a row needs a repair, or has what was found in it."""
+    if (repaired := normalize(text)) != text:
+        return next((at for at, c in enumerate(text) if repaired[at : at + 1] != c), 0)
+    found = re.search(r"[\dA-Za-z]", text) or misplaced_sign(text)
+    return found.start() if found else 0
+
+
+def _survey_now(run: Run, build: Build) -> Survey:
+    """Surveys the corpus as it is now, or reuses the build's survey if the corpus is unchanged."""
+    now = corpus_recipe(run.store, run.settings)
+    if all(now.get(key) == build.plan.recipe.get(key) for key in (*now, "layout")):
+        return read_record(build.folder / SURVEY, Survey)
+    return survey_corpus(parsed_corpus(run.store, run.settings))
+
+
+def _original(run: Run, build: Build) -> object:
+    """The file to fix: the user's own vocab, unless our copy of it was damaged."""
+    return run.settings.vocab if run.settings.vocab and not build.touched() else build.path

@@ -1,0 +1,95 @@
+"""sinhala_voice: a fine-tune with all that it needs to speak, in one folder."""
+
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+
+import dagster as dg
+import numpy as np
+from pydantic import Field
+
+from sinhala_assets.defs.runtime.checks import Check, checked_asset
+from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
+from sinhala_assets.errors import UserError
+from sinhala_assets.files import log
+from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, VOICE
+from sinhala_assets.options import VoiceChoice
+from sinhala_assets.reports.card import model_card
+from sinhala_assets.settings import absolute
+from sinhala_assets.speech.choice import choose_voice
+from sinhala_assets.speech.export import copy_out, training_of, write_voice
+from sinhala_assets.speech.voice import Voice
+from sinhala_assets.speech.voice_folder import CARD, VoiceManifest
+from sinhala_assets.store import Build, BuildPlan, Verdict
+from sinhala_assets.train.models import choose_model
+
+VERSION = "1"
+_TRIAL_TEXT, _TRIAL_STEPS = "ආයුබෝවන්", 8
+
+
+class VoiceConfig(dg.Config, VoiceChoice):
+    output: str = Field(
+        default="", description="A folder to copy the voice to, once it has passed its check."
+    )
+
+
+def speaks_alone(run: Run, build: Build) -> Verdict:
+    """The folder has no link, and the voice loads from it alone and gives sound."""
+    if links := [path for path in build.folder.iterdir() if path.is_symlink()]:
+        raise UserError(links[0], "is a link, which a copy would lose", "Delete it, and materialize again")
+    samples, rate = Voice.load(build.folder).speak(_TRIAL_TEXT, steps=_TRIAL_STEPS)
+    if np.abs(samples).max() < 1e-4:
+        raise UserError(build.path, "gives silence", "Export another fine-tune, or give another `vocoder`")
+    return Verdict(True, f"it loads from its own folder, and gives {len(samples) / rate:.1f} s of sound")
+
+
+CHECKS = [Check(speaks_alone)]
+
+
+def _export(context: dg.AssetExecutionContext, run: Run, config: VoiceConfig) -> None:
+    if context.selected_asset_keys and config.output:
+        copy_out(run.input(VOICE), output := Path(absolute(config.output, run.store.root)))
+        log.info(run.notice(f"Exported to {output}"))
+
+
+@checked_asset(CHECKS, [FINETUNED, SNAPSHOT], VERSION, "finetuning", "huggingface", after_checks=_export)
+def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config: VoiceConfig) -> Events:
+    """One folder that speaks on its own and is ready for `hf upload`: the fine-tuned weights, the vocab,
+    the vocoder, a reference clip, the lexicon and a model card. Give `output` in the launchpad for a copy."""
+    store, settings = pipeline.store, pipeline.settings
+    model = choose_model(store, settings, config.name, config.update)
+    paths = {key: absolute(getattr(config, key), store.root) for key in ("ref_audio", "vocoder")}
+    voice = choose_voice(store, model, config.model_copy(update=paths), settings.read_lexicon())
+    recipe = {
+        "weights": model.save.sha256,
+        "training": asdict(training_of(model)),
+        "reference": [store.digest(voice.clip), voice.text],
+        "vocoder": [store.digest(file) for file in voice.vocoder.files] if config.vocoder else None,
+        "lexicon": sha256(voice.lexicon.as_text().encode()).hexdigest(),
+    }
+    made_from = {FINETUNED: store.find(FINETUNED, model.name), SNAPSHOT: model.snapshot}
+    inputs = {asset: build.identity for asset, build in made_from.items() if build}
+    build, reused = pipeline.build(
+        lambda: BuildPlan(VOICE, VERSION, recipe, inputs),
+        lambda folder: write_voice(folder, voice, model_card),
+    )
+    pipeline.notice(f"The voice is {model.about}, and its reference is {voice.clip}")
+    yield materialization(build, reused, _describe(pipeline, build, voice.clip, voice.text))
+
+
+def _describe(run: Run, build: Build, clip: Path, said: str) -> Metadata:
+    manifest = build.manifest(VoiceManifest)
+    metadata: Metadata = {"stand-in": run.notice(STAND_IN_NOTICE)} if manifest.stand_in else {}
+    sizes = ((name, (build.folder / name).stat().st_size) for name in build.state.files)
+    return metadata | {
+        "fine-tune": manifest.training.name,
+        "update": manifest.training.update,
+        "folder": build.folder,
+        "model card": build.folder / CARD,
+        "reference clip": clip,
+        "reference text": said,
+        "files": table(("file", "bytes"), sizes),
+        "licence": manifest.licence,
+        "next": run.store.command("export", f"--name={manifest.training.name}", "--output", "voice"),
+    }

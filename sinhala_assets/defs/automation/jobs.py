@@ -1,0 +1,30 @@
+"""The jobs."""
+
+import dagster as dg
+
+from sinhala_assets.names import AUDIT, CONVERSION, DATASET, EVALUATION, FINETUNED, VOICE
+
+convert_indicf5 = dg.define_asset_job(
+    "convert_indicf5",
+    list(CONVERSION),
+    description="From IndicF5 to a checked Sinhala checkpoint and its q4nx form. Reuses what it can.",
+)
+JOBS = [
+    convert_indicf5,
+    dg.define_asset_job(
+        "audit", [AUDIT], description="Measures and judges the recordings. It needs no weights and no token."
+    ),
+    dg.define_asset_job(
+        "finetune",
+        [AUDIT, DATASET, FINETUNED],
+        description="Audits, builds the dataset and fine-tunes. Nothing starts this automatically.",
+    ),
+    dg.define_asset_job(
+        "evaluate",
+        [EVALUATION],
+        description="Measures fine-tunes on held-out sentences, with a page to listen.",
+    ),
+    dg.define_asset_job(
+        "export", [VOICE], description="Makes a fine-tune into one folder that speaks on its own."
+    ),
+]

@@ -1,0 +1,1 @@
+"""What all assets share: the run's state, checks, metadata and launching."""

@@ -1,0 +1,194 @@
+"""Runs an asset's checks. They share its step, which keeps a run quick, and can also run alone."""
+
+import re
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from safetensors import SafetensorError, safe_open
+
+from sinhala_assets.defs.runtime.run import Events, Run, failure
+from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained, printable
+from sinhala_assets.model.ema_layout import open_written
+from sinhala_assets.names import CONVERSION, PAIR_REPORT
+from sinhala_assets.store import Build, Verdict
+from sinhala_assets.weights.formats import INDEX_SUFFIX
+from sinhala_assets.weights.header import Layout
+from sinhala_assets.weights.layout import Comparison
+
+
+@dataclass(frozen=True)
+class Check:
+    """`function` gives the check its name and description. It fails it by its Verdict or by a UserError."""
+
+    function: Callable[[Run, Any], Verdict]
+    blocking: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def blocks(self, verdict: Verdict) -> bool:
+        """Says whether a failure stops the run. One with a doubt only warns."""
+        return self.blocking and not verdict.doubt
+
+
+def check_specs(asset: str, checks: list[Check]) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(c.name, asset=asset, description=c.function.__doc__, blocking=c.blocking)
+        for c in checks
+    ]
+
+
+def checked_asset(
+    checks: list[Check],
+    deps: list[str],
+    version: str,
+    group: str,
+    kind: str,
+    skip_if: Callable[..., bool] | None = None,
+    after_checks: Callable[..., None] | None = None,
+) -> Callable[[Callable[..., Events]], dg.AssetsDefinition]:
+    """Makes an asset of a function that builds it. The checks follow in the same step, or run alone.
+
+    `skip_if` and `after_checks` get the same arguments as the function.
+    """
+
+    def define(build: Callable[..., Events]) -> dg.AssetsDefinition:
+        @wraps(build)
+        def step(context: dg.AssetExecutionContext, pipeline: Run, **config: Any) -> Events:
+            with pipeline.working(context):
+                if skip_if and skip_if(context, pipeline, **config):
+                    return
+                if context.selected_asset_keys:
+                    yield from build(context, pipeline, **config)
+                yield from run_checks(context, pipeline, name, checks)
+                if after_checks:
+                    after_checks(context, pipeline, **config)
+
+        name = build.__name__
+        spec = dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=bool(skip_if))
+        specs = check_specs(name, checks)
+        return dg.multi_asset(specs=[spec], check_specs=specs, group_name=group, can_subset=True)(step)
+
+    return define
+
+
+def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: list[Check]) -> Events:
+    """Reports the selected checks, and fails the step if a blocking one has failed."""
+    selected = _selected(context, asset, checks)
+    with run.store.lock():
+        try:
+            build = run.store.open(asset, run.keys().get(asset))
+        except UserError as error:
+            verdicts, earlier = {check.name: Verdict(False, str(error)) for check in selected}, {}
+        else:
+            # A reused build keeps its passes. Checks that run alone trust nothing, not even the stamps.
+            alone = not context.selected_asset_keys
+            build.rehash(everything=alone)
+            earlier = {} if alone else {n: v for n, v in build.state.verdicts.items() if v.passed}
+            verdicts = {c.name: earlier.get(c.name) or verdict_of(c, run, build) for c in selected}
+            known = build.state.verdicts = build.state.verdicts | verdicts
+            build.state.passed = all(c.name in known and known[c.name].passed for c in checks if c.blocking)
+            build.save()
+            # A conversion's good builds are pruned once it is published.
+            if asset != PAIR_REPORT and not (build.state.passed and asset in CONVERSION):
+                run.store.prune(asset, run.settings.keep_builds)
+    yield from report_checks(context, asset, checks, verdicts, earlier)
+
+
+def _selected(context: dg.AssetExecutionContext, asset: str, checks: list[Check]) -> list[Check]:
+    """The checks to run: the selected ones, or all of an input that the step had to build itself."""
+    names = {key.name for key in context.selected_asset_check_keys}
+    is_own = asset == context.op_def.name
+    return [check for check in checks if check.name in names or not is_own]
+
+
+def report_checks(
+    context: dg.AssetExecutionContext,
+    asset: str,
+    checks: list[Check],
+    verdicts: dict[str, Verdict],
+    earlier: Container[str] = (),
+) -> Events:
+    """Reports verdicts to Dagster. `earlier` names the checks that were not run again."""
+    selected = _selected(context, asset, checks)
+    # Dagster takes a result only for the step's own asset.
+    event = dg.AssetCheckResult if asset == context.op_def.name else dg.AssetCheckEvaluation
+    for check in selected:
+        verdict = verdicts[check.name]
+        reused = {"evaluated": "earlier, on these same bytes"} if check.name in earlier else {}
+        yield event(
+            asset_key=dg.AssetKey(asset),
+            check_name=check.name,
+            passed=verdict.passed,
+            description=_as_markdown(verdict.message),
+            metadata={"result": verdict.message, **reused},
+            severity=dg.AssetCheckSeverity.ERROR if check.blocks(verdict) else dg.AssetCheckSeverity.WARN,
+        )
+    if failed := [
+        verdicts[c.name].message
+        for c in selected
+        if c.blocks(verdicts[c.name]) and not verdicts[c.name].passed
+    ]:
+        raise failure(context, "\n".join(dict.fromkeys(failed)), may_retry=False)
+
+
+def _as_markdown(message: str) -> str:
+    """Escapes a message for the UI, which renders Markdown. Code spans stay."""
+    return re.sub(r"(`[^`\n]+`)|[\\`*\[<&~]|\b_|_\b", lambda found: found[1] or f"\\{found[0]}", message)
+
+
+def verdict_of(check: Check, run: Run, subject: Build | Path) -> Verdict:
+    """Runs a check. It fails on a damaged build, and then names the damaged file."""
+    fault = None
+    try:
+        verdict = check.function(run, subject)
+    except CircumstanceError:
+        raise
+    except (UserError, FileNotFoundError) as caught:
+        verdict = Verdict(False, str(fault := explained(caught)))
+    if not isinstance(subject, Build):
+        return verdict
+    try:
+        run.store.verified(subject)
+    except DamagedError as damage:
+        if fault and Path(fault.subject) in {subject.folder / name for name in subject.touched()}:
+            damage.subject, damage.cause = (
+                fault.subject,
+                f"{fault.cause}; it changed after it was written"
+                if Path(fault.subject).exists()
+                else "is gone",
+            )
+        return Verdict(False, str(damage))
+    return verdict
+
+
+def require_equal(subject: object, layout: Layout, reference: Layout, what: str, remedy: str) -> None:
+    comparison = Comparison(layout, reference)
+    if not comparison.matches:
+        differences = "; ".join(comparison.differences(5)) or "it holds no tensors"
+        raise UserError(subject, f"does not have the layout of {what}: {differences}", remedy)
+
+
+def well_formed(path: Path) -> str:
+    """Opens weights with our reader and, where it applies, with the safetensors library too."""
+    weights = open_written(path)
+    summary = f"{path.name}: {len(weights.names())} tensors"
+    if weights.format not in ("safetensors", "q4nx"):
+        return summary
+    theirs: Layout = {}
+    for file in (file for file in weights.files if not file.name.endswith(INDEX_SUFFIX)):
+        try:
+            with safe_open(file, "numpy") as opened:
+                slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            cause = f"is refused by the safetensors library ({printable(str(error))})"
+            raise UserError(file, cause, "Report this as a bug, since our own reader took it") from None
+        theirs |= {name: (part.get_dtype(), tuple(part.get_shape())) for name, part in slices.items()}
+    if theirs != weights.layout():
+        raise UserError(path, "is read otherwise by the safetensors library", "Report this as a bug")
+    return f"{summary}, as the safetensors library reads it too"

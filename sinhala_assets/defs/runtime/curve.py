@@ -1,0 +1,57 @@
+"""A fine-tune's loss curve, in its materialization and, while it trains, in observations."""
+
+import math
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+
+import dagster as dg
+from sqlalchemy.exc import DBAPIError
+
+from sinhala_assets.defs.runtime.internals import observe_now
+from sinhala_assets.defs.runtime.metadata import Metadata, image
+from sinhala_assets.names import FINETUNED
+from sinhala_assets.reports.plots import lines
+from sinhala_assets.train.saves import read_losses
+from sinhala_assets.train.start import TRAINER_DIR
+
+_MOST_POINTS = 300
+_FIRST_WAIT_SECONDS = 15
+
+
+def loss_metadata(folder: Path, until: float = math.inf) -> Metadata:
+    entries = [entry for entry in read_losses(folder / TRAINER_DIR) if entry.update <= until]
+    losses = [(entry.update, entry.loss) for entry in entries if entry.loss is not None]
+    held_out = [(entry.update, entry.validation) for entry in entries if entry.validation is not None]
+    metadata: Metadata = {"fine-tune": folder.name, "log": folder / TRAINER_DIR / "trainer.log"}
+    if held_out:
+        metadata |= {"validation loss at the start": held_out[0][1], "validation loss": held_out[-1][1]}
+    if losses:
+        step = math.ceil(len(losses) / _MOST_POINTS)
+        spans = [losses[at : at + step] for at in range(0, len(losses), step)]
+        training = [(span[-1][0], fmean(loss for _, loss in span)) for span in spans]
+        curve = lines("Loss by update", {"training": training, "validation": held_out})
+        metadata |= {"updates": losses[-1][0], "loss curve": image(curve)}
+    return metadata
+
+
+class LiveCurve:
+    """Reports the curve while a fine-tune trains."""
+
+    def __init__(self, context: dg.AssetExecutionContext, folder: Path) -> None:
+        self._context, self._folder = context, folder
+        self._started = self._due = time.monotonic()
+
+    def show_when_due(self) -> None:
+        if (now := time.monotonic()) >= self._due and self.show():
+            # Ever more seldom, so that a week's training adds only a few hundred events.
+            self._due = now + max(_FIRST_WAIT_SECONDS, (now - self._started) / 30)
+
+    def show(self) -> bool:
+        # Training matters more than its picture.
+        with suppress(DBAPIError, OSError):
+            if "loss curve" in (metadata := loss_metadata(self._folder)):
+                observe_now(self._context, dg.AssetObservation(FINETUNED, metadata=metadata))
+                return True
+        return False

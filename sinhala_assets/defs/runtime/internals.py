@@ -1,0 +1,37 @@
+"""Every use of Dagster that has no public API. Dagster is pinned, and tests cover each use."""
+
+import dagster as dg
+
+DATA_VERSION_TAG = "dagster/data_version"
+
+
+def input_tag(asset: str) -> str:
+    """The tag in which Dagster looks for the version of an input that an asset was made from."""
+    return f"dagster/input_data_version/{asset}"
+
+
+def location_tags(module: str) -> dict[str, str]:
+    """The tags without which the UI does not list a run on its job's page."""
+    return {".dagster/repository": f"__repository__@{module}"}
+
+
+def materialization_by_another_step(
+    made: dg.MaterializeResult[None], version: str
+) -> dg.AssetMaterialization:
+    """Adds the tags by which Dagster tells staleness. It adds them itself only to a step's own assets."""
+    assert made.asset_key and made.data_version and made.tags
+    tags = {tag.replace("input_data_version", "input_event_pointer"): "NULL" for tag in made.tags}
+    tags |= {**made.tags, DATA_VERSION_TAG: made.data_version.value, "dagster/code_version": version}
+    return dg.AssetMaterialization(made.asset_key, metadata=made.metadata, tags=tags)
+
+
+def observe_now(context: dg.AssetExecutionContext, observation: dg.AssetObservation) -> None:
+    """Logs an observation at once. `context.log_event` holds it until the step next yields."""
+    dg.DagsterEvent.asset_observation(context.get_step_execution_context(), observation)
+
+
+def checks_shown_as_passed(
+    instance: dg.DagsterInstance, keys: list[dg.AssetCheckKey]
+) -> set[dg.AssetCheckKey]:
+    latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    return {key for key, execution in latest.items() if execution.status.value == "SUCCEEDED"}

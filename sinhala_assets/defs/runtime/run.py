@@ -1,0 +1,167 @@
+"""The resource that every asset gets: the data folder, and its run's settings and builds."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
+from sinhala_assets.files import log
+from sinhala_assets.model import worker
+from sinhala_assets.model.architecture import load_architecture
+from sinhala_assets.names import CONVERSION, FINETUNED
+from sinhala_assets.records import Contents
+from sinhala_assets.settings import Settings, load_settings, save_settings
+from sinhala_assets.store import Build, BuildPlan, Store
+
+# On a run that would fail again with the same inputs.
+NO_RETRY_TAG = "sinhala_assets/will_not_heal"
+# On a run that a command of ours executes in its own process.
+COMMAND_TAG = "sinhala_assets/command"
+# On a run whose settings are left for a later run of the same command to save.
+UNSAVED_TAG = "sinhala_assets/unsaved"
+Events = Iterator[Any]
+
+
+class Run:
+    """One run's state. Its first step validates and freezes the settings, and its last saves `changes`."""
+
+    settings: Settings
+
+    def __init__(self, store: Store, run_id: str, changes: Mapping[str, Any]) -> None:
+        self.store, self.id, self._changes = store, run_id, changes
+        self._conversion_lock: ExitStack | None = None
+
+    @contextmanager
+    def working(self, context: dg.AssetExecutionContext) -> Iterator[None]:
+        """Surrounds the body of an asset. A UserError becomes a failure that shows just its message."""
+        step = context.op_def.name
+        try:
+            with _logging_to(context.log):
+                # One conversion at a time, so that each starts from the settings that the last one saved.
+                if step in CONVERSION and not self._conversion_lock:
+                    self._conversion_lock = ExitStack()
+                    self._conversion_lock.enter_context(self.store.conversion_lock())
+                if step == FINETUNED:
+                    self.close()  # training can take days
+                self._freeze()
+                yield
+                self.finish(context, step)
+        except (UserError, OSError) as caught:
+            error = explained(caught)
+            raise failure(context, str(error), isinstance(error, CircumstanceError | DamagedError)) from None
+        except dg.DagsterExecutionInterruptedError:
+            # Dagster would record Ctrl-C as a failure.
+            if COMMAND_TAG in context.run.tags:
+                context.instance.add_run_tags(self.id, {COMMAND_TAG: "interrupted"})
+                context.instance.report_run_canceling(context.run)
+            raise
+
+    def close(self) -> None:
+        """Lets the next conversion have its turn."""
+        worker.stop()
+        if self._conversion_lock:
+            self._conversion_lock.close()
+        self._conversion_lock = None
+
+    def _freeze(self) -> None:
+        with self.store.runs.editing(self.id) as state:
+            if state.settings is None:
+                settings = load_settings(self.store.root, self._changes)
+                # A run may not read all that it is given, and must not save a path that leads nowhere.
+                settings.require_paths(self._changes)
+                if "architecture" in self._changes:
+                    load_architecture(settings.architecture)
+                state.settings = settings.model_dump(exclude_unset=True)
+        self.settings = Settings(**state.settings)
+
+    def finish(self, context: dg.AssetExecutionContext, step: str) -> None:
+        """Marks a step as done, and saves the settings after the last. Steps may run in several processes."""
+        with self.store.runs.editing(self.id) as state:
+            state.done.append(step)
+        if set(state.done) >= steps_of(context) and UNSAVED_TAG not in context.run.tags:
+            self.save_changes()
+
+    def save_changes(self) -> None:
+        """Saves the run's settings, only once, so that a long run does not undo later edits."""
+        if self._changes and not self.store.runs.read(self.id).saved:
+            if saved := save_settings(self.store.root, self._changes):
+                log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
+            with self.store.runs.editing(self.id) as state:
+                state.saved = True
+
+    def keys(self, published: bool = False) -> dict[str, str]:
+        """The builds that this run made, else the published ones if those are asked for, else the latest."""
+        earlier = self.store.latest().builds | (self.store.publication().builds if published else {})
+        return earlier | self.store.runs.read(self.id).builds
+
+    def input(self, asset: str, published: bool = False) -> Build:
+        """Returns an input's build. It refuses one that has not passed, since Dagster does not."""
+        build = self.store.read(asset, self.keys(published).get(asset))
+        if not build.state.passed:
+            raise UserError(build.path, f"{asset} has not passed its checks", self.store.remedy(asset))
+        return build
+
+    def build(
+        self, make_plan: Callable[[], BuildPlan], write: Callable[[Path], Contents]
+    ) -> tuple[Build, bool]:
+        """Finds or writes the build for a plan. Returns it, and whether it was reused."""
+        plan = make_plan()
+
+        def write_and_compare(folder: Path) -> Contents:
+            contents = write(folder)
+            if make_plan() != plan:
+                raise CircumstanceError(plan.asset, "an input changed while it was being read", "Run again")
+            return contents
+
+        log.info("Building %s", plan.asset)
+        with self.store.lock():
+            build, reused = self.store.get_or_build(plan, write_and_compare)
+            self.record(build, reused)
+        return build, reused
+
+    def record(self, build: Build, reused: bool) -> None:
+        self.store.set_latest(build)
+        with self.store.runs.editing(self.id) as state:
+            state.builds[build.asset] = build.key
+            if reused:
+                state.reused.append(build.asset)
+
+    def notice(self, text: str) -> str:
+        """Keeps a line for the summary that a command prints."""
+        with self.store.runs.editing(self.id) as state:
+            state.notices.append(text)
+        return text
+
+
+# The annotation of an asset's parameter `pipeline`.
+Pipeline = dg.ResourceParam[Run]
+
+
+def steps_of(context: dg.AssetExecutionContext) -> set[str]:
+    return set(context.run.step_keys_to_execute or context.job_def.graph.node_dict)
+
+
+def failure(context: dg.AssetExecutionContext, message: str, may_retry: bool) -> dg.Failure:
+    if not may_retry:
+        context.instance.add_run_tags(context.run.run_id, {NO_RETRY_TAG: "true"})
+    return dg.Failure(message, allow_retries=False)
+
+
+@contextmanager
+def _logging_to(run_log: logging.Logger) -> Iterator[None]:
+    """Shows our progress and warnings in the run's log."""
+
+    class Forward(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            run_log.log(record.levelno, record.getMessage())
+
+    log.setLevel(logging.INFO)
+    log.addHandler(handler := Forward())
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,1 @@
+"""The stand-in for IndicF5, and the demo's corpus."""

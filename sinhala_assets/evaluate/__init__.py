@@ -1,0 +1,1 @@
+"""Measures and compares saved models on held-out clips."""

@@ -1,0 +1,124 @@
+"""Measures a model on held-out clips: its losses, and the speech that it gives for their texts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import soxr
+
+from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.errors import CircumstanceError, printable
+from sinhala_assets.files import log
+from sinhala_assets.model.architecture import load_architecture
+from sinhala_assets.model.f5 import f5_module
+from sinhala_assets.model.vocoder import Vocoder
+from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE
+from sinhala_assets.options import SamplingOptions
+from sinhala_assets.speech.reference import Reference
+from sinhala_assets.speech.sampler import Sampler
+from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.vocab import read_vocab
+from sinhala_assets.train.models import SavedModel
+from sinhala_assets.train.start import VALIDATION_FRAMES
+from sinhala_assets.weights.source import Floats
+
+Recogniser = Callable[[Floats], str]
+# -50 dB of full scale, and one sample in a thousand.
+_SILENT_RMS, _CLIPPED_SHARE = 0.003, 0.001
+_NOISE_DRAWS = 2
+
+
+@dataclass(frozen=True)
+class Score:
+    """`name` is None for the converted model. `silent` and `clipped` count the sentences that were spoken."""
+
+    name: str | None
+    update: int
+    loss: float
+    shuffled_loss: float
+    silent: int
+    clipped: int
+    cer: float | None
+
+
+@dataclass(frozen=True)
+class Heard:
+    samples: Floats
+    transcript: str | None
+
+    @property
+    def is_silent(self) -> bool:
+        return bool(self.samples.std() < _SILENT_RMS)
+
+    @property
+    def is_clipped(self) -> bool:
+        return bool(np.mean(np.abs(self.samples) >= 0.999) > _CLIPPED_SHARE)
+
+
+def load_recogniser(name: str) -> Recogniser:
+    """Loads any speech recogniser that transformers can, from the Hub or a folder."""
+    from transformers import pipeline
+
+    try:
+        recognise = pipeline("automatic-speech-recognition", model=name)
+    except Exception as error:  # the Hub, the config and the weights each raise their own kinds
+        cause = f"does not load as a speech recogniser ({printable(' '.join(str(error).split()), 200)})"
+        raise CircumstanceError(
+            name, cause, "Set `asr_model` to a Hub repository or a folder of one"
+        ) from None
+    rate = recognise.feature_extractor.sampling_rate
+    # Whisper takes 30 s at most.
+    return lambda samples: str(
+        recognise(soxr.resample(samples, SAMPLE_RATE, rate)[: 30 * rate])["text"]
+    ).strip()
+
+
+def hear(samples: Floats, recogniser: Recogniser | None) -> Heard:
+    return Heard(samples, recogniser(samples) if recogniser else None)
+
+
+def character_error_rate(texts: list[str], heard: list[Heard]) -> float | None:
+    """The error rate over all sentences, with numbers in words and without case, spaces or punctuation."""
+    from torchaudio.functional import edit_distance
+
+    def plain(text: str) -> str:
+        return sentence_of(expand(normalize(text))).casefold()
+
+    if any(one.transcript is None for one in heard):
+        return None
+    pairs = [(plain(text), plain(one.transcript or "")) for text, one in zip(texts, heard, strict=True)]
+    return float(sum(edit_distance(*pair) for pair in pairs) / sum(len(text) for text, _ in pairs))
+
+
+def evaluate(
+    model: SavedModel,
+    vocoder: Vocoder,
+    held_out: Path,
+    reference: Reference,
+    texts: list[str],
+    options: SamplingOptions,
+    recogniser: Recogniser | None,
+) -> tuple[Score, list[Heard]]:
+    f5_module("model")
+    from sinhala_assets.train.loss import held_out_loss, load_batches, with_other_texts
+
+    architecture, vocab = (
+        load_architecture(str(model.folder / ARCHITECTURE)),
+        read_vocab(model.folder / VOCAB_FILE),
+    )
+    sampler, heard = Sampler(model.save.path, architecture, vocab.tokens, vocoder), []
+    for number, text in enumerate(texts):
+        log.info("Speaking sentence %d of %d with %s", number + 1, len(texts), model.name or model.about)
+        heard.append(hear(sampler.sample(reference, text, options, number), recogniser))
+    batches = load_batches(held_out, VALIDATION_FRAMES)
+    loss, shuffled_loss = (
+        fmean(held_out_loss(sampler.model, own, seed) for seed in range(_NOISE_DRAWS))
+        for own in (batches, with_other_texts(batches, reference.text))
+    )
+    silent, clipped = sum(one.is_silent for one in heard), sum(one.is_clipped for one in heard)
+    cer = character_error_rate(texts, heard)
+    return Score(model.name, model.save.update, loss, shuffled_loss, silent, clipped, cer), heard

@@ -1,0 +1,42 @@
+"""The options of one run of `speak`, `export` or `evaluate`. Unlike settings, they are never saved."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from sinhala_assets.errors import UserError
+
+
+@dataclass(frozen=True)
+class SamplingOptions:
+    """f5-tts's speed, cfg_strength and nfe_step."""
+
+    speed: float = 1.0
+    cfg: float = 2.0
+    steps: int = 32
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, low, high in (("speed", 0.3, 3), ("cfg", 0, 20), ("steps", 1, 10_000)):
+            if not low <= getattr(self, name) <= high:
+                raise UserError(
+                    f"`{name}`", f"is {getattr(self, name)}", f"Give a number from {low} to {high}"
+                )
+
+
+class VoiceChoice(BaseModel):
+    """Which of a data folder's voices speaks. An empty value means the default."""
+
+    name: str = Field(default="", description="The fine-tune; '' for the last one trained.")
+    update: int | None = Field(default=None, description="One of its saves; by default the best.")
+    ref_audio: str = Field(default="", description="Up to 15 s of the voice; '' for a clip that it heard.")
+    ref_text: str = Field(default="", description="What that clip says.")
+    vocoder: str = Field(default="", description="Vocos weights, if the snapshot carries none.")
+
+
+class EvaluationOptions(BaseModel):
+    name: list[str] = Field(default=[], description="The fine-tunes; none for the last one trained.")
+    asr_model: str = Field(default="", description="A speech recogniser for the character error rate.")
+    sentences: int = Field(default=8, description="How many held-out sentences to speak.")
+    steps: int = Field(default=SamplingOptions.steps, description="Sampling steps.")
+    vocoder: str = Field(default="", description="Vocos weights, if the snapshot carries none.")

@@ -1,0 +1,86 @@
+"""Writes the audit's files. Its page is one file, with the plots and clips inside."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sinhala_assets.audio import ClipError, resample
+from sinhala_assets.audio.prepare import audio_of
+from sinhala_assets.corpus.audit import BY_CHOICE, AuditManifest, Summary, enough_data_note, summarise, usable
+from sinhala_assets.corpus.pairing import PairingResult, check_pairing
+from sinhala_assets.corpus.survey import RARE_BELOW
+from sinhala_assets.corpus.utterance import AuditTable, Utterance, as_table, kind_of, write_table
+from sinhala_assets.files import write_text
+from sinhala_assets.reports.pages import playable, render
+from sinhala_assets.reports.plots import bars
+from sinhala_assets.sheets import write_csv
+from sinhala_assets.text.tokens import on_a_circle
+
+PAGE, ROWS = "audit.html", "rows.csv"
+_MOST_WORST, _SAMPLES = 40, 5
+
+
+def worst(table: AuditTable) -> AuditTable:
+    """The dropped, then the flagged: of each kind in turn, those furthest from the other clips."""
+    faulty = table[(table["status"] != "kept") & ~table["reason"].isin(BY_CHOICE)]
+    rate = (table["letters_a_second"] / usable(table)["letters_a_second"].median()).astype(float)
+    unusualness = np.abs(np.log(rate.fillna(1))) + 10 * table["clipped"] - table["snr"] / 30
+    ranked = faulty.assign(kind=faulty["reason"].map(kind_of), unusualness=unusualness[faulty.index])
+    ranked = ranked.sort_values("unusualness", ascending=False, kind="stable")
+    ranked = ranked.assign(turn=ranked.groupby("kind").cumcount()).sort_values("turn", kind="stable")
+    return ranked.head(_MOST_WORST).sort_values(["status", "kind", "turn"])
+
+
+def _histogram(title: str, values: Any, step: int) -> str:
+    counts = Counter(min(int(value // step), 23) for value in values.dropna())
+    labels = {at: f"{at * step}+" if at == 23 else str(at * step) for at in range(max(counts, default=0) + 1)}
+    return bars(title, {label: counts[at] for at, label in labels.items()})
+
+
+def durations(table: AuditTable) -> str:
+    return _histogram("Kept clips by length, in seconds", usable(table)["duration"], 1)
+
+
+def _sound(row: Any) -> str | None:
+    try:
+        audio = audio_of(row)
+    except ClipError:
+        return None
+    return playable(resample(audio.mono, audio.rate))
+
+
+def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
+    kept, dropped = usable(table), table[table["status"] == "dropped"]
+    spread = np.unique(np.linspace(0, len(kept) - 1, min(_SAMPLES, len(kept))).astype(int))
+    speakers = kept.groupby("speaker").agg(clips=("id", "size"), rate=("letters_a_second", "median"))
+    return render(
+        "audit.html",
+        summary=summary,
+        pairing=pairing,
+        enough=enough_data_note(summary.hours),
+        speakers=speakers.to_dict("index"),
+        seconds_lost=dropped.groupby(dropped["reason"].map(kind_of))["duration"].sum().to_dict(),
+        plots=[
+            durations(table),
+            _histogram("Kept clips by rate, in letters a second", kept["letters_a_second"], 1),
+        ],
+        absent=" ".join(map(on_a_circle, summary.absent)),
+        rare=" ".join(map(on_a_circle, summary.rare)),
+        rare_below=RARE_BELOW,
+        worst=[(row, _sound(row)) for row in worst(table).itertuples()],
+        samples=[(row, _sound(row)) for row in kept.iloc[spread].itertuples()],
+    )
+
+
+def write_audit(folder: Path, rows: list[Utterance], ignored: list[str]) -> AuditManifest:
+    """Writes the audited rows as a table, a CSV file and a page."""
+    table = as_table(rows)
+    summary, columns = summarise(table), ["file", "line", "id", "clip", "speaker", "status", "reason", "text"]
+    files = {
+        "utterances.parquet": write_table(folder / "utterances.parquet", table),
+        ROWS: write_csv(folder / ROWS, columns, table[columns].itertuples(index=False)),
+        PAGE: write_text(folder / PAGE, _page(table, summary, check_pairing(table))),
+    }
+    return AuditManifest("utterances.parquet", files, summary, ignored)

@@ -1,0 +1,52 @@
+"""The evaluation's page. It is one file, with its speech inside."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sinhala_assets.evaluate.comparison import Evaluation
+from sinhala_assets.evaluate.scores import Score
+from sinhala_assets.files import write_text
+from sinhala_assets.records import Contents
+from sinhala_assets.reports.pages import playable, render
+
+_PAGE = "evaluation.html"
+
+
+def label(score: Score) -> str:
+    return f"{score.name}, update {score.update}" if score.name else "converted"
+
+
+def figures(score: Score) -> dict[str, str]:
+    return {
+        "loss": f"{score.loss:.4f}",
+        "with shuffled text": f"{score.shuffled_loss:.4f} ({score.shuffled_loss / score.loss - 1:+.1%})",
+        "silent": str(score.silent),
+        "clipped": str(score.clipped),
+        **({} if score.cer is None else {"CER": f"{score.cer:.1%}"}),
+    }
+
+
+@dataclass(frozen=True)
+class EvaluationManifest(Contents):
+    """The losses are over all `clips`, and the other measures over the `sentences` that were spoken."""
+
+    clips: int
+    sentences: int
+    models: list[Score]
+    real_cer: float | None
+    notes: list[str]
+
+
+def write_evaluation(folder: Path, found: Evaluation) -> EvaluationManifest:
+    scores, speech = zip(*found.results, strict=True)
+    page = render(
+        _PAGE,
+        models=[(label(score), figures(score)) for score in scores],
+        rows=list(zip(found.texts, zip(found.real, *speech, strict=True), strict=True)),
+        playable=playable,
+        **vars(found),
+    )
+    files = {_PAGE: write_text(folder / _PAGE, page)}
+    return EvaluationManifest(
+        _PAGE, files, found.clips, len(found.texts), list(scores), found.real_cer, found.notes
+    )

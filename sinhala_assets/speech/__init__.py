@@ -1,0 +1,1 @@
+"""`Voice`, its sampler and reference clip, and the exported voice folder."""

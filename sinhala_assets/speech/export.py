@@ -1,0 +1,105 @@
+"""Writes a chosen voice as a folder that speaks on its own."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from sinhala_assets import files
+from sinhala_assets.audio import write_wav
+from sinhala_assets.convert.conversion import LICENCE_NOTE
+from sinhala_assets.corpus.dataset import DatasetManifest
+from sinhala_assets.errors import CircumstanceError, UserError, some
+from sinhala_assets.files import sha256_file
+from sinhala_assets.model.vocoder import VocoderSize
+from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE, WEIGHTS
+from sinhala_assets.records import MANIFEST, find_record
+from sinhala_assets.speech.choice import ChosenVoice
+from sinhala_assets.speech.reference import read_reference
+from sinhala_assets.speech.voice_folder import (
+    CARD,
+    CLIP,
+    CLIP_TEXT,
+    LEXICON,
+    VOCODER,
+    Training,
+    VoiceManifest,
+)
+from sinhala_assets.store import Build
+from sinhala_assets.train.models import SavedModel
+from sinhala_assets.train.saves import validation_losses
+from sinhala_assets.train.start import TRAINER_DIR
+
+
+def training_of(model: SavedModel) -> Training:
+    losses, update = validation_losses(model.folder / TRAINER_DIR), model.save.update
+    data = model.dataset and model.dataset.manifest(DatasetManifest)
+    clips, hours = (data.clips["training"] + data.clips["validation"], data.hours) if data else (None, None)
+    return Training(
+        model.name or "", update, losses.get(0), losses.get(update), clips, hours, model.origin.parent
+    )
+
+
+def write_voice(
+    folder: Path, voice: ChosenVoice, card: Callable[[VoiceManifest, VocoderSize], str]
+) -> VoiceManifest:
+    model, origin = voice.model, voice.model.origin
+    write_wav(folder / CLIP, [read_reference(voice.clip, voice.text).samples])
+    hashes = {name: files.copy(model.folder / name, folder / name) for name in (VOCAB_FILE, ARCHITECTURE)}
+    hashes |= {
+        WEIGHTS: files.copy(model.save.path, folder / WEIGHTS),
+        VOCODER: voice.vocoder.write(folder / VOCODER),
+        CLIP: files.sha256_file(folder / CLIP),
+        CLIP_TEXT: files.write_text(folder / CLIP_TEXT, voice.text + "\n"),
+        LEXICON: files.write_text(folder / LEXICON, voice.lexicon.as_text()),
+    }
+    # A path would tell of the user's machine.
+    source = "local weights" if os.path.isabs(origin.source) else origin.source
+    source_sha256 = model.snapshot.sha256 if model.snapshot else None
+    manifest = VoiceManifest(
+        WEIGHTS,
+        hashes,
+        source,
+        origin.revision,
+        origin.stand_in,
+        source_sha256,
+        LICENCE_NOTE,
+        training_of(model),
+    )
+    hashes[CARD] = files.write_text(folder / CARD, card(manifest, voice.vocoder.size))
+    return manifest
+
+
+def _refuse_unless_free(output: Path, ours: dict[str, str]) -> None:
+    """An export replaces an earlier export, but no file that the user made or edited."""
+    if output.exists() and not output.is_dir():
+        raise UserError(output, "is a file", "Give a new folder as `output`")
+    earlier = find_record(output / MANIFEST, VoiceManifest)
+    known = earlier.files | {MANIFEST: sha256_file(output / MANIFEST)} if earlier else {}
+
+    def is_in_the_way(path: Path) -> bool:
+        if path.name not in ours:
+            return earlier is None
+        return not path.is_file() or sha256_file(path) not in (ours[path.name], known.get(path.name))
+
+    in_the_way = [path.name for path in sorted(output.glob("[!.]*")) if is_in_the_way(path)]
+    if in_the_way:
+        cause = f"has files that no export wrote, or that were edited: {some(in_the_way)}"
+        raise UserError(output, cause, "Move them away, or give a new folder as `output`")
+
+
+def copy_out(build: Build, output: Path) -> None:
+    """Copies a voice out of the data folder. No file is replaced until all are written."""
+    _refuse_unless_free(output, build.state.files)
+    partial = output / ".export.partial"
+    try:
+        for name, sha256 in build.state.files.items():
+            if files.copy(build.folder / name, partial / name) != sha256:
+                raise CircumstanceError(
+                    build.folder / name, "changed while it was being copied", "Export again"
+                )
+        for name in build.state.files:
+            (partial / name).replace(output / name)
+        files.sync(output)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

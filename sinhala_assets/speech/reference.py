@@ -1,0 +1,52 @@
+"""Reads the reference: the clip whose voice and pace are copied."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sinhala_assets.audio import SAMPLE_RATE, SHORTEST, find_activity, read_clip, resample, trimmed
+from sinhala_assets.errors import UserError
+from sinhala_assets.files import log
+from sinhala_assets.text.parts import letters
+from sinhala_assets.text.tokens import has_sinhala
+from sinhala_assets.weights.source import Floats
+
+LONGEST_REFERENCE, _LONGEST_WITH_SILENCE = 15, 120
+_MARGIN = 0.05
+# Letters a second. Read Sinhala runs at about 7 to 14 with its pauses; the demo's tones at 25.
+_USUAL_PACE, _SLOWEST, _FASTEST = 12.0, 3, 35
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`samples` are at SAMPLE_RATE, and trimmed to the speech. `pace` is in letters a second."""
+
+    samples: Floats
+    text: str
+    pace: float
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+
+def read_reference(clip: Path, text: str) -> Reference:
+    """Reads and trims a reference clip. `text` is what it says, with numbers in words."""
+    samples = resample(*read_clip(clip, _LONGEST_WITH_SILENCE))
+    activity = find_activity(samples, SAMPLE_RATE)
+    if not SHORTEST - 2 * _MARGIN <= activity.end - activity.start <= LONGEST_REFERENCE:
+        cause = (
+            f"outside {SHORTEST}-{LONGEST_REFERENCE} s, with {activity.end - activity.start:.1f} s of speech"
+        )
+        raise UserError(clip, cause, "Give a clip of one whole sentence")
+    if not letters(text):
+        raise UserError("the reference's text", "is empty", f"Give the words that {clip} says")
+    pace, going_on = letters(text) / activity.speaking, f"Speaking at {_USUAL_PACE:g} letters a second"
+    if 2 * sum(bool(has_sinhala(c)) for c in text) < letters(text):
+        log.warning("The reference's text is not in Sinhala script, so it tells no pace. %s.", going_on)
+        pace = _USUAL_PACE
+    elif not _SLOWEST <= pace <= _FASTEST:
+        log.warning(
+            "%s would say its text at %.1f letters a second. Is it the right text? %s.", clip, pace, going_on
+        )
+        pace = _USUAL_PACE
+    return Reference(trimmed(samples, SAMPLE_RATE, activity, _MARGIN), text, pace)

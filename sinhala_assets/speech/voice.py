@@ -1,0 +1,137 @@
+"""A voice: a model, a vocoder, a reference clip and a lexicon, which together speak any Sinhala text."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.errors import UserError, explained, some
+from sinhala_assets.files import log
+from sinhala_assets.model.architecture import load_architecture
+from sinhala_assets.model.vocoder import Vocoder
+from sinhala_assets.names import ARCHITECTURE, STAND_IN_NOTICE, VOCAB_FILE, WEIGHTS
+from sinhala_assets.options import SamplingOptions
+from sinhala_assets.speech import voice_folder
+from sinhala_assets.speech.reference import read_reference
+from sinhala_assets.speech.sampler import Sampler, join, most_letters, seconds_for
+from sinhala_assets.text.decoding import read_lines
+from sinhala_assets.text.lexicon import Lexicon, read_lexicon
+from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.parts import Part, cut_into_parts
+from sinhala_assets.text.tokens import has_sinhala, looked_up, spell
+from sinhala_assets.text.verbalize import expand, latin_words, warn_of_latin
+from sinhala_assets.text.vocab import read_vocab
+from sinhala_assets.weights.source import Floats
+
+# What a WAV file can hold.
+_MOST_HOURS = 24
+
+
+class Speech(NamedTuple):
+    samples: Floats
+    rate: int
+
+
+def _repaired(text: str) -> str:
+    return normalize(text.encode(errors="replace").decode())
+
+
+def as_reference_text(text: str, lexicon: Lexicon | None = None) -> str:
+    """Turns a reference's text into its spoken form. Text in another script is left as it is."""
+    text = " ".join(_repaired(text).split())
+    return expand(text, lexicon) if has_sinhala(text) else text
+
+
+class Voice:
+    """Get one from `Voice.load`. Its weights are loaded, in float32, when it first speaks."""
+
+    def __init__(
+        self, folder: Path, weights: Path, vocoder: Vocoder, clip: Path, clip_text: str, lexicon: Lexicon
+    ) -> None:
+        self._weights, self._vocoder, self._lexicon = weights, vocoder, lexicon
+        self._architecture = load_architecture(str(folder / ARCHITECTURE))
+        self._tokens = read_vocab(folder / VOCAB_FILE).tokens
+        self._reference = read_reference(clip, as_reference_text(clip_text))
+        self._warn_of_unknown(self._reference.text, "The reference's text")
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | PathLike[str],
+        *,
+        lexicon: str | PathLike[str] | None = None,
+        ref_audio: str | PathLike[str] | None = None,
+        ref_text: str = "",
+    ) -> Self:
+        """From a folder that `export` wrote. `lexicon` is laid over the voice's own, and a clip with its text
+        takes the place of the voice's reference."""
+        folder = Path(folder)
+        if bool(ref_audio) != bool(ref_text):
+            raise UserError(
+                "the reference", "needs both a clip and its text", "Give `ref_audio` and `ref_text`"
+            )
+        try:
+            if voice_folder.verify(folder).stand_in:
+                log.warning(STAND_IN_NOTICE)
+            readings = read_lexicon(folder / voice_folder.LEXICON).readings
+            readings |= read_lexicon(Path(lexicon)).readings if lexicon else {}
+            clip = Path(ref_audio or folder / voice_folder.CLIP)
+            said = as_reference_text(ref_text, words := Lexicon(readings))
+            if not ref_text:
+                said = " ".join(line for _, line in read_lines(folder / voice_folder.CLIP_TEXT))
+            vocoder = Vocoder(folder / voice_folder.VOCODER)
+            return cls(folder, folder / WEIGHTS, vocoder, clip, said, words)
+        except OSError as error:
+            raise explained(error) from None
+
+    def speak(self, text: str, **options: Any) -> Speech:
+        """Returns mono float32 samples and their rate. It takes the options of `stream`."""
+        return Speech(np.concatenate(list(self.stream(text, **options))), SAMPLE_RATE)
+
+    def stream(self, text: str, *, as_written: bool = False, **options: Any) -> Iterator[Floats]:
+        """Yields the samples in pieces. The options are `speed`, `cfg`, `steps` and `seed`.
+
+        The same text and options give the same samples. A text that cannot be said is refused at once.
+        """
+        sampling = SamplingOptions(**options)
+        return join(self._sample(self._cut(text, sampling, as_written), sampling))
+
+    def parts(self, text: str, *, as_written: bool = False, **options: Any) -> list[str]:
+        """Returns the words that it would say, as they would be cut."""
+        return [part.text for part in self._cut(text, SamplingOptions(**options), as_written)]
+
+    def _cut(self, text: str, options: SamplingOptions, as_written: bool) -> list[Part]:
+        text = _repaired(text) if as_written else expand(_repaired(text), self._lexicon)
+        if digits := re.findall(r"\d+", text):
+            log.warning("The text has digits (%s), which are spoken as noise.", some(digits))
+        warn_of_latin(latin_words(text), "The text")
+        self._warn_of_unknown(text, "The text")
+        parts = list(cut_into_parts(text, most_letters(self._reference, options.speed)))
+        if not parts:
+            raise UserError("the text", "is empty, or has no words", "Give the words in Sinhala script")
+        seconds = sum(pause + seconds_for(words, self._reference, options.speed) for words, pause in parts)
+        if seconds > _MOST_HOURS * 3600:
+            raise UserError("the text", f"is over the limit of {_MOST_HOURS} hours of speech", "Divide it")
+        return parts
+
+    def _warn_of_unknown(self, text: str, subject: str) -> None:
+        if unknown := sorted(set(looked_up(" ".join(text.split()))).difference(self._tokens)):
+            log.warning(
+                "%s has unknown characters, read as spaces: %s", subject, some([*map(spell, unknown)], 10)
+            )
+
+    def _sample(self, parts: list[Part], options: SamplingOptions) -> Iterator[tuple[Floats, float]]:
+        sampler = self._sampler
+        for number, (text, pause) in enumerate(parts):
+            if len(parts) > 1:
+                log.info("Speaking part %d of %d", number + 1, len(parts))
+            yield sampler.sample(self._reference, text, options, number), pause
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self._weights, self._architecture, self._tokens, self._vocoder)

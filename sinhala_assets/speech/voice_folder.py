@@ -1,0 +1,54 @@
+"""The files and the manifest of an exported voice."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sinhala_assets.errors import DamagedError, UserError
+from sinhala_assets.files import sha256_file
+from sinhala_assets.names import WEIGHTS
+from sinhala_assets.records import MANIFEST, ModelManifest, read_record
+
+VOCODER, CARD = "vocoder.safetensors", "README.md"
+CLIP, CLIP_TEXT, LEXICON = "reference.wav", "reference.txt", "lexicon.tsv"
+# The others are the owner's to edit.
+_FIXED = (WEIGHTS, VOCODER, "vocab.txt", "architecture.yaml")
+_AGAIN = "Copy or download the voice's folder again, or export it again"
+
+
+@dataclass(frozen=True)
+class Training:
+    """The losses are on the held-out clips, if there were any. `parent` is a fine-tune that it began from."""
+
+    name: str
+    update: int
+    first_loss: float | None
+    loss: float | None
+    clips: int | None
+    hours: float | None
+    parent: str
+
+
+@dataclass(frozen=True)
+class VoiceManifest(ModelManifest):
+    source_sha256: str | None
+    licence: str
+    training: Training
+
+
+def verify(folder: Path) -> VoiceManifest:
+    if not (folder / CLIP).exists() and not (folder / VOCODER).exists():
+        raise UserError(folder, "is not the folder of a voice", "Give one that `sinhala-assets export` wrote")
+    try:
+        manifest = read_record(folder / MANIFEST, VoiceManifest)
+    except DamagedError as error:
+        raise DamagedError(error.subject, error.cause, _AGAIN) from None
+    for name in (*_FIXED, CLIP, CLIP_TEXT, LEXICON):
+        if not (folder / name).is_file():
+            raise DamagedError(folder / name, "is gone", _AGAIN)
+        if name in _FIXED and sha256_file(folder / name) != manifest.files.get(name):
+            raise DamagedError(folder / name, "is not the file that was exported", _AGAIN)
+    return manifest
+
+
+def files_of(folder: Path) -> list[Path]:
+    return [folder / name for name in (*_FIXED, CLIP, CLIP_TEXT, LEXICON, CARD, MANIFEST)]

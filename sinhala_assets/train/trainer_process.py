@@ -1,0 +1,40 @@
+"""The trainer as a program. It listens for a stop before it imports f5-tts, which is slow."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from sinhala_assets.errors import UserError, explained
+from sinhala_assets.records import read_record
+from sinhala_assets.train.launcher import FAILURE, TrainerArguments
+
+
+def main(job: Path) -> None:
+    stop, loaded = threading.Event(), threading.Event()
+
+    def ask_to_stop(*_: object) -> None:
+        stop.set()
+        if not loaded.is_set():
+            os._exit(0)
+
+    def watch_input() -> None:
+        os.read(0, 1)
+        ask_to_stop()
+
+    signal.signal(signal.SIGTERM, ask_to_stop)
+    signal.signal(signal.SIGINT, ask_to_stop)
+    threading.Thread(target=watch_input, daemon=True).start()
+    from sinhala_assets.train import trainer
+
+    loaded.set()
+    try:
+        trainer.main(read_record(job, TrainerArguments), stop)
+    except (UserError, OSError) as caught:
+        sys.exit(FAILURE + json.dumps(explained(caught).args))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,214 @@
+"""Runs one fine-tune, from its start or its last intact save to its finished weights."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from sinhala_assets.convert.conversion import LICENCE_NOTE
+from sinhala_assets.corpus.arrow import read_split
+from sinhala_assets.errors import CircumstanceError, UserError, some
+from sinhala_assets.files import copy, log, sha256_file
+from sinhala_assets.names import ARCHITECTURE, CHECKPOINT, DATASET, FINETUNED, VOCAB_FILE, WEIGHTS
+from sinhala_assets.records import write_record
+from sinhala_assets.settings import Settings, checked
+from sinhala_assets.store import FINETUNE_RECORD, Build, BuildPlan, FinetuneManifest, FinetuneRecord, Store
+from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.tokens import looked_up, spell
+from sinhala_assets.text.vocab import read_vocab
+from sinhala_assets.train.budget import plan_training
+from sinhala_assets.train.launcher import TrainerArguments, train, warmup_of
+from sinhala_assets.train.models import find_finetuned
+from sinhala_assets.train.saves import (
+    DIVERGED,
+    TRAINER_STATE,
+    add_save,
+    list_saves,
+    prune_saves,
+    read_losses,
+    save_path,
+)
+from sinhala_assets.train.start import (
+    GROWN_WEIGHTS,
+    JOB,
+    TRAINER_DIR,
+    all_saves,
+    finished_save,
+    grow,
+    keep_held_out,
+    last_intact_save,
+    read_start,
+    restore_own_files,
+    start_of,
+)
+from sinhala_assets.weights.formats import open_weights
+from sinhala_assets.weights.layout import data_bytes
+from sinhala_assets.weights.writers import write_safetensors
+
+VERSION = "1"
+_FOR_THE_TRAINER = {field.name for field in fields(TrainerArguments)} - {"vocab", "architecture"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """A fine-tune that is ready to train. `weights` are its starting weights, or None if it resumes."""
+
+    store: Store
+    settings: Settings
+    folder: Path
+    start: FinetuneRecord
+    dataset: Build
+    weights: Path | None
+
+
+def recipe(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(
+        include={"updates", "learning_rate", "batch_frames", "seed", "accumulate", "precision"}
+    )
+
+
+def prepare_finetune(
+    store: Store, settings: Settings, checkpoint: Build, dataset: Build, parent: str, is_finished: bool
+) -> Job | None:
+    """Claims the builds that it needs. None if there is nothing to train."""
+    folder = store.folder(FINETUNED, settings.name)
+    start = read_start(folder)
+    has_begun = any(
+        path.exists() for path in (folder / TRAINER_DIR / TRAINER_STATE, folder / WEIGHTS)
+    ) or bool(all_saves(folder))
+    if has_begun and not start:
+        raise UserError(
+            folder / FINETUNE_RECORD, "is damaged or gone, and no save has a copy", "Set another `name`"
+        )
+    if parent and start and has_begun and parent != start.parent:
+        raise UserError(folder, f"has begun, and not from {parent}", "Set `name` to a new one")
+    if start and is_finished:
+        write_record(folder / FINETUNE_RECORD, start)
+        return None
+    splits = (dataset.folder / name for name in dataset.state.files if name.endswith("raw.arrow"))
+    needed = {
+        token for arrow in splits for example in read_split(arrow.parent) for token in looked_up(example.text)
+    }
+    weights = None
+    if start and has_begun:
+        if not start.parent and start.start != start_of(checkpoint).start:
+            log.info(
+                "Going on from the checkpoint and vocab that '%s' began with, not the current ones",
+                folder.name,
+            )
+    elif parent := parent or (start.parent if start else ""):
+        model = find_finetuned(store, checked({"name": parent}, store.root, "`from`")["name"])
+        log.info("Starting from %s", model.about)
+        hashes = grow(model.folder, model.save.path, needed, settings.seed, folder)
+        start, weights = replace(model.origin, start=hashes, parent=parent), folder / GROWN_WEIGHTS
+    else:
+        start, weights = start_of(checkpoint), checkpoint.path
+    restore_own_files(store, folder, start)
+    if unknown := sorted(needed.difference(read_vocab(folder / VOCAB_FILE).tokens)):
+        raise _needs_tokens(store, settings, unknown, has_begun)
+    start = replace(start, builds=start.builds | {DATASET: dataset.key})
+    write_record(folder / FINETUNE_RECORD, start)
+    return Job(store, settings, folder, start, dataset, weights)
+
+
+def _needs_tokens(store: Store, settings: Settings, unknown: list[str], has_begun: bool) -> UserError:
+    cause = f"has a vocab without tokens that the kept rows need: {some([*map(spell, unknown)], 15)}"
+    remedy = f"Run `{store.command('finetune')}`, which converts again first"
+    if has_begun:
+        old, new = map(shlex.quote, (settings.name, f"{settings.name[:58]}-2"))
+        remedy = (
+            "Exclude those rows; or to start from this voice with its vocab grown, "
+            f"run it again with `from` {old} `name` {new}"
+        )
+    return UserError(store.folder(FINETUNED, settings.name), cause, remedy)
+
+
+def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable[[], None]) -> Build | None:
+    """Returns the finished fine-tune, or None if it diverged."""
+    folder, work, settings = job.folder, job.folder / TRAINER_DIR, job.settings
+    read_losses(work, warn=True)
+    reached = (0, job.weights) if job.weights else last_intact_save(folder)
+    if not reached:
+        raise UserError(folder, "has no intact save left", "Set another `name`, or move the folder away")
+    done, weights = reached
+    if done < settings.updates:
+        prune_saves(work, done, settings.keep_saves)
+        processes = _write_arguments(job, done, weights)
+        _save_the_finished_voice(job)
+        (work / DIVERGED).unlink(missing_ok=True)
+        on_start()
+        resume = f"`{job.store.command('finetune', f'--name={settings.name}')}` resumes it"
+        try:
+            train(folder / JOB, processes, lock, on_progress)
+        except BaseException as error:
+            if not isinstance(error, UserError):
+                last = max((save.update for save in list_saves(work)), default=done)
+                log.info("The fine-tune is saved at update %d. %s.", max(last, done), resume)
+            raise
+        if (work / DIVERGED).exists():
+            return None
+        if not (last_save := next((s for s in list_saves(work) if s.update == settings.updates), None)):
+            raise CircumstanceError(folder, "its trainer was told to stop", resume)
+        done, weights = last_save.update, last_save.path
+    return _finish(job, done, weights)
+
+
+def _save_the_finished_voice(job: Job) -> None:
+    """Keeps the finished weights as a save, since further training overwrites them and may end worse."""
+    work, finished = job.folder / TRAINER_DIR, finished_save(job.folder)
+    if finished and not save_path(work, finished.update).exists() and finished.is_intact():
+        sha256 = copy(finished.path, save_path(work, finished.update))
+        add_save(work, finished.update, sha256, job.settings.keep_saves, job.start)
+
+
+def _write_arguments(job: Job, done: int, weights: Path) -> int:
+    """Plans the training, and writes the trainer's arguments. Returns the number of processes."""
+    folder, settings = job.folder, job.settings
+    (folder / TRAINER_DIR).mkdir(exist_ok=True)
+    held_out = keep_held_out(folder, job.dataset, is_new=not done)
+    unheard = {sentence_of(example.text) for example in read_split(held_out.folder)} if held_out else set()
+    durations = [e.duration for e in read_split(job.dataset.folder) if sentence_of(e.text) not in unheard]
+    if not durations:
+        raise UserError(
+            job.dataset.path, "has only sentences that this fine-tune holds out", "Set another `name`"
+        )
+    budget = plan_training(
+        settings, durations, done, data_bytes(open_weights(weights).layout()), folder / TRAINER_DIR
+    )
+    arguments = TrainerArguments(
+        folder=str(folder / TRAINER_DIR),
+        architecture=str(folder / ARCHITECTURE),
+        vocab=str(folder / VOCAB_FILE),
+        dataset=str(job.dataset.folder),
+        weights=str(weights),
+        held_out=str(held_out.folder) if held_out else "",
+        validation_frames=held_out.plan.recipe["frames"] if held_out else 0,
+        **settings.model_copy(update=vars(budget)).model_dump(include=_FOR_THE_TRAINER),
+        record=job.start,
+    )
+    write_record(folder / JOB, arguments)
+    return budget.processes
+
+
+def _finish(job: Job, updates: int, weights: Path) -> Build:
+    folder, start, ema = job.folder, job.start, open_weights(weights)
+    hashes = {name: sha256_file(folder / name) for name in (VOCAB_FILE, ARCHITECTURE)}
+    hashes[WEIGHTS] = write_safetensors(folder / WEIGHTS, ema.layout(), ema.chunks, {"format": "pt"})
+    (folder / GROWN_WEIGHTS).unlink(missing_ok=True)
+    checkpoint = job.store.find(CHECKPOINT, start.builds.get(CHECKPOINT))
+    inputs = {
+        CHECKPOINT: checkpoint.identity if checkpoint else start.start.get(WEIGHTS, ""),
+        DATASET: job.dataset.identity,
+    }
+    manifest = FinetuneManifest(
+        WEIGHTS,
+        hashes,
+        start.source,
+        start.revision,
+        start.stand_in,
+        LICENCE_NOTE,
+        updates,
+        warmup_of(updates),
+    )
+    return Build.seal(folder, BuildPlan(FINETUNED, VERSION, recipe(job.settings), inputs), manifest)

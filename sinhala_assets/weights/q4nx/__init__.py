@@ -1,0 +1,1 @@
+"""FastFlowLM's q4nx files: the codec, packing, and comparison with a reference."""

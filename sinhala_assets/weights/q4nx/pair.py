@@ -1,0 +1,78 @@
+"""Compares two q4nx files beyond their headers: the tiles' encoding, and what they decode to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sinhala_assets.errors import UserError
+from sinhala_assets.files import RemoteFile
+from sinhala_assets.weights.formats import open_weights
+from sinhala_assets.weights.header import Header, Layout
+from sinhala_assets.weights.q4nx.fidelity import Fidelity, measure_fidelity
+from sinhala_assets.weights.q4nx.tiles import Encoding, compare_encodings, encodings
+
+
+@dataclass(frozen=True)
+class Side:
+    """One file of a pair. `fault` says why it cannot be read, and `fetch` reads a range of a remote one."""
+
+    location: str
+    layout: Layout = field(default_factory=dict)
+    fault: str = ""
+    header: Header | None = None
+    remote: RemoteFile | None = None
+    fetch: Callable[[int, int], bytes] | None = None
+
+    @cached_property
+    def encodings(self) -> dict[str, Encoding]:
+        return encodings(self.layout, self._read, sparing=bool(self.remote)) if self.header else {}
+
+    def _read(self, name: str, offset: int, count: int) -> bytes:
+        assert self.header
+        start = self.header.data_start + self.header.ranges[name][0] + offset
+        if self.fetch:
+            return self.fetch(start, count)
+        with open(self.location, "rb") as file:
+            file.seek(start)
+            return file.read(count)
+
+
+@dataclass(frozen=True)
+class TileFindings:
+    """`encoding` says whether flavour and order agree. There is a `fidelity` where a source was given."""
+
+    agrees: bool
+    encoding: str
+    fidelity: Fidelity | None
+
+    @property
+    def failed(self) -> bool:
+        return not self.agrees or bool(self.fidelity and self.fidelity.problems)
+
+    def lines(self) -> list[str]:
+        return [self.encoding, *(self.fidelity.lines() if self.fidelity else ())]
+
+
+def verify_tiles(
+    converted: Side,
+    reference: Side,
+    source: str | None = None,
+    flavour: str | None = None,
+    order: str | None = None,
+) -> TileFindings:
+    """The kernel that runs the reference decides which encoding is right, unless one is given."""
+    given, own = Encoding(flavour, order), converted.encodings
+    wanted = {name: given.otherwise(reference.encodings.get(name, Encoding())) for name in own}
+    agrees, line = compare_encodings(own, wanted)
+    if flavour or order:
+        line += f", with {given} given in place of the reference's"
+    if not source:
+        return TileFindings(agrees, line, None)
+    if converted.remote:
+        raise UserError(
+            converted.location, "is on the Hub, and decoding reads all of it", "Download it first"
+        )
+    read_as = {name: wanted[name].otherwise(own[name]) for name in own}
+    return TileFindings(
+        agrees, line, measure_fidelity(open_weights(converted.location), open_weights(source), read_as)
+    )
