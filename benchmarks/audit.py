@@ -160,7 +160,11 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=20, help="clips with each kind of fault")
     parser.add_argument("--seed", type=int, default=0, help="for the choice of sentences")
     arguments = parser.parse_args()
-    texts = list(dict.fromkeys(row.text for row in read_corpus([arguments.sentences], Reading()).utterances))
+    texts = list(
+        dict.fromkeys(
+            row.text for row in read_corpus(dict.fromkeys([arguments.sentences], Reading())).utterances
+        )
+    )
     folder = arguments.work.absolute() / "corpus"
     faults = write_corpus(
         folder, random.Random(arguments.seed).sample(texts, arguments.clips), arguments.each

@@ -1,6 +1,8 @@
 """Failures that a user can act on."""
 
 import errno
+from collections import Counter
+from collections.abc import Iterable
 
 AGAIN = "Download or convert the file again"
 _PLAIN_WORDS = {
@@ -78,3 +80,15 @@ def printable(text: str, limit: int = 300) -> str:
 def some(items: list[str], limit: int = 5) -> str:
     rest = len(items) - limit
     return ", ".join(map(printable, items[:limit])) + (f" and {rest} more" if rest > 0 else "")
+
+
+def short_names(paths: Iterable[str]) -> dict[str, str]:
+    """Gives each path the shortest ending that tells it from the others."""
+    left = {path: path.split("/") for path in paths}
+    names, count = dict.fromkeys(left, ""), 1
+    while left:
+        endings = {path: "/".join(parts[-count:]) for path, parts in left.items()}
+        uses, count = Counter(endings.values()), count + 1
+        names |= endings
+        left = {path: parts for path, parts in left.items() if uses[endings[path]] > 1}
+    return names

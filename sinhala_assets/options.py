@@ -29,6 +29,7 @@ class VoiceChoice(BaseModel):
 
     name: str = Field(default="", description="The fine-tune; '' for the last one trained.")
     update: int | None = Field(default=None, description="One of its saves; by default the best.")
+    speaker: str = Field(default="", description="Whose voice to copy; '' for the speaker heard most.")
     ref_audio: str = Field(default="", description="Up to 15 s of the voice; '' for a clip that it heard.")
     ref_text: str = Field(default="", description="What that clip says.")
     vocoder: str = Field(default="", description="Vocos weights, if the snapshot carries none.")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,7 @@ from sinhala_assets.errors import UserError, encodable, expectation, printable
 from sinhala_assets.files import locked, write_text
 from sinhala_assets.names import LAYOUTS
 from sinhala_assets.store import Store
-from sinhala_assets.text.decoding import decode_lines
+from sinhala_assets.text.decoding import decode_lines, read_lines
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
 from sinhala_assets.weights.formats import WEIGHT_SUFFIXES
 
@@ -55,7 +56,19 @@ def _about(default: object, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
 
 
-class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
+class CorpusSettings(BaseModel, frozen=True, strict=True, extra="forbid"):
+    """The settings that describe transcripts. They hold only for the paths that they were given with."""
+
+    audio: str = _about(
+        "", "The folder of clips, or one for each path of the corpus; '' for where the transcripts are."
+    )
+    layout: Literal[LAYOUTS] = _about("auto", "The transcripts' layout.")  # type: ignore[valid-type]
+    text_column: _Column = _about("", "The text column's name, or its number from 1; '' to detect it.")
+    clip_column: _Column = _about("", "The column that names the clips; '' to detect it.")
+    speaker_column: _Column = _about("", "The column that names the speakers; '' to detect it.")
+
+
+class Settings(CorpusSettings, frozen=True):
     """An empty string means "not set". `load_settings` makes paths absolute."""
 
     source: str = _about("ai4bharat/IndicF5", "The weights: a Hub repository, an hf:// file or a path.")
@@ -63,10 +76,9 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     base_vocab: str = _about("", "The vocab that the weights were trained on; '' for the one beside them.")
     architecture: str = _about("F5TTS_Base", "The name of an F5 config of f5-tts, or a YAML file like one.")
     corpus: _Paths = _about([], "Transcript files and folders.")
-    layout: Literal[LAYOUTS] = _about("auto", "The transcripts' layout.")  # type: ignore[valid-type]
-    text_column: _Column = _about("", "The text column's name, or its number from 1; '' to detect it.")
-    clip_column: _Column = _about("", "The column that names the clips; '' to detect it.")
-    speaker_column: _Column = _about("", "The column that names the speakers; '' to detect it.")
+    corpus_settings: dict[str, dict[str, Any]] = _about(
+        {}, "For a path of `corpus`: its own audio, layout and columns."
+    )
     vocab: str = _about("", "Your own vocab.txt; '' to build one.")
     compact_vocab: bool = _about(False, "Build the compact vocab, and not the base vocab extended.")
     embedding: Literal["related", "sampled", "reset"] = _about("related", "How new embedding rows start.")
@@ -77,7 +89,6 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     q4nx_reference: str = _about("", "A q4nx file or hf:// address; '' for the layout that f5-tts implies.")
     keep_builds: int = _about(3, "Good builds kept of each asset.", gt=0)
     cron: str = _about("0 * * * *", "When upstream is asked, in UTC. Reload the definitions after a change.")
-    audio: str = _about("", "The folder of clips; '' for where the transcripts are.")
     speaker: _Names = _about([], "The speakers to train on; none for all.")
     clip_list: str = _about("", "Your file of clips to keep or exclude, whatever the audit says.")
     trust_pairing: bool = _about(False, "Go on even if the texts seem to be out of step with the clips.")
@@ -95,7 +106,7 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
     adam_8bit: bool = _about(False, "Keep Adam's moments in 8 bits: 2 GB less memory.")
     save_every: int = _about(500, "Updates between saves.", gt=0)
     keep_saves: int = _about(3, "The last saves whose weights are kept, besides the best.", gt=0)
-    validation_share: _Number = _about(0.05, "The share of clips held out, 200 at most.", ge=0, lt=1)
+    validation_share: _Number = _about(0.05, "The share of clips held out, up to about 200.", ge=0, lt=1)
     processes: int = _about(0, "Training processes; 0 is one for each GPU.", ge=0, lt=1 << 31)
 
     @field_validator("*")
@@ -149,6 +160,18 @@ class Settings(BaseModel, frozen=True, strict=True, extra="forbid"):
         return [Path(path) for path in self.corpus]
 
     @property
+    def batches(self) -> dict[Path, CorpusSettings]:
+        """Each path of `corpus`, with the settings that describe it."""
+        shared = self.model_dump(include=set(CorpusSettings.model_fields))
+        return {
+            Path(path): CorpusSettings(**shared | self.corpus_settings.get(path, {})) for path in self.corpus
+        }
+
+    @property
+    def has_audio(self) -> bool:
+        return any(batch.audio for batch in self.batches.values() or [self])
+
+    @property
     def source_is_local(self) -> bool:
         return os.path.isabs(self.source)
 
@@ -166,7 +189,11 @@ def absolute(location: str, base: Path) -> str:
 def checked(values: Mapping[str, Any], base: Path, subject: object) -> dict[str, Any]:
     """Some settings, validated, with their paths made absolute from `base`."""
     try:
-        result = Settings.model_validate(dict(values)).model_dump(exclude_unset=True)
+        result = Settings.model_validate(_with_one_audio(values, subject)).model_dump(exclude_unset=True)
+        for path, own in list(result.get("corpus_settings", {}).items()):
+            del result["corpus_settings"][path]
+            own = CorpusSettings.model_validate(own).model_dump(exclude_unset=True)
+            result["corpus_settings"][absolute(path, base)] = checked(own, base, subject)
         for key in result.keys() & PATH_SETTINGS:
             if key == "corpus":
                 result[key] = [absolute(path, base) for path in result[key] if path]
@@ -175,12 +202,29 @@ def checked(values: Mapping[str, Any], base: Path, subject: object) -> dict[str,
         # Again, for `base` is part of the paths now.
         return Settings.model_validate(result).model_dump(exclude_unset=True)
     except ValidationError as error:
-        fault = error.errors()[0]
+        fault, model = error.errors()[0], error.title
     key = printable(str(fault["loc"][0])) if fault["loc"] else "a name"
     if fault["type"] == "extra_forbidden":
-        raise UserError(subject, f"has the unknown setting {key}", f"Use {', '.join(Settings.model_fields)}")
+        known = ", ".join((CorpusSettings if model == CorpusSettings.__name__ else Settings).model_fields)
+        raise UserError(subject, f"has the unknown setting {key}", f"Use {known}")
     cause = f"{key} is {printable(repr(fault['input']), 200)}"
     raise UserError(subject, cause, f"Make it {expectation(fault['msg'])}")
+
+
+def _with_one_audio(values: Mapping[str, Any], subject: object) -> dict[str, Any]:
+    """Turns a list of audio folders, one for each path of `corpus`, into `corpus_settings`."""
+    folders, corpus, own = values.get("audio"), values.get("corpus"), values.get("corpus_settings", {})
+    if not isinstance(folders, list) or not isinstance(own, dict):
+        return dict(values)
+    if len(folders) == 1:
+        return {**values, "audio": folders[0]}
+    if not isinstance(corpus, list) or len(corpus) != len(folders):
+        remedy = "Give one folder; or give `corpus` too, with one folder for each of its paths"
+        raise UserError(subject, f"`audio` has {len(folders)} folders", remedy)
+    paired = {
+        path: {**own.get(path, {}), "audio": folder} for path, folder in zip(corpus, folders, strict=True)
+    }
+    return {**values, "audio": "", "corpus_settings": own | paired}
 
 
 def _is_a_name(key: str, value: str) -> bool:
@@ -189,31 +233,80 @@ def _is_a_name(key: str, value: str) -> bool:
     return key == "architecture" and bool(re.fullmatch(r"\w+", value))
 
 
-def load_settings(data_dir: Path, changes: Mapping[str, Any] | None = None) -> Settings:
-    """The saved settings, with `changes` laid over them."""
+def load_settings(
+    data_dir: Path, changes: Mapping[str, Any] | None = None, own: Mapping[str, Any] | None = None
+) -> Settings:
+    """The saved settings, with a fine-tune's `own` and then a run's `changes` laid over them."""
     path, demo = data_dir / FILE_NAME, Store(data_dir).is_demo
-    saved = checked((_DEMO_MODEL if demo else {}) | _document(path).unwrap(), data_dir, path)
+    saved = checked((_DEMO_MODEL if demo else {}) | _document(path).unwrap(), data_dir, path) | dict(
+        own or {}
+    )
     changed = checked(changes or {}, data_dir, "the run's settings")
     if "source" in changed and changed["source"] != saved.get("source", Settings().source):
         # These belong to the source that they were given for.
         saved |= {"revision": "", "base_vocab": ""}
-    settings = Settings(**saved | changed)
+    settings = Settings(**saved | changed | _rebind_corpus_settings(Settings(**saved), changed))
     if demo and (not settings.source_is_local or settings.q4nx_reference.startswith("hf://")):
         remedy = "Make `source` and `q4nx_reference` local or unset, or work outside the demo"
         raise UserError(path, "the demo never asks the Hub", remedy)
     return settings
 
 
-def save_settings(data_dir: Path, changes: Mapping[str, Any]) -> list[str]:
-    """Writes what `changes` alter, keeping the file's comments and other lines. Returns those names."""
+def load_cron(data_dir: Path) -> str:
+    """Reads `cron` even from settings that are wrong, since the UI must load to show what is wrong.
+
+    If its own line is wrong too, the last good value stays.
+    """
+    path, memory = data_dir / FILE_NAME, data_dir / ".state/cron"
+    cron = last = memory.read_text(errors="replace") if memory.is_file() else Settings().cron
+    try:
+        cron = load_settings(data_dir).cron
+    except (UserError, OSError):
+        with suppress(UserError, OSError, tomlkit.exceptions.TOMLKitError):
+            own = "\n".join(line for _, line in read_lines(path) if re.match(r"\s*cron\s*=", line))
+            cron = checked(tomlkit.parse(own).unwrap(), data_dir, path).get("cron", last)
+    if cron != last:
+        with suppress(UserError):
+            write_text(memory, cron)
+    return cron
+
+
+def _rebind_corpus_settings(before: Settings, changed: Mapping[str, Any]) -> dict[str, Any]:
+    """Keeps the settings that describe transcripts with their own paths, as `corpus` changes.
+
+    A value that is given now holds for the paths that have none of their own; if all have, it replaces them.
+    """
+    own = {path: dict(values) for path, values in before.corpus_settings.items()}
+    corpus, defaults, cleared = changed.get("corpus", before.corpus), dict(CorpusSettings()), {}
+    if before.corpus and set(corpus) != set(before.corpus):
+        cleared = defaults | {"trust_pairing": False}
+        for path, key in product(before.corpus, defaults):
+            if getattr(before, key) != defaults[key] or (path in corpus and changed.get(key)):
+                own.setdefault(path, {}).setdefault(key, getattr(before, key))
+    for key in defaults.keys() & changed.keys():
+        for path in corpus if all(key in own.get(path, {}) for path in corpus) else ():
+            own[path].pop(key, None)
+    for path, values in changed.get("corpus_settings", {}).items():
+        own[path] = own.get(path, {}) | values
+    unchanged = {key: value for key, value in cleared.items() if key not in changed}
+    return unchanged | {"corpus_settings": {path: values for path, values in own.items() if values}}
+
+
+def save_settings(
+    data_dir: Path, changes: Mapping[str, Any], own: Mapping[str, Any] | None = None
+) -> list[str]:
+    """Writes what `own` and `changes` alter, keeping the file's other lines. Returns those names."""
     with locked(data_dir / ".state/settings.lock"):
-        before = load_settings(data_dir)
-        altered = {
-            key: value for key, value in load_settings(data_dir, changes) if value != getattr(before, key)
-        }
+        before, after = load_settings(data_dir), load_settings(data_dir, changes, own)
+        altered = {key: value for key, value in after if value != getattr(before, key)}
         if altered:
             document = _document(data_dir / FILE_NAME)
             document.update(altered)
+            if "corpus_settings" in altered or isinstance(document.get("audio"), list):
+                # On one line: below a [table], a setting that the user adds would become part of it.
+                (table := tomlkit.inline_table()).update(after.corpus_settings)
+                document.pop("corpus_settings", None)
+                document.update(audio=after.audio, corpus_settings=table)
             write_text(data_dir / FILE_NAME, tomlkit.dumps(document))
     return list(altered)
 

@@ -30,3 +30,13 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         for row in rows:
             add(row)
     return sha256_file(path)
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """Reads a file that `write_csv` wrote."""
+
+    def unescaped(cell: str) -> str:
+        return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [{name: unescaped(cell) for name, cell in row.items()} for row in csv.DictReader(file)]

@@ -15,6 +15,7 @@ from dagster._core.loader import LoadingContextForTest
 
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.runtime.launch import open_instance
+from sinhala_assets.defs.runtime.metadata import full_result
 from sinhala_assets.model.ema_layout import ema_layout
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.settings import load_settings, save_settings
@@ -35,8 +36,12 @@ class Run:
         self.checks = {
             f"{c.asset_key.path[0]}.{c.check_name}": c for c in result.get_asset_check_evaluations()
         }
-        self.failed = {name: c.metadata["result"].value for name, c in self.checks.items() if not c.passed}
-        self.error = " ".join(str(e.step_failure_data.error) for e in result.get_step_failure_events())
+        self.failed = {name: full_result(c.metadata) for name, c in self.checks.items() if not c.passed}
+        failures = [event.step_failure_data for event in result.get_step_failure_events()]
+        self.error = " ".join(
+            full_result(f.user_failure_data.metadata) if f.user_failure_data else str(f.error)
+            for f in failures
+        )
 
     def table(self, asset, label):
         return [record.data for record in self.assets[asset][label].records]
@@ -117,6 +122,15 @@ class Project:
         """The metadata of each observation, the newest first."""
         records = self.instance.fetch_observations(dg.AssetKey(source), limit=99).records
         return [{key: item.value for key, item in r.asset_observation.metadata.items()} for r in records]
+
+    def shown(self, asset, check):
+        """The status of a check's last execution, as the UI resolves it."""
+        key = dg.AssetCheckKey(dg.AssetKey(asset), check)
+        return self.instance.event_log_storage.get_asset_check_execution_history(key, 1)[0].status.value
+
+    def materialize_all(self, **options):
+        everything = self.repository.asset_graph.materializable_asset_keys
+        return self.run(job="__ASSET_JOB", asset_selection=everything, **options)
 
     def schedule(self):
         with dg.build_schedule_context(self.instance, repository_def=self.repository) as context:

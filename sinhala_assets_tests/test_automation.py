@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+import dagster as dg
+import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
@@ -12,7 +14,7 @@ from sinhala_assets.defs.assets import checkpoint
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.hub import client
 from sinhala_assets_tests.loopback_hub import REPO
-from sinhala_assets_tests.project import CONVERSION, background, wait_for
+from sinhala_assets_tests.project import CONVERSION, background, free_port, wait_for
 from sinhala_assets_tests.support import IN, edit_tensors, flip_bit, normal
 
 
@@ -36,7 +38,7 @@ def weights(stand_in, seed=None, **more):
 
 
 def test_new_weights_give_one_run_and_a_readme_none(watched, hub, stand_in):
-    assert "left to the schedule" in watched.sensor()
+    assert "wait for the schedule" in watched.sensor()
     request = watched.schedule()
     assert not hub.downloads()
     assert watched.run(request).built == CONVERSION
@@ -139,12 +141,19 @@ def test_malformed_weights_are_tried_once_and_never_converted(built, hub, stand_
     run = built.run(built.schedule())
     assert "9 bytes missing" in run.failed["indicf5_snapshot.header_well_formed"]
     assert list(run.assets) == ["indicf5_snapshot"]
-    assert "would fail again" in built.schedule()
+    assert "would fail again" in built.failure_of(built.schedule)
     built.with_corpus("මම")
     assert built.run(built.sensor()).built == ["sinhala_vocab"]
     assert built.current() == good
     hub.commit(weights(stand_in, 1))
     assert built.run(built.schedule()).ok
+
+
+def outcome_of(tick):
+    try:
+        return tick()
+    except dg.DagsterError as error:
+        return str(error)
 
 
 def test_a_download_that_keeps_failing_waits_a_few_ticks_at_most(built, hub, stand_in):
@@ -156,7 +165,7 @@ def test_a_download_that_keeps_failing_waits_a_few_ticks_at_most(built, hub, sta
         run = built.run(request)
         assert (run.ok, run.assets, built.current()) == (False, {}, good)
         waits.append(0)
-        while isinstance(request := built.schedule(), str):
+        while isinstance(request := outcome_of(built.schedule), str):
             waits[-1] += 1
             assert f"this tick waits ({waits[-1]} of" in request
     assert waits == [0, 0, 1, 2, 3, 3]
@@ -168,8 +177,8 @@ def test_the_sensor_leaves_a_lasting_failure_to_the_schedule(project):
     job, request = project.repository.get_job("convert_indicf5"), project.sensor()
     for _ in range(8):
         project.instance.report_run_failed(project.instance.create_run_for_job(job, tags=request.tags))
-    assert "left to the schedule" in project.sensor()
-    assert [isinstance(project.schedule(), str) for _ in range(4)] == [True, True, True, False]
+    assert "left to the schedule" in project.failure_of(project.sensor)
+    assert [isinstance(outcome_of(project.schedule), str) for _ in range(4)] == [True, True, True, False]
 
 
 @pytest.mark.parametrize("large", [False, True])
@@ -193,11 +202,66 @@ def test_a_file_that_was_read_half_saved_gets_another_try(built):
     assert built.run(built.sensor()).ok
 
 
-def test_a_new_revision_is_left_to_the_schedule(built, hub, stand_in):
-    built.set(revision=hub.commit(weights(stand_in, 1)))
-    assert "left to the schedule" in built.sensor()
-    assert built.run(built.schedule()).built == CONVERSION
-    assert "Nothing changed" in built.sensor()
+def test_the_sensor_follows_a_changed_or_cleared_revision(built, hub, stand_in):
+    first, good = hub.head, built.current()
+    newest = hub.commit(weights(stand_in, 1))
+    for revision, commit in ((newest, newest), (first, first), ("", newest)):
+        built.set(revision=revision)
+        assert built.run(built.sensor()).assets["indicf5_snapshot"]["commit"] == commit
+        assert (built.current() == good) == (commit == first)
+        hub.requests.clear()
+        assert ("Nothing changed" in built.sensor(), hub.requests) == (True, [])
+    built.set(revision="no-such-tag")
+    assert "HTTP 404" in built.failure_of(built.sensor)
+
+
+def with_nan(stand_in):
+    return weights(stand_in, 1, **{IN + "proj_out.bias": np.full(100, np.nan, np.float32)})
+
+
+def test_offline_it_goes_on_from_the_published_snapshot(built, hub, stand_in, monkeypatch):
+    published = hub.head
+    hub.commit(with_nan(stand_in))
+    assert "not finite" in built.run(built.schedule()).error
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    run = built.run()
+    assert (run.ok, run.assets["indicf5_snapshot"]["commit"]) == (True, published)
+
+
+def test_a_broken_upstream_stays_red_until_it_is_fixed(built, hub, stand_in):
+    def is_red():
+        causes = [built.failure_of(tick) for tick in (built.sensor, built.schedule, built.sensor)]
+        return all("is not finite" in cause for cause in causes) and shown() == "FAILED"
+
+    def shown():
+        return built.shown("indicf5_upstream", "converts")
+
+    assert ("Nothing changed" in built.sensor(), shown()) == (True, "SUCCEEDED")
+    hub.commit(with_nan(stand_in))
+    assert not built.run(built.schedule()).ok
+    assert is_red()
+    built.with_corpus("මම €")
+    assert built.run(built.sensor()).ok
+    assert ("is not finite" in built.failure_of(built.sensor), shown()) == (True, "FAILED")
+    assert not built.run(built.schedule()).ok
+    assert is_red()
+    assert "is not finite" in built.materialize("indicf5_upstream").failed["indicf5_upstream.converts"]
+    hub.commit(weights(stand_in, 2))
+    assert built.run(built.schedule()).ok
+    assert ("Nothing changed" in built.sensor(), shown()) == (True, "SUCCEEDED")
+
+
+@pytest.mark.parametrize("typo", ["sede = 1\n", "seed = \n", "seed = 'x'\n"])
+def test_a_typo_in_the_settings_keeps_the_users_cron(tmp_path, typo):
+    def cron(text):
+        (tmp_path / "settings.toml").write_text(text)
+        return build_definitions(tmp_path).resolve_schedule_def("upstream_changes").cron_schedule
+
+    assert cron(typo + 'cron = "0 3 * * 1"\n') == "0 3 * * 1"
+    assert [cron(line) for line in ('cron = "0 3 * *"', 'corn = "0 3 * * 1"', 'cron = "0 3')] == [
+        "0 3 * * 1"
+    ] * 3
+    assert cron("") == "0 * * * *"
 
 
 def test_a_tick_that_cannot_ask_fails_with_the_cause(built, hub, monkeypatch):

@@ -141,6 +141,9 @@ def a_revert_upstream_turns_it_green(project, page, hub):
     page.get_by_text("Execution history").click()
     expect(page.get_by_role("row").filter(has_text="Failed")).to_contain_text("9 bytes missing")
     expect_status(page, "ema_checkpoint", stale=True, failed=True)
+    project.failure_of(project.sensor)
+    page.goto("/assets/indicf5_upstream?view=checks&checkDetail=converts")
+    expect(page.get_by_text("9 bytes missing").first).to_be_visible()
     hub.commit({"model.safetensors": sound})
     project.run(project.schedule())
     for asset in ("indicf5_snapshot", "ema_checkpoint"):
@@ -157,7 +160,10 @@ def a_pair_leaves_our_report_green(project, page, folder):
     button = type_config(page, json.dumps({"ops": {"q4nx_pair_report": {"config": pair}}}))
     assert launch(project, page, button).is_failure
     page.goto("/assets/q4nx_pair_report")
-    expect(page.get_by_text("STRUCTURE DIFFERS")).to_be_visible()
+    expect(page.get_by_text("FAILED: 2 of 2 tensors")).to_be_visible()
+    assert project.materialize_all().ok
+    page.goto("/assets/q4nx_pair_report?view=checks")
+    expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
     expect_green(page, "q4nx_validation_report", checks=2)
 
 

@@ -1,6 +1,8 @@
 """Each asset check, seen to fail on a broken artifact."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 import dagster as dg
@@ -77,6 +79,20 @@ def test_a_check_run_alone_reads_the_file_on_disk(project, asset):
     assert project.check(asset, name).ok
 
 
+@pytest.mark.parametrize("asset", BREAKS)
+def test_a_checks_remedy_works_when_followed(cli, project, asset):
+    project.with_corpus("මම")
+    path = Path(project.run().assets[asset]["path"])
+    for number, (name, damage, _) in enumerate(BREAKS[asset]):
+        damage(path)
+        message = project.check(asset, name).failed[f"{asset}.{name}"]
+        if number % 2:
+            assert cli(*shlex.split(re.findall("`(sinhala-assets .*?)`", message)[-1])[1:]).status == 0
+        else:
+            assert project.materialize(re.findall(r"Materialize (\w+)", message)[-1]).ok
+        assert project.check(asset, name).ok
+
+
 def test_a_faulty_converter_is_caught_before_anything_is_published(project, monkeypatch):
     sound = convert.build_table
     monkeypatch.setattr(convert, "build_table", lambda *arguments: np.roll(sound(*arguments), 1, axis=0))
@@ -129,8 +145,8 @@ def test_anyones_pair_is_recorded_as_that_pairs(project, tmp_path):
     run = project.materialize(asset, config=config)
     assert (run.ok, list(run.failed)) == (False, ["q4nx_pair_report.reference_layout"])
     assert run.table("q4nx_pair_report", "differences") == [
-        {"tensor": hostile, "converted": "I8 2×5120", "reference": "absent"},
-        {"tensor": "q", "converted": "I8 1×5120", "reference": "I8 2×5120"},
+        {"status": "unexpected", "tensor": hostile, "converted": "I8 2×5120", "reference": "absent"},
+        {"status": "differs", "tensor": "q", "converted": "I8 1×5120", "reference": "I8 2×5120"},
     ]
     page = Path(run.assets["q4nx_pair_report"]["page"])
     assert "<script>" not in page.read_text()

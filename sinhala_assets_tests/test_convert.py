@@ -187,7 +187,7 @@ FAULTS = {
 def test_every_tensor_is_accounted_for(convert, stand_in, tmp_path, cause):
     edit_tensors(stand_in / "model.safetensors", FAULTS[cause])
     (tmp_path / "out.safetensors").write_text("earlier")
-    result = convert()
+    result = convert("--force")
     assert (result.status, (tmp_path / "out.safetensors").read_text()) == (1, "earlier")
     assert cause in result.err
 
@@ -259,3 +259,21 @@ def test_the_second_process_opens_a_pt_as_this_one_does(convert, worker, tmp_pat
     (tmp_path / "cut.pt").write_bytes((tmp_path / "out.pt").read_bytes()[:-99])
     with pytest.raises(UserError, match="truncated"):
         open_written(tmp_path / "cut.pt")
+
+
+@pytest.mark.parametrize("command", ["convert", "pack", "vocab"])
+def test_a_command_replaces_only_its_own_output(cli, convert, stand_in, tmp_path, command):
+    def run(*flags):
+        if command == "convert":
+            return convert(*flags)
+        return cli(command, *(["--input", stand_in] if command == "pack" else []), "--output", output, *flags)
+
+    output = tmp_path / "out.safetensors"
+    theirs = (
+        stand_in / ("checkpoints/vocab.txt" if command == "vocab" else "model.safetensors")
+    ).read_bytes()
+    for _ in range(2):
+        output.write_bytes(theirs)
+        assert ("add --force" in run().err, output.read_bytes()) == (True, theirs)
+        assert (run("--force").status, run().status) == (0, 0)
+        assert output.read_bytes() != theirs

@@ -46,7 +46,7 @@ def test_evaluate_says_what_is_wrong(cli, tuned, tmp_path):
     assert "no finished fine-tune" in error("--name", "other")
     (tmp_path / "empty").mkdir()
     assert "does not load as a speech recogniser" in error("--asr-model", tmp_path / "empty")
-    tuned.materialize("training_dataset", settings={"validation_share": 0})
+    assert tuned.train(name="all", updates=1, validation_share=0).ok
     assert "holds out no sentence" in error()
 
 

@@ -190,7 +190,7 @@ def test_offline_a_manual_run_goes_on_and_says_so(cli, hub, project, stand_in, h
     hub.stop()
     result = cli("run", "--data-dir", project.root)
     assert result.status == 0
-    assert f"Going on with the verified snapshot of commit {commit}" in result.out
+    assert f"Going on with the published snapshot of commit {commit}" in result.out
     assert "cannot be reached" in project.failure_of(project.schedule)
     assert cli("run", "--data-dir", project.root, "--revision", "v2").status == 1
     with open(snapshot, "ab") as file:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sinhala_assets.corpus.decisions import EXCLUDED
 from sinhala_assets.corpus.pairing import check_pairing
-from sinhala_assets.corpus.split import hold_out
+from sinhala_assets.corpus.split import SpokenSentence, hold_out
 
 
 def reading(rows=40, spread=0.4, typical=50, seed=0):
@@ -62,12 +62,30 @@ def test_a_stretch_that_fits_no_near_offset_is_found(seed):
 
 @given(st.lists(st.text("කමන", min_size=1, max_size=3), min_size=1), st.lists(st.text("කමන", max_size=4)))
 def test_the_held_out_sentences_stay_as_data_is_added(sentences, added):
-    clips = [(sentence, f"audio {n}") for n, sentence in enumerate(sentences)]
+    clips = [SpokenSentence(sentence, f"audio {n}", "a") for n, sentence in enumerate(sentences)]
     first = hold_out(clips, 0.2, 0, None)
     assert set(first.sentences) < set(sentences)
     assert bool(first.sentences) == (len(set(sentences)) > 1)
     assert first == hold_out(clips[::-1], 0.2, 0, None)
     if first.sentences:
-        assert hold_out([(text, "new") for text in added] + clips, 0.2, 0, first).sentences == first.sentences
-        corrected = hold_out([(text + "ව", audio) for text, audio in clips], 0.2, 0, first)
+        assert (
+            hold_out([SpokenSentence(text, "new", "a") for text in added] + clips, 0.2, 0, first).sentences
+            == first.sentences
+        )
+        corrected = hold_out([clip._replace(sentence=clip.sentence + "ව") for clip in clips], 0.2, 0, first)
         assert {text + "ව" for text in first.sentences} == set(corrected.sentences) - set(first.sentences)
+
+
+@given(st.lists(st.integers(2, 40), min_size=1, max_size=6), st.integers(0, 99), st.booleans())
+def test_each_speaker_is_held_out_and_trained_on(sizes, seed, share_prompts):
+    clips = [
+        SpokenSentence(f"{n}" if share_prompts else f"{speaker} {n}", f"{speaker}/{n}", str(speaker))
+        for speaker, size in enumerate(sizes)
+        for n in range(size + 20 * share_prompts)
+    ]
+    first_speaker = hold_out([clip for clip in clips if clip.speaker == "0"], 0.05, seed, None)
+    for earlier in (None, first_speaker):
+        held = set(hold_out(clips, 0.05, seed, earlier).sentences)
+        sides = {(clip.speaker, clip.sentence in held) for clip in clips}
+        assert len(sides) == 2 * len(sizes)
+    assert set(first_speaker.sentences) <= held

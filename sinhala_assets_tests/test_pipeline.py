@@ -125,11 +125,14 @@ def test_metadata_and_data_versions(project):
     assert {"index": 2566, "token": "ක (U+0D9A)", "donors": "ಕ"} in run.table(
         "sinhala_vocab", "new tokens and their donors"
     )
-    for label, line, text in (
-        ("finding: Latin text (1 of 1)", 6, hostile),
-        ("repair: vowel letter typed in two parts (1 of 1)", 5, "අ\u0dcfවා"),
+    for label, row in (
+        ("finding: Latin text (1 of 1)", {"line": 6, "text": hostile}),
+        (
+            "repair: vowel letter typed in two parts (1 of 1)",
+            {"line": 5, "text": "අ\u0dcfවා", "repaired": "ආවා"},
+        ),
     ):
-        assert run.table("sinhala_vocab", label) == [{"line": line, "text": text, "file": "corpus.txt"}]
+        assert run.table("sinhala_vocab", label) == [row | {"file": "corpus.txt"}]
     for asset, label, text in (
         ("sinhala_vocab", "letter frequency", "ම"),
         (CONVERSION[4], "decode error by layer", "1"),

@@ -116,7 +116,7 @@ def test_pack_refuses_what_a_scale_cannot_hold(cli, tmp_path, value):
 
 def test_pack_never_overwrites_its_input(cli, tmp_path):
     source = save_as("single", tmp_path, {"w": normal(32, 32)})
-    assert "one of the inputs" in cli("pack", "--input", tmp_path, "--output", source).err
+    assert "one of the inputs" in cli("pack", "--force", "--input", tmp_path, "--output", source).err
 
 
 def other_band_order(tensors):

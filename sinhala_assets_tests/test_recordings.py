@@ -12,10 +12,7 @@ import soundfile
 from sinhala_assets import UserError
 from sinhala_assets.audio import measure, read_audio
 from sinhala_assets.corpus import measurements
-from sinhala_assets.corpus.audit import audit
-from sinhala_assets.corpus.clips import audio_folders, match_clips
-from sinhala_assets.corpus.decisions import read_decisions
-from sinhala_assets.corpus.parse import parsed_corpus
+from sinhala_assets.corpus.audit import audit, read_rows
 from sinhala_assets.corpus.utterance import kind_of
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
@@ -32,11 +29,10 @@ def top(tmp_path):
 
 @pytest.fixture
 def audited(tmp_path):
-    def run(corpus, audio=None, **given):
-        store, settings = Store(tmp_path / "data"), Settings(corpus=[str(corpus)], **given)
-        folders = audio_folders([corpus], audio)
-        rows = match_clips(store, parsed_corpus(store, settings), folders, settings.clip_column)
-        audit(rows, store, settings)
+    def run(corpus, audio="", **given):
+        store, settings = Store(tmp_path / "data"), Settings(corpus=[str(corpus)], audio=str(audio), **given)
+        rows, decided = read_rows(store, settings)
+        audit(rows, decided, store, settings)
         return rows
 
     return run
@@ -311,16 +307,6 @@ def test_a_damaged_clip_is_measured_or_refused(tmp_path, suffix):
         assert found.fault or np.isfinite([found.level, found.snr, found.speaking, found.bandwidth]).all()
         faults.add(kind_of(found.fault))
     assert "unreadable" in faults
-
-
-@pytest.mark.parametrize("form", ["{0} {1}", "{1},{0}", '"{1}";"{0}"', "{0}\t{1}"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_the_users_list_as_people_save_it(tmp_path, form, encoding):
-    lines = ["My list", "", form.format("keep", "take 1.wav"), ",", form.format("EXCLUDE", "a\\b")]
-    (path := tmp_path / "list").write_text("\n".join(lines), encoding=encoding, newline="\r\n")
-    assert read_decisions(path) == {"take 1": True, "a/b": False}
-    with pytest.raises(UserError, match="line 2 is no decision"):
-        read_decisions(write(path, "keep a", "kepe b"))
 
 
 def test_tightly_trimmed_clips_may_start_abruptly(audited, top):

@@ -7,20 +7,25 @@ import shutil
 import subprocess
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 import soundfile
 
+from sinhala_assets import Voice
 from sinhala_assets.corpus.arrow import read_split
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.runtime.launch import open_instance
+from sinhala_assets.demo.stand_in import write_stand_in
+from sinhala_assets.store import Store
 from sinhala_assets.train.saves import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
-from sinhala_assets_tests.support import PROGRAM, ROOT
+from sinhala_assets_tests.support import PROGRAM, ROOT, TINY
+from sinhala_assets_tests.test_ownership import last_job, record
 
-# The commit that released each format version.
-RELEASES = {1: "1d305bc"}
+# The commits that released a format: data folders, and data folders with audits and saves and voice folders.
+RELEASES = ["1d305bc", "74ae409"]
 
 
 def write_with_release(commit, code, *arguments):
@@ -40,13 +45,23 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
-@pytest.mark.parametrize("commit", RELEASES.values())
+@pytest.mark.parametrize("commit", RELEASES)
 def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
     place, demo = ("--demo", "--data-dir", tmp_path / "data"), tmp_path / "data/demo"
     flags = "--updates", "2", "--name", "old", "--json"
     released = write_with_release(commit, tmp_path / "code", "finetune", *place, *flags)["assets"]
     settings, current = (demo / "settings.toml").read_text(), contents(demo / "current")
     losses = read_losses(demo / "finetunes/old/trainer")
+    if commit != "1d305bc":
+        write_with_release(
+            commit, tmp_path / "code", "export", *place, "--output", tmp_path / "voice", "--json"
+        )
+        assert Voice.load(tmp_path / "voice").speak("ආයුබෝවන්", steps=1).samples.any()
+
+    # It exports as it is, also over the release's own export.
+    assert cli("export", *place, "--output", tmp_path / "voice").status == 0
+    training = json.loads((tmp_path / "voice/manifest.json").read_text())["training"]
+    assert (training["update"], list(training["speakers"]), training["clips"]) == (2, ["unknown"], 20)
 
     # Its settings are accepted, and its builds reused.
     again = cli("finetune", *place, "--json").json
@@ -67,8 +82,10 @@ def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
     assert read_losses(demo / "finetunes/old/trainer")[:-1] == losses
 
     with open_instance(demo / "dagster") as instance:
-        *_, training, conversion = instance.get_runs()
-        assert (conversion.job_name, training.job_name) == ("convert_indicf5", "finetune")
+        runs = instance.get_runs()[::-1]
+        conversion, training = (
+            next(r for r in runs if r.job_name == job) for job in ("convert_indicf5", "finetune")
+        )
         first = instance.fetch_materializations(dg.AssetKey("ema_checkpoint"), 1, ascending=True).records[0]
         assert first.run_id == conversion.run_id
         key = dg.AssetCheckKey(dg.AssetKey("ema_checkpoint"), "weights_preserved")
@@ -96,3 +113,17 @@ def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
     rebuilt = cli("run", *place, "--json").json["assets"]
     assert rebuilt == {name: released[name] for name in CONVERSION}
     assert contents(demo / "current") == current
+
+
+def test_a_released_fine_tune_gets_its_own_speakers_back(cli, in_process, tmp_path):
+    """74ae409 kept only the last fine-tune's speakers and settings, in settings.toml."""
+    place, demo = ("--demo", "--data-dir", tmp_path / "data"), tmp_path / "data/demo"
+    write_stand_in(demo / "stand-in", TINY)
+    record(tmp_path / "one", "amal")
+    corpus = record(tmp_path / "one", "bimal", first=5)
+    for flags in (("--name=a", "--corpus", corpus), ("--name=b", "--speaker=bimal", "--learning-rate=2e-4")):
+        write_with_release("74ae409", tmp_path / "code", "finetune", *place, "--updates=1", "--json", *flags)
+    for name, speakers, rate in (("a", {"amal", "bimal"}, 1e-3), ("b", {"bimal"}, 2e-4)):
+        assert cli("finetune", *place, "--name", name, "--updates", 2).status == 0
+        job = last_job(SimpleNamespace(root=demo, store=Store(demo)), name)
+        assert (job["speakers"], job["learning_rate"]) == (speakers, rate)

@@ -29,7 +29,9 @@ def folder_of(project, name="default"):
 
 def add_rows(project, *lines):
     (old,) = project.settings().corpus
+    audio = project.settings().audio
     project.with_corpus(*Path(old).read_text().splitlines(), *lines)
+    project.set(audio=audio)
 
 
 def assert_goes_on(project, capsys, start=4, updates=5):
@@ -139,7 +141,7 @@ def test_new_tokens_are_named_and_from_grows_the_vocab(cli, tuned, tmp_path):
     assert (new / "vocab.txt").read_text() == (old / "vocab.txt").read_text() + "☃\n"
     before, after = (load_file(folder / "model.safetensors")[OUT + EMBEDDING] for folder in (old, new))
     assert np.abs(after[:-1] - before).max() < 1e-6
-    assert "has begun, and not from" in cli(*command, "--name=default", "--from=default-2").err
+    assert "has begun, and not from" in cli(*command[:3], "--name=default", "--from=default-2").err
 
 
 def test_the_data_folder_needs_no_links(cli, tuned, monkeypatch, tmp_path):

@@ -3,6 +3,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import wave
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -313,3 +314,21 @@ def test_the_saved_lexicon_is_applied_once_and_named_when_gone(cli, tuned, tmp_p
     speak = "speak", *place, "--text", "ලංකා", "--show"
     assert "--lexicon, given now or saved in settings.toml" in cli(*speak).err
     assert cli(*speak, "--lexicon", "").out == "ලංකා\n"
+
+
+def test_speak_replaces_only_its_own_output(cli, folder, tmp_path):
+    def speak(output, *flags):
+        return cli("speak", "--voice", folder, "--text", "මම", "--steps", 1, "--output", output, *flags)
+
+    own, recording = tmp_path / "out.wav", write_clip(tmp_path / "0001.wav", speech_like(1))
+    assert [speak(own, "--seed", seed).status for seed in (1, 2)] == [0, 0]
+    with wave.open(str(own)) as stored:
+        assert stored.getnframes() == len(soundfile.read(own)[0]) > 0
+    # An editor may keep the tag.
+    flip_bit(edited := Path(shutil.copy(own, tmp_path / "edited.wav")), 1000)
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    for path in (recording, edited, notes):
+        before = path.read_bytes()
+        assert ("add --force" in speak(path).err, path.read_bytes()) == (True, before)
+        assert (speak(path, "--force").status, speak(path).status) == (0, 0)
+    assert "one of the inputs" in speak(folder / "reference.wav", "--force").err

@@ -166,7 +166,7 @@ def test_the_pipeline_is_held_to_its_references_order(cli, project, tmp_path):
     reference = tmp_path / "reference.q4nx"
     cli("pack", "--input", project.root / "current", "--output", reference, "--order", "columns")
     project.set(q4nx_reference=str(reference))
-    assert "Set `flavour` and `order`" in project.run(project.sensor()).error
+    assert "Set `flavour` to q4_1 and `order` to columns" in project.run(project.sensor()).error
     assert project.run(settings={"order": "columns"}).ok
     assert project.store.published("q4nx_model").path.read_bytes() == reference.read_bytes()
     project.set(order="bands", q4nx_reference="")

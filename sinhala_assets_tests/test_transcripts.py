@@ -80,7 +80,7 @@ def texts(path, column="", layout="auto"):
 
 
 def survey_corpus(paths):
-    return surveys.survey_corpus(read_corpus(paths, Reading()))
+    return surveys.survey_corpus(read_corpus(dict.fromkeys(paths, Reading())))
 
 
 @pytest.fixture

@@ -84,7 +84,7 @@ def test_a_reference_on_the_hub_that_is_replaced(on_hub, hub):
     assert settled(on_hub)
     hub.commit({"ref.q4nx": on_hub.store.published("ema_checkpoint").path.read_bytes()})
     assert list(on_hub.run(on_hub.schedule()).failed) == ["q4nx_validation_report.reference_layout"]
-    assert "would fail again" in on_hub.schedule()
+    assert "would fail again" in on_hub.failure_of(on_hub.schedule)
 
 
 def test_green_by_the_next_tick_after_upstream_reverts(on_hub, hub, stand_in):
@@ -92,7 +92,7 @@ def test_green_by_the_next_tick_after_upstream_reverts(on_hub, hub, stand_in):
     hub.commit({"model.safetensors": sound[:-9]})
     message = on_hub.run(on_hub.schedule()).failed["indicf5_snapshot.header_well_formed"]
     assert (message.startswith(f"hf://{REPO}/model.safetensors"), "again" in message) == (True, False)
-    assert "left to the schedule" in on_hub.sensor(), "it must stay red while upstream is broken"
+    assert "9 bytes missing" in on_hub.failure_of(on_hub.sensor)
     hub.commit({"model.safetensors": sound})
     run = on_hub.run(on_hub.schedule())
     assert (run.ok, run.built, list(run.assets)) == (True, [], CONVERSION)
@@ -185,7 +185,7 @@ def test_settings_are_frozen_at_the_start_and_an_edit_meanwhile_is_kept(project,
 def test_the_report_alone_does_not_publish_a_revision_that_was_never_fetched(on_hub):
     on_hub.set(revision="v2")
     assert on_hub.materialize("q4nx_validation_report").ok
-    assert "left to the schedule" in on_hub.sensor()
+    assert "HTTP 404" in on_hub.failure_of(on_hub.sensor)
 
 
 def test_checks_of_the_corpus_read_it_as_it_is_now(project):
@@ -273,7 +273,8 @@ def test_tables_are_narrow_and_a_file_has_every_row(project):
     assert run.table("sinhala_vocab", "repair: invisible character (10 of 30)")[0] == {
         "file": "corpus.txt",
         "line": 1,
-        "text": f"…{'ක' * 31}<U+200B> ශ්\u200dරී ම",
+        "text": f"…{'ක' * 11}<U+200B> ශ්\u200dරී ම",
+        "repaired": f"…{'ක' * 12} ශ්\u200dරී ම",
     }
     with open(run.assets["sinhala_vocab"]["all repairs and findings"], encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
@@ -330,3 +331,34 @@ def test_the_demo_stays_off_the_hub_and_keeps_a_remembered_audio(cli, hub, in_pr
     (demo / "settings.toml").write_text(f'source = "{REPO}"')
     assert "never asks the Hub" in cli("run", *place).err
     assert not hub.requests
+
+
+def test_an_excerpt_shows_what_was_found_and_files_can_be_told_apart(project, tmp_path):
+    filler = "මම ගෙදර යනවා " * 30
+    for batch, row in (("one", f"අ\u0dcfවා {filler} Google {filler} 1948 {filler}"), ("two", "ඔබ 7")):
+        (tmp_path / batch).mkdir()
+        (tmp_path / batch / "metadata.csv").write_text(f"0001|{row}\n", encoding="utf-8")
+    run = project.run(settings={"corpus": [str(tmp_path / "one"), str(tmp_path / "two")]})
+    (latin,), digits = (
+        run.table("sinhala_vocab", f"finding: {k}") for k in ("Latin text (1 of 1)", "digits (2 of 2)")
+    )
+    assert ("Google" in latin["text"], "1948" in digits[0]["text"]) == (True, True)
+    names = ["one/metadata.csv", "two/metadata.csv"]
+    for rows in (digits, run.table("sinhala_vocab", "files")):
+        assert [row["file"] for row in rows] == names
+    assert [row.data["file"] for row in project.observed("sinhala_corpus")[0]["files"].records] == names
+    assert "first at one/metadata.csv line 1" in run.failed["sinhala_vocab.corpus_quality"]
+
+
+def test_a_long_path_leaves_room_for_the_cause(project, tmp_path):
+    (folder := tmp_path / ("a long folder name " * 8)).mkdir()
+    (folder / "own.txt").write_text("no space first\n")
+    run = project.run(settings={"vocab": str(folder / "own.txt")})
+    check, (failure,) = run.checks["sinhala_vocab.tokenizer_safe"], run.result.get_step_failure_events()
+    for shown in (
+        check.description,
+        check.metadata["result"].value,
+        failure.step_failure_data.user_failure_data.description,
+    ):
+        assert shown.startswith("…/own.txt: line 1 is not a single space")
+    assert str(folder / "own.txt") in run.failed["sinhala_vocab.tokenizer_safe"]

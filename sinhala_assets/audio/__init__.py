@@ -6,6 +6,7 @@ from sinhala_assets.audio.io import (
     SAMPLE_RATE,
     SHORTEST,
     ClipError,
+    is_signed,
     read_audio,
     read_clip,
     resample,
@@ -13,6 +14,6 @@ from sinhala_assets.audio.io import (
 )
 
 __all__ = [
-    "AUDIO_SUFFIXES", "SAMPLE_RATE", "SHORTEST", "ClipError", "find_activity", "read_audio", "read_clip",
-    "resample", "trimmed", "write_wav",
+    "AUDIO_SUFFIXES", "SAMPLE_RATE", "SHORTEST", "ClipError", "find_activity", "is_signed", "read_audio",
+    "read_clip", "resample", "trimmed", "write_wav",
 ]  # fmt: skip

@@ -1,6 +1,8 @@
 """Reads and writes clips through libsndfile, so that FFmpeg is not needed."""
 
+import hashlib
 import re
+import struct
 import threading
 import wave
 from collections.abc import Iterable
@@ -151,14 +153,44 @@ def resample(samples: Floats, rate: int) -> Floats:
     return resampled
 
 
-def write_wav(path: Path, pieces: Iterable[Floats]) -> float:
-    """Writes each piece as it comes, and returns the seconds written."""
+def write_wav(path: Path, pieces: Iterable[Floats], sign: bool = False) -> float:
+    """Writes each piece as it comes, and returns the seconds written. `sign` marks it for `is_signed`."""
+    digest = hashlib.sha256()
+    with replacing(path) as descriptor, open(descriptor, "wb", closefd=False) as file:
+        with wave.open(file, "wb") as output:
+            output.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+            for piece in pieces:
+                output.writeframesraw(
+                    pcm := np.rint(np.clip(piece * 32768, -32768, 32767)).astype("<i2").tobytes()
+                )
+                digest.update(pcm)
+            seconds = output.tell() / SAMPLE_RATE
+        if sign:
+            file.write(_signature(digest.hexdigest()))
+            size = file.tell() - 8
+            file.seek(4)
+            file.write(struct.pack("<I", size))
+    return seconds
+
+
+def _signature(sha256: str) -> bytes:
+    """A WAV's "software" tag. It holds the samples' hash, since an editor may keep the tag."""
+    text = f"sinhala-assets {sha256}\0".encode()
+    return struct.pack("<4sI4s4sI", b"LIST", len(text) + 12, b"INFO", b"ISFT", len(text)) + text
+
+
+def is_signed(path: Path) -> bool:
+    """Says whether a file is speech that `write_wav` signed, with its samples unchanged."""
+    if not path.is_file():
+        return False
+    digest = hashlib.sha256()
     with (
-        replacing(path) as descriptor,
-        open(descriptor, "wb", closefd=False) as file,
-        wave.open(file, "wb") as output,
+        suppress(OSError, EOFError, RuntimeError, wave.Error),
+        path.open("rb") as file,
+        wave.open(file) as stored,
     ):
-        output.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-        for piece in pieces:
-            output.writeframesraw(np.rint(np.clip(piece * 32768, -32768, 32767)).astype("<i2").tobytes())
-        return output.tell() / SAMPLE_RATE
+        while frames := stored.readframes(1 << 20):
+            digest.update(frames)
+        signature = _signature(digest.hexdigest())
+        return file.read(len(signature) + 1) == signature
+    return False

@@ -22,7 +22,7 @@ def _options(
             options["help"] += f" Default: {field.default}."
         if kind is bool:
             options["action"] = BooleanOptionalAction
-        elif get_origin(kind) is list:
+        elif get_origin(kind) is list or name == "audio":
             options |= {"action": "extend", "nargs": "+"}
         elif get_origin(kind) is Literal:
             options["choices"] = get_args(kind)
@@ -40,6 +40,12 @@ def _settings(parser: ArgumentParser, *names: str, defaults: bool = False) -> No
 
 def _json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def _force(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--force", action="store_true", help="replace an output that this command did not write"
+    )
 
 
 def _data_folder(parser: ArgumentParser) -> None:
@@ -74,6 +80,7 @@ def _convert(parser: ArgumentParser) -> None:
     add("--vocab", default="data/sinhala_vocab/vocab.txt", metavar="F", help=f"the new vocab {default}")
     add("--base-vocab", metavar="F", help="the input's own vocab (default: found beside it)")
     _settings(parser, "embedding", "architecture", "seed", defaults=True)
+    _force(parser)
 
 
 def _vocab(parser: ArgumentParser) -> None:
@@ -84,6 +91,7 @@ def _vocab(parser: ArgumentParser) -> None:
     )
     _settings(parser, "layout", "text_column", defaults=True)
     _json(parser)
+    _force(parser)
 
 
 def _normalize(parser: ArgumentParser) -> None:
@@ -117,6 +125,7 @@ def _pack(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="F", help="the q4nx file to write")
     parser.add_argument("--flavour", choices=FLAVOURS, help="default q4_1, or q4_0 for a Q4_0 GGUF")
     parser.add_argument("--order", choices=ORDERS, default="bands", help="of the codes (default bands)")
+    _force(parser)
 
 
 def _audit(parser: ArgumentParser) -> None:
@@ -176,6 +185,7 @@ def _speak(parser: ArgumentParser) -> None:
     }
     for name, default in vars(SamplingOptions()).items():
         add(f"--{name}", type=type(default), default=default, help=f"{abouts[name]} (default {default})")
+    _force(parser)
 
 
 def _stand_in(parser: ArgumentParser) -> None:
@@ -216,8 +226,8 @@ def parse(argv: list[str]) -> Namespace:
         command.error("--demo always uses its own stand-in, so it takes no other source or architecture")
     if len(given & {"ref_audio", "ref_text"}) == 1:
         command.error("give both --ref-audio and --ref-text")
-    if "voice" in given and given & {"model", "name", "update", "vocoder"}:
-        command.error("--voice has its own model and vocoder, so it takes no flag that chooses one")
+    if "voice" in given and given & {"model", "name", "update", "speaker", "vocoder"}:
+        command.error("--voice has its own model, speaker and vocoder, so it takes no flag that chooses one")
     if "update" in given and getattr(arguments, "model", None) == "converted":
         command.error("the converted model has no --update")
     if arguments.command == "speak":

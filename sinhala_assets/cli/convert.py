@@ -8,10 +8,10 @@ from pathlib import Path
 from sinhala_assets.convert.conversion import Conversion, F5Flags, f5_tts_flags
 from sinhala_assets.convert.plan import make_plan
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import log, refuse_overwrite
+from sinhala_assets.files import log, refuse_overwrite, sha256_file
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.names import STAND_IN_MARKER, STAND_IN_NOTICE
-from sinhala_assets.records import write_record
+from sinhala_assets.records import find_record, write_record
 from sinhala_assets.text.tokens import SINHALA
 from sinhala_assets.text.vocab import base_vocab_beside, read_vocab, warn_if_stock
 from sinhala_assets.weights.formats import open_weights
@@ -50,7 +50,11 @@ def main(arguments: Namespace) -> int:
         else _find_base_vocab(weights.path, vocab_path, trained_tokens)
     )
     base = read_vocab(base_path) if base_path else None
-    refuse_overwrite(output, [*weights.files, vocab_path, base_path or vocab_path])
+    inputs, manifest = [*weights.files, vocab_path, base_path or vocab_path], Path(f"{output}.manifest.json")
+    earlier = find_record(manifest, _Converted)
+    is_ours = earlier and output.is_file() and sha256_file(output) in earlier.files.values()
+    refuse_overwrite(output, inputs, arguments.force or bool(is_ours))
+    refuse_overwrite(manifest, inputs, arguments.force or bool(earlier))
     if base:
         warn_if_stock(base, base_path)
     elif arguments.embedding != "reset":
@@ -75,7 +79,6 @@ def main(arguments: Namespace) -> int:
     flags = f5_tts_flags(architecture, str(output), str(vocab_path), arguments.architecture)
     stand_in = (weights.path.parent / STAND_IN_MARKER).exists()
     origin = _Converted({output.name: sha256}, str(weights.path), stand_in, str(vocab_path), flags)
-    manifest = output.with_name(f"{output.name}.manifest.json")
     write_record(manifest, origin, record)
     print(f"Wrote {output} (sha256 {sha256}) and {manifest.name}")
     counts = record.tensors | {"kept": len(conversion.plan.sources)}

@@ -28,5 +28,9 @@ def main(arguments: Namespace) -> int:
     best = min(manifest.models[1:], key=lambda score: score.loss)
     found = {key: value for key, value in asdict(manifest).items() if key not in ("main", "files")}
     return print_summary(
-        arguments, store, outcome, [export_command(store, best.name or "")], found | {"page": str(build.path)}
+        arguments,
+        store,
+        outcome,
+        [export_command(store, best.name or "", best.update)],
+        found | {"page": str(build.path)},
     )

@@ -7,7 +7,7 @@ from sinhala_assets.cli.jobs import execute, print_summary
 from sinhala_assets.defs.assets.finetune import export_command, speak_command
 from sinhala_assets.defs.runtime.launch import Launch
 from sinhala_assets.hub.upstream import published_origin
-from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, VOCAB
+from sinhala_assets.names import DATASET, FINETUNED, SNAPSHOT
 from sinhala_assets.settings import load_settings
 
 
@@ -25,8 +25,6 @@ def main(arguments: Namespace) -> int:
             changes,
             {FINETUNED: {"from": getattr(arguments, "from") or ""}},
             assets=(DATASET, FINETUNED),
-            # Until the changes are saved, the sensor may move `current` back.
-            inputs=(VOCAB, CHECKPOINT),
         ),
     ]
     outcome = execute(arguments, store, launches)

@@ -13,6 +13,7 @@ import dagster as dg
 from sinhala_assets.cli import signals
 from sinhala_assets.cli.arguments import with_flags
 from sinhala_assets.defs.runtime.launch import Launch, Outcome, history_at, instance_home, launch
+from sinhala_assets.defs.runtime.metadata import full_result
 from sinhala_assets.names import REPORT
 from sinhala_assets.store import Store
 
@@ -49,9 +50,7 @@ def print_summary(
     for check in (check for check in outcome.checks if not check.passed):
         asset, name = check.asset_key.path[0], check.check_name
         if check.severity == dg.AssetCheckSeverity.WARN:
-            lines.append(
-                f"warning: {asset}.{name}: {with_flags(str(check.metadata['result'].value), arguments)}"
-            )
+            lines.append(f"warning: {asset}.{name}: {with_flags(full_result(check.metadata), arguments)}")
         else:
             lines.append(f"FAILED: {asset}.{name}")
     lines += outcome.notices

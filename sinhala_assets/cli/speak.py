@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from sinhala_assets.audio import write_wav
+from sinhala_assets.audio import is_signed, write_wav
 from sinhala_assets.cli.data_folder import given_options, open_store
 from sinhala_assets.cli.normalize import lines_of, name_of
 from sinhala_assets.demo.inputs import prepare_demo_audio
@@ -36,15 +36,13 @@ def main(arguments: Namespace) -> int:
     # All are prepared before any is spoken, so that a fault in the last costs nothing.
     streams = {path: voice.stream(said, **options) for path, said in texts.items()}
     for path in streams:
-        refuse_overwrite(path, inputs)
-        # Recordings are often numbered in the same way.
-        if arguments.each_line and path.exists():
-            raise UserError(path, "is there already", "Set `output` to a new folder")
+        # Recordings are often numbered as --each-line numbers its files, so it replaces none.
+        refuse_overwrite(path, inputs, arguments.force or (not arguments.each_line and is_signed(path)))
         if path.suffix.lower() not in (".wav", ""):
             log.warning("%s will be a WAV file, whatever its name.", path)
     seconds = 0.0
     for number, (path, stream) in enumerate(streams.items(), 1):
-        seconds += write_wav(path, stream)
+        seconds += write_wav(path, stream, sign=True)
         if arguments.each_line:
             log.info("Wrote %s, %d of %d", path, number, len(streams))
     count = f"{len(streams)} files, " if arguments.each_line else ""
@@ -94,11 +92,11 @@ def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:
     readings = {} if arguments.lexicon == "" else settings.read_lexicon().readings
     readings |= read_lexicon(Path(arguments.lexicon)).readings if arguments.lexicon else {}
     choice = VoiceChoice(**given_options(arguments, VoiceChoice))
-    if store.is_demo and not (choice.ref_audio or model.dataset):
+    if store.is_demo and not (choice.ref_audio or choice.speaker or model.clips):
         clip, choice.ref_text = next(iter(prepare_demo_audio(store.root).items()))
         choice.ref_audio = str(clip)
-    voice = choose_voice(store, model, choice, Lexicon(readings))
-    log.info("The reference is %s", voice.clip)
+    voice = choose_voice(store, settings, model, choice, Lexicon(readings))
+    log.info("The reference is %s", voice.about_reference)
     about = [f"{model.about}, {model.save.path}"]
     if model.origin.stand_in:
         about.append(STAND_IN_NOTICE)

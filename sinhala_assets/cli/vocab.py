@@ -9,7 +9,7 @@ from sinhala_assets.corpus.survey import survey_corpus
 from sinhala_assets.corpus.transcripts import Reading
 from sinhala_assets.errors import printable
 from sinhala_assets.files import log, refuse_overwrite, write_chunks
-from sinhala_assets.text.vocab import build_vocab, read_vocab, warn_if_stock
+from sinhala_assets.text.vocab import build_vocab, is_built_vocab, read_vocab, warn_if_stock
 
 
 def main(arguments: Namespace) -> int:
@@ -20,8 +20,10 @@ def main(arguments: Namespace) -> int:
         inputs.append(Path(arguments.base_vocab))
         base = read_vocab(inputs[-1])
         warn_if_stock(base, inputs[-1])
-    refuse_overwrite(output, inputs)
-    survey = survey_corpus(read_corpus(corpus, Reading(arguments.layout, arguments.text_column)))
+    refuse_overwrite(output, inputs, arguments.force or is_built_vocab(output))
+    survey = survey_corpus(
+        read_corpus(dict.fromkeys(corpus, Reading(arguments.layout, arguments.text_column)))
+    )
     raw, added = build_vocab(base, survey.counts)
     write_chunks(output, [raw])
     for file in survey.files[:20]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sinhala_assets.files import sync, write_json
+from sinhala_assets.store.trained_data import arrow_rows
 
 CLIPS = "clips"
 Tokeniser = Callable[[list[str]], list[list[str]]]
@@ -39,10 +40,7 @@ def clip_in(folder: Path, recorded: str) -> Path:
 
 def read_split(folder: Path) -> list[Example]:
     """Reads a split's examples from its Arrow file."""
-    import pyarrow
-
-    with pyarrow.ipc.open_stream(str(folder / "raw.arrow")) as reader:
-        rows = (row for batch in reader for row in batch.to_pylist())
-        return [
-            Example(clip_in(folder, row["audio_path"]), "".join(row["text"]), row["duration"]) for row in rows
-        ]
+    return [
+        Example(clip_in(folder, row["audio_path"]), row["text"], row["duration"])
+        for row in arrow_rows(folder)
+    ]

@@ -1,26 +1,29 @@
 """The audit: every row of the corpus with its clip, spoken text, measurements and verdict."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sinhala_assets.audio.measure import MEASURE_VERSION
-from sinhala_assets.corpus.decisions import EXCLUDED, apply_decisions, read_decisions
+from sinhala_assets.corpus.clips import match_clips
+from sinhala_assets.corpus.decisions import EXCLUDED, RowKey, apply_decisions, key_of, resolve_decisions
 from sinhala_assets.corpus.judge import judge
 from sinhala_assets.corpus.measurements import measure_all
 from sinhala_assets.corpus.parse import corpus_recipe
 from sinhala_assets.corpus.survey import absent_and_rare
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, kind_of
 from sinhala_assets.errors import UserError, printable, some
-from sinhala_assets.files import sha256_json, stamp
-from sinhala_assets.records import Contents
+from sinhala_assets.files import sha256_json, stamp, write_json
+from sinhala_assets.records import Contents, find_record
 from sinhala_assets.settings import Settings
-from sinhala_assets.store import Store
+from sinhala_assets.store import Build, Store
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import expand
 
+_DECIDED = "corpus/decided.json"
 ANOTHER_SPEAKER = "another speaker"
 # Rows that the user chose to leave out, which are no fault of the recordings.
 BY_CHOICE = (ANOTHER_SPEAKER, EXCLUDED)
@@ -40,9 +43,26 @@ class Summary:
     rare: list[str]
 
 
-def audit(rows: list[Utterance], store: Store, settings: Settings) -> list[str]:
+def read_rows(store: Store, settings: Settings) -> tuple[list[Utterance], dict[RowKey, bool]]:
+    """Reads the corpus's rows with their clips, and what the user's list says of them."""
+    settings.require_paths(("lexicon", "clip_list"))
+    rows = match_clips(store, settings)
+    if not settings.clip_list:
+        return rows, {}
+    return rows, resolve_decisions(Path(settings.clip_list), [*map(key_of, rows)], _decided_earlier(store))
+
+
+def _decided_earlier(store: Store) -> list[RowKey]:
+    return find_record(store.state / _DECIDED, list[RowKey]) or []
+
+
+def remember_decided(store: Store, decided: Iterable[RowKey]) -> None:
+    """Notes the rows that the user's list named, so that its names keep their meaning in a new corpus."""
+    write_json(store.state / _DECIDED, sorted({*_decided_earlier(store), *decided}))
+
+
+def audit(rows: list[Utterance], decided: dict[RowKey, bool], store: Store, settings: Settings) -> list[str]:
     """Measures and judges rows that have their clips. Returns the user's decisions that were ignored."""
-    decisions = read_decisions(Path(settings.clip_list)) if settings.clip_list else {}
     lexicon, speakers = settings.read_lexicon(), settings.speaker
     known = list(dict.fromkeys(row.speaker for row in rows))
     for speaker in (speaker for speaker in speakers if speaker not in known):
@@ -59,14 +79,14 @@ def audit(rows: list[Utterance], store: Store, settings: Settings) -> list[str]:
             row.status != "dropped"
             and (first := first_use.setdefault((row.audio, row.start), row)) is not row
         ):
-            row.drop(f"clip already used by another row: line {first.line}")
+            row.drop(f"clip already used by another row: {row.place_of(first)}")
     wanted = [row for row in rows if row.status != "dropped"]
     measure_all(rows, wanted, store.state / "corpus/measurements.parquet")
     for row in wanted:
         if row.measured.fault:
             row.drop(row.measured.fault)
     judge([row for row in wanted if row.status != "dropped"])
-    return apply_decisions(rows, decisions)
+    return apply_decisions(rows, decided)
 
 
 def usable(table: AuditTable) -> AuditTable:
@@ -105,14 +125,22 @@ class AuditManifest(Contents):
     unheeded: list[str]
 
 
-def audit_recipe(store: Store, settings: Settings, rows: list[Utterance]) -> dict[str, Any]:
+def audit_recipe(
+    rows: list[Utterance], decided: dict[RowKey, bool], store: Store, settings: Settings
+) -> dict[str, Any]:
     # Stamps and not hashes: there may be hours of audio.
     clips = [(row.id, row.speaker, row.clip, row.audio and stamp(Path(row.audio))) for row in rows]
-    lists = {"lexicon": settings.lexicon, "clip_list": settings.clip_list}
     return {
         **corpus_recipe(store, settings),
         "clips": sha256_json(clips),
         "speaker": sorted(settings.speaker),
-        **{name: path and store.digest(Path(path)) for name, path in lists.items()},
+        "lexicon": settings.lexicon and store.digest(Path(settings.lexicon)),
+        "clip_list": sha256_json(sorted(decided.items())) if decided else "",
         "measurements": MEASURE_VERSION,
     }
+
+
+def has_passed(audit: Build) -> bool:
+    """Says whether an audit may be trained on: its check passed, could not tell, or was overruled."""
+    verdict = audit.state.verdicts.get("text_matches_audio")
+    return bool(verdict and (verdict.passed or verdict.doubt))

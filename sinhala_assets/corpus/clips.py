@@ -3,19 +3,25 @@
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from itertools import combinations, groupby
 from pathlib import Path
+from statistics import mode
 
 from sinhala_assets.audio import AUDIO_SUFFIXES
+from sinhala_assets.corpus.clip_index import ClipIndex, Nearness, bare, path_beside
 from sinhala_assets.corpus.layouts.kaldi import is_kaldi_text
 from sinhala_assets.corpus.layouts.parquet import EMBEDDED, embedded_audio
-from sinhala_assets.corpus.parse import Corpus, transcript_files, walk
+from sinhala_assets.corpus.parse import parsed_corpus, transcript_files
 from sinhala_assets.corpus.transcripts import TranscriptFile
 from sinhala_assets.corpus.utterance import UNKNOWN_SPEAKER, Utterance
 from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.files import Progress, write_chunks, write_text
+from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
+from sinhala_assets.text.parts import sentence_of
 
 _names_a_clip = re.compile(
     r"((audio|wav|clip)[ _.-]?)?(file[ _-]?(name|path)?|path|audio|wav|clip)|ගොනුව", re.I
@@ -25,97 +31,53 @@ _speaker_in_id = re.compile(r"[a-z]{3}_(\d{4,5})_\d{10,11}").fullmatch
 _NO_SPEAKERS = {"train", "test", "dev", "valid", "validation", "eval", "data"}
 
 
-def audio_folders(corpus: list[Path], audio: Path | None) -> list[Path]:
-    """With no `audio`, clips are looked for where the transcripts are. Kaldi keeps them a folder higher."""
-    if audio and not audio.is_dir():
+def audio_folders(batch: Path, audio: str) -> tuple[Path, ...]:
+    """Where to look for the clips of one path of `corpus`. Kaldi keeps them a folder above its `text`."""
+    if audio and not Path(audio).is_dir():
         raise UserError(audio, "is not a folder", "Set `audio` to the folder of the clips")
     if audio:
-        return [audio]
-    folders = {path if path.is_dir() else path.parent for path in corpus}
-    folders |= {f.parent.parent for path in corpus for f in transcript_files(path) if is_kaldi_text(f)}
-    return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+        return (Path(audio),)
+    folders = {batch if batch.is_dir() else batch.parent}
+    folders |= {file.parent.parent for file in transcript_files(batch) if is_kaldi_text(file)}
+    return _outermost(folders)
 
 
-def audio_files(folder: Path) -> list[Path]:
-    return [file for file in walk(folder) if file.suffix.lower() in AUDIO_SUFFIXES]
+def all_audio_folders(settings: Settings) -> tuple[Path, ...]:
+    return _outermost({f for path, own in settings.batches.items() for f in audio_folders(path, own.audio)})
 
 
-def bare(name: str) -> str:
-    """A clip's name without its quotes, its suffix or Windows' backslashes."""
-    name = name.strip("\"': ").replace("\\", "/")
-    return name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
+def _outermost(folders: set[Path]) -> tuple[Path, ...]:
+    return tuple(sorted(folder for folder in folders if folders.isdisjoint(folder.parents)))
 
 
-class _Index:
-    """Finds a clip by id or by path, even a path from another machine."""
-
-    def __init__(self, folders: list[Path]) -> None:
-        self._formats: dict[str, list[str]] = {}
-        self._by_path: dict[str, list[str]] = {}
-        self._by_ending: dict[str, list[str]] = {}
-        for folder in folders:
-            for file in sorted(
-                audio_files(folder), key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower())
-            ):
-                # One recording may be there in several formats.
-                self._formats.setdefault(stem := bare(str(file)), []).append(str(file))
-                if len(self._formats[stem]) == 1:
-                    parts = file.relative_to(folder).with_suffix("").parts
-                    self._by_path.setdefault("/".join(parts), []).append(stem)
-                    for start in range(1, len(parts)):
-                        self._by_ending.setdefault("/".join(parts[start:]), []).append(stem)
-
-    def find(self, name: str, transcript: str) -> list[str]:
-        """One path must end with the whole of the other: spk1/001 is never spk2/001."""
-        if not name:
-            return []
-        beside = os.path.normpath(os.path.join(os.path.dirname(transcript), name))
-        parts = [part for part in bare(name).split("/")[-20:] if part != "."]
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        if bare(beside) in self._formats:
-            stems = [bare(beside)]
-        else:
-            stems = next(
-                filter(None, map(self._by_path.get, endings)), self._by_ending.get("/".join(parts), [])
-            )
-        if not stems and name.lower().endswith(AUDIO_SUFFIXES) and os.path.isfile(beside):
-            return [beside]
-        suffix = os.path.splitext(name)[1]
-        return [
-            stem + suffix if stem + suffix in self._formats[stem] else self._formats[stem][0]
-            for stem in stems[:2]
-        ]
-
-    def recording_of(self, transcript: str) -> list[str]:
-        """That of talk.srt, talk.si.srt or talk_labels.txt, or the only one that there is."""
-        stem = os.path.splitext(transcript)[0]
-        for name in (stem, re.sub(r"[ ._-]+(labels?|si|sin|si-LK)$", "", stem, flags=re.I)):
-            if found := self.find(name, transcript) or self.find(os.path.basename(name), transcript):
-                return found
-        return []
-
-    def only_recording(self) -> list[str]:
-        return [formats[0] for formats in self._formats.values()] if len(self._formats) == 1 else []
-
-
-def match_clips(store: Store, corpus: Corpus, folders: list[Path], clip_column: str) -> list[Utterance]:
-    """Gives each row its id, clip and speaker, or drops it."""
-    rows, index, unpacked = list(corpus.utterances), _Index(folders), set()
-    files = {file.file: file for file in corpus.files}
+def match_clips(store: Store, settings: Settings) -> list[Utterance]:
+    """Reads the corpus, and gives each row its id, clip and speaker, or drops it."""
+    corpus, index_of, unpacked = parsed_corpus(store, settings), cache(ClipIndex), set()
+    rows, files = list(corpus.utterances), {file.file: file for file in corpus.files}
+    batches = {
+        str(path): (index_of(audio_folders(path, own.audio)), own) for path, own in settings.batches.items()
+    }
+    files_in = Counter(file.batch for file in corpus.files)
+    homes = {Path(name).parent for name in files}
+    folders = homes | {parent for home in homes for parent in home.parents}
     for name, group in groupby(rows, lambda row: row.file):
         file, own = files[name], list(group)
+        index, described = batches[file.batch]
         if EMBEDDED in file.columns:
             unpacked.add(folder := _unpack(store, Path(name)))
-        place = _clip_column(file, own, index, clip_column)
-        recording = index.recording_of(name) if file.is_timed or len(own) == 1 else []
-        if file.is_timed and len(files) == 1:
+        place, nearness = _clip_column(file, own, index, described.clip_column), Nearness(name, folders)
+        recording = nearness.nearest(index.recording_of(name)) if file.is_timed or len(own) == 1 else []
+        if file.is_timed and files_in[file.batch] == 1:
             recording = recording or index.only_recording()
-        for row in own:
-            written = _cell(row, place)
-            found = index.find(written, name) or ([] if written and file.is_timed else recording)
+        names = [_cell(row, place) for row in own]
+        clips = [nearness.nearest(index.find(written, name)) for written in names]
+        if len(homes) > 1:
+            clips = _without_strays(clips, names, name, nearness)
+        for row, written, found in zip(own, names, clips, strict=True):
             if EMBEDDED in file.columns and (folder / str(row.line)).exists():
                 row.clip, row.audio = name, str(folder / str(row.line))
             else:
+                found = found or ([] if written and file.is_timed else recording)
                 _assign(row, found, written or (row.cells[0] if len(row.cells) > 1 else ""))
             own_name = bare(written) or Path(name).stem
             is_whole = row.start is None and (written or len(own) == 1)
@@ -124,8 +86,35 @@ def match_clips(store: Store, corpus: Corpus, folders: list[Path], clip_column: 
             row.id = row.id or (own_name if is_whole else f"{own_name}_{part}")
     for folder in set(store.state.glob("embedded/*")) - unpacked:
         shutil.rmtree(folder)
+    _refuse_shared_clips(rows)
     _add_speakers(rows)
     return rows
+
+
+def _without_strays(
+    clips: list[list[str]], names: list[str], transcript: str, nearness: Nearness
+) -> list[list[str]]:
+    """A row whose own clip is missing must not take another batch's clip of the same name."""
+    usual = mode([nearness.rank(found[0]) for found in clips if found] or [(False, 0)])
+    return [
+        [c for c in found if nearness.rank(c) >= usual or bare(c) == bare(path_beside(transcript, name))]
+        for found, name in zip(clips, names, strict=True)
+    ]
+
+
+def _refuse_shared_clips(rows: list[Utterance]) -> None:
+    """Two transcripts that give the same clips other texts cannot both be right."""
+    first_use: dict[object, Utterance] = {}
+    clashes: Counter[tuple[str, str]] = Counter()
+    for row in (row for row in rows if row.audio):
+        first = first_use.setdefault((row.audio, row.start), row)
+        if first.file != row.file and sentence_of(first.text) != sentence_of(row.text):
+            clashes[first.file, row.file] += 1
+    sizes = Counter(row.file for row in rows)
+    for (one, other), count in clashes.items():
+        if count > max(1, min(sizes[one], sizes[other]) / 2):
+            remedy = "Give `audio` one folder for each path of `corpus`, or name only one of the two"
+            raise UserError(other, f"gives other texts to {count} of the clips of {one}", remedy)
 
 
 def _cell(row: Utterance, place: int | None) -> str:
@@ -144,7 +133,7 @@ def _assign(row: Utterance, found: list[str], written: str) -> None:
         row.audio = row.clip
 
 
-def _clip_column(file: TranscriptFile, rows: list[Utterance], index: _Index, wanted: str) -> int | None:
+def _clip_column(file: TranscriptFile, rows: list[Utterance], index: ClipIndex, wanted: str) -> int | None:
     if file.is_fixed:
         return file.columns.index("clip")
     places = [p for p in range(max(len(row.cells) for row in rows)) if file.name(p) != EMBEDDED]

@@ -1,6 +1,5 @@
 """Writes the training dataset: a prepared copy of each kept clip, in a training and a held-out split."""
 
-import csv
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
@@ -11,14 +10,14 @@ from sinhala_assets.audio.prepare import Preparation, prepare_clip
 from sinhala_assets.corpus.arrow import CLIPS, Example, Tokeniser, write_split
 from sinhala_assets.corpus.audit import usable
 from sinhala_assets.corpus.measurements import WORKERS
-from sinhala_assets.corpus.split import HeldOut
+from sinhala_assets.corpus.split import HeldOut, SpokenSentence
 from sinhala_assets.corpus.utterance import AuditTable
 from sinhala_assets.files import Progress, sha256_file
 from sinhala_assets.records import Contents
 from sinhala_assets.sheets import write_csv
+from sinhala_assets.store.trained_data import CLIP_LIST
 from sinhala_assets.text.parts import sentence_of
 
-CLIP_LIST = "clips.csv"
 _MOST_DROPPED_ROWS = 401
 DROPPED_COLUMNS = ("file", "line", "clip", "reason")
 
@@ -86,12 +85,6 @@ def write_dataset(
     )
 
 
-def read_clip_list(folder: Path) -> list[dict[str, str]]:
-    """Reads where each prepared clip came from."""
-    with (folder / CLIP_LIST).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def sentences_and_audio(rows: AuditTable) -> list[tuple[str, str]]:
+def readings_of(rows: AuditTable) -> list[SpokenSentence]:
     kept = usable(rows)
-    return list(zip(map(sentence_of, kept["spoken"]), kept["digest"], strict=True))
+    return list(map(SpokenSentence, map(sentence_of, kept["spoken"]), kept["digest"], kept["speaker"]))

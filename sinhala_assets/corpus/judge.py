@@ -84,11 +84,11 @@ def _judge_duplicates(rows: list[Utterance]) -> None:
         differ = [row for row in others if sentence_of(row.spoken) != sentence_of(first.spoken)]
         for row in others:
             if row in differ:
-                row.flag(f"duplicate: the same audio as line {first.line}, with another text")
+                row.flag(f"duplicate: the same audio as {row.place_of(first)}, with another text")
             else:
-                row.drop(f"duplicate: the same audio and text as line {first.line}")
+                row.drop(f"duplicate: the same audio and text as {row.place_of(first)}")
         if differ:
-            first.flag(f"duplicate: the same audio as line {differ[0].line}, with another text")
+            first.flag(f"duplicate: the same audio as {first.place_of(differ[0])}, with another text")
     # A copy at another level or in another format keeps its length and its outline.
     for readings in _grouped(
         (row for row in rows if row.status != "dropped"), lambda row: sentence_of(row.spoken)
@@ -98,7 +98,7 @@ def _judge_duplicates(rows: list[Utterance]) -> None:
             for other in readings[max(0, at - 3) : at]:
                 if abs(row.measured.speaking - other.measured.speaking) < 0.05 and _sound_alike(row, other):
                     first, second = sorted((row, other), key=lambda row: (row.file, row.line))
-                    second.flag(f"duplicate: it sounds the same as line {first.line}")
+                    second.flag(f"duplicate: it sounds the same as {second.place_of(first)}")
                     break
 
 

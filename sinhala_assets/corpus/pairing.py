@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from sinhala_assets.corpus.decisions import EXCLUDED
 from sinhala_assets.corpus.judge import length_of
 from sinhala_assets.corpus.utterance import AuditTable
+from sinhala_assets.errors import short_names
 
 Values = NDArray[np.float64]
 _WIDEST_OFFSET = 50
@@ -150,5 +150,6 @@ def _describe(table: AuditTable, slips: list[tuple[int, int, int, float]]) -> st
 
 def _lines(table: AuditTable, first: int, last: int) -> str:
     start, end = table.iloc[first], table.iloc[last - 1]
-    other_file = "" if end["file"] == start["file"] else f"{Path(end['file']).name} "
-    return f"from about {Path(start['file']).name} line {start['line']} to {other_file}line {end['line']}"
+    names = short_names(table["file"].unique())
+    other_file = "" if end["file"] == start["file"] else f"{names[end['file']]} "
+    return f"from about {names[start['file']]} line {start['line']} to {other_file}line {end['line']}"

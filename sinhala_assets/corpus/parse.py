@@ -1,8 +1,8 @@
 """A corpus's files, parsed into utterances. A data folder parses them once, and keeps the result."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import astuple, dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
 
 # Raise it when the same files would be parsed otherwise.
-_VERSION = 1
+_VERSION = 2
 _SUFFIXES = (
     ".txt", ".tsv", ".csv", ".psv", ".tab", ".list", ".data", ".lab", ".json", ".jsonl", ".ndjson", ".xlsx",
     ".xls", ".ods", ".parquet", ".srt", ".vtt",
@@ -88,12 +88,12 @@ def corpus_files(paths: list[Path]) -> list[Path]:
     return files + [file for file in beside if file.is_file()]
 
 
-def read_corpus(paths: list[Path], reading: Reading) -> Corpus:
+def read_corpus(readings: Mapping[Path, Reading]) -> Corpus:
     """A folder may hold other text files. Those with no Sinhala are left out."""
 
     def utterances() -> Iterator[Utterance]:
         seen: set[Path] = set()
-        for path in paths:
+        for path, reading in readings.items():
             files = [file for file in transcript_files(path) if file.resolve() not in seen]
             seen.update(file.resolve() for file in files)
             refused = []
@@ -106,7 +106,7 @@ def read_corpus(paths: list[Path], reading: Reading) -> Corpus:
                         raise error from None
                 else:
                     yield from transcript
-                    corpus.files.append(transcript.summary)
+                    corpus.files.append(replace(transcript.summary, batch=str(path)))
             corpus.left_out += refused
 
     corpus = Corpus(utterances())
@@ -123,13 +123,18 @@ def parsed_corpus(store: Store, settings: Settings) -> Corpus:
         return Corpus(iter(()))
     from pyarrow.parquet import ParquetFile
 
-    reading = Reading(settings.layout, settings.text_column, settings.speaker_column)
-    key = sha256_json([_VERSION, corpus_hashes(store, settings), astuple(reading)])
+    readings = {
+        path: Reading(own.layout, own.text_column, own.speaker_column)
+        for path, own in settings.batches.items()
+    }
+    key = sha256_json(
+        [_VERSION, corpus_hashes(store, settings), [(str(p), *astuple(r)) for p, r in readings.items()]]
+    )
     path, record = store.state / "corpus/utterances.parquet", store.state / "corpus/parsed.json"
     with locked(store.state / "corpus/lock"):
         parsed = find_record(record, _Parsed)
         if not (parsed and parsed.key == key and path.exists() and store.digest(path) == parsed.sha256):
-            corpus = read_corpus(settings.corpus_paths, reading)
+            corpus = read_corpus(readings)
             _write(path, corpus.utterances)
             write_record(record, parsed := _Parsed(key, store.digest(path), corpus.files, corpus.left_out))
         batches = ParquetFile(path).iter_batches(_BATCH_ROWS)
@@ -155,6 +160,12 @@ def _write(path: Path, utterances: Iterator[Utterance]) -> None:
 
 
 def corpus_recipe(store: Store, settings: Settings) -> dict[str, str | None]:
-    hashes = corpus_hashes(store, settings)
-    layout = settings.model_dump(include={"layout"}, exclude_defaults=True)
-    return {"corpus": sha256_json(hashes) if hashes else None, "text_column": settings.text_column} | layout
+    """What the corpus's texts depend on, for the recipe of a build."""
+    hashes, batches = corpus_hashes(store, settings), settings.batches.values() or [settings]
+
+    def of_all(key: str) -> str:
+        values = [getattr(batch, key) for batch in batches]
+        return str(values[0] if len(set(values)) == 1 else values)
+
+    recipe = {"corpus": sha256_json(hashes) if hashes else None, "text_column": of_all("text_column")}
+    return recipe | ({} if of_all("layout") == "auto" else {"layout": of_all("layout")})

@@ -1,8 +1,9 @@
 """Which sentences are held out. Once drawn they stay the same, so that losses can be compared."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sinhala_assets.files import log
 
@@ -19,29 +20,39 @@ class HeldOut:
     audio: list[str] = field(default_factory=list)
 
 
-def hold_out(clips: list[tuple[str, str]], share: float, seed: int, earlier: HeldOut | None) -> HeldOut:
-    """`clips` has each clip's sentence and digest. All readings of a sentence fall on one side."""
+class SpokenSentence(NamedTuple):
+    """One clip, as the split sees it. `audio` is its digest."""
 
-    def holding(sentences: set[str], audio: list[str]) -> HeldOut:
-        digests = {digest for sentence, digest in clips if sentence in sentences}
-        return HeldOut(share, seed, sorted(sentences), sorted(digests.union(audio)))
+    sentence: str
+    audio: str
+    speaker: str
 
-    readings = Counter(sentence for sentence, _ in clips)
+
+def hold_out(clips: list[SpokenSentence], share: float, seed: int, earlier: HeldOut | None) -> HeldOut:
+    """Chooses sentences of every speaker to hold out. All readings of a sentence fall on one side."""
+    readers: dict[str, Counter[str]] = defaultdict(Counter)
+    for clip in clips:
+        readers[clip.sentence][clip.speaker] += 1
+    if not earlier or (earlier.share, earlier.seed) != (share, seed):
+        earlier = HeldOut(share, seed, [])
+    known = set(earlier.audio)
+    chosen = {*earlier.sentences, *(clip.sentence for clip in clips if clip.audio in known)}
+    if chosen >= readers.keys():
+        # Nothing would be left to train on.
+        chosen -= readers.keys()
+        known -= {clip.audio for clip in clips}
+    totals = Counter(clip.speaker for clip in clips)
+    held = Counter(clip.speaker for clip in clips if clip.sentence in chosen)
     wanted = min(max(1, round(share * len(clips))), _MOST_CLIPS) if share else 0
-    if earlier and (earlier.share, earlier.seed) == (share, seed):
-        known = set(earlier.audio)
-        chosen = {*earlier.sentences, *(sentence for sentence, digest in clips if digest in known)}
-        held = sum(readings[sentence] for sentence in chosen)
-        # With none of them left, this is another corpus.
-        if 0 < held < len(clips):
-            if 4 * held < wanted:
-                log.warning("%d clips are held out, as before. Change `validation_share` to draw more.", held)
-            return holding(chosen, earlier.audio)
-    chosen, held = set(), 0
-    drawn = sorted(readings, key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest())
-    for sentence in drawn[:-1]:
-        if held >= wanted:
-            break
-        chosen.add(sentence)
-        held += readings[sentence]
-    return holding(chosen, [])
+    # A speaker who has held-out clips keeps exactly those.
+    quotas = {s: max(1, round(wanted * n / len(clips))) for s, n in totals.items() if share and not held[s]}
+    for sentence in sorted(readers, key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest()):
+        own = readers[sentence]
+        is_wanted = any(held[speaker] < quotas.get(speaker, 0) for speaker in own)
+        if is_wanted and sentence not in chosen and all(held[s] + own[s] < totals[s] for s in own):
+            chosen.add(sentence)
+            held.update(own)
+    if 0 < 4 * held.total() < wanted:
+        log.warning("%d clips are held out, as before. Change `validation_share` to draw more.", held.total())
+    audio = known.union(clip.audio for clip in clips if clip.sentence in chosen)
+    return HeldOut(share, seed, sorted(chosen), sorted(audio))

@@ -11,7 +11,7 @@ from sinhala_assets.corpus.parse import Corpus
 from sinhala_assets.errors import some
 from sinhala_assets.files import log
 from sinhala_assets.text.decoding import looks_like_legacy_font
-from sinhala_assets.text.normalize import misplaced_sign, repair
+from sinhala_assets.text.normalize import misplaced_sign, repair, spot_of_repair
 from sinhala_assets.text.tokens import SINHALA, has_sinhala, looked_up
 
 RARE_BELOW = 5
@@ -69,7 +69,9 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
         tally = kinds.setdefault(kind, Tally())
         tally.rows += 1
         if len(tally.examples) < _EXAMPLES:
-            tally.examples.append(Excerpt(file, line, text[:200], remark[:200]))
+            tally.examples.append(
+                Excerpt(file, line, text[max(0, spot_in(text, kind) - 100) :][:200], remark[:200])
+            )
         if report:
             report([kind, file, line, text, remark])
 
@@ -114,6 +116,14 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
     if survey.rows:
         survey.absent, survey.rare = absent_and_rare(survey.counts)
     return survey
+
+
+def spot_in(text: str, kind: str) -> int:
+    """Finds where a row needs a kind of repair, or has a kind of finding."""
+    searches = {"digits": _has_digit, "Latin text": _has_latin, "misplaced sign": misplaced_sign}
+    if kind in searches:
+        return found.start() if (found := searches[kind](text)) else 0
+    return spot_of_repair(text, kind)
 
 
 def absent_and_rare(counts: Mapping[str, int]) -> tuple[list[str], list[str]]:

@@ -45,6 +45,8 @@ class TranscriptFile:
     is_timed: bool = False
     rows: int = 0
     skipped: list[int] = field(default_factory=list)
+    # The path of `corpus` that it was found under.
+    batch: str = ""
 
     def name(self, column: int) -> str:
         return self.columns[column].strip() if column < len(self.columns) else ""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from sinhala_assets.audio.measure import Measurement
+from sinhala_assets.errors import short_names
 from sinhala_assets.files import write_chunks
 
 if TYPE_CHECKING:
@@ -39,6 +40,11 @@ class Utterance:
     letters_a_second: float | None = None
     status: Literal["kept", "flagged", "dropped"] = "kept"
     reason: str = ""
+
+    def place_of(self, other: "Utterance") -> str:
+        """Says where another row is, with its file if that is not this row's."""
+        file = "" if other.file == self.file else short_names([self.file, other.file])[other.file] + " "
+        return f"{file}line {other.line}"
 
     def drop(self, reason: str) -> None:
         if self.status != "dropped":

@@ -1,20 +1,23 @@
 """Compares several models on the same held-out sentences."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 
 from sinhala_assets.audio import read_clip, resample
-from sinhala_assets.corpus.arrow import Example, read_split
 from sinhala_assets.evaluate.scores import Heard, Score, character_error_rate, evaluate, hear, load_recogniser
 from sinhala_assets.names import STAND_IN_NOTICE
 from sinhala_assets.options import EvaluationOptions, SamplingOptions
-from sinhala_assets.settings import absolute
-from sinhala_assets.speech.choice import choose_reference
-from sinhala_assets.speech.reference import read_reference
+from sinhala_assets.settings import Settings, absolute
+from sinhala_assets.speech.reference import Reference, read_reference
+from sinhala_assets.speech.reference_choice import choose_reference
 from sinhala_assets.speech.sampler import most_letters
 from sinhala_assets.store import Build, Store
+from sinhala_assets.store.trained_data import DatasetClip, list_clips
 from sinhala_assets.text.parts import sentence_of
-from sinhala_assets.train.models import SavedModel
-from sinhala_assets.train.start import own_held_out
+from sinhala_assets.train.models import SavedModel, heard_speakers
 
 
 @dataclass(frozen=True)
@@ -31,31 +34,56 @@ class Evaluation:
 
 
 def compare(
-    store: Store, config: EvaluationOptions, seed: int, dataset: Build, models: list[SavedModel]
+    store: Store, settings: Settings, config: EvaluationOptions, dataset: Build, models: list[SavedModel]
 ) -> Evaluation:
-    held_out, options = dataset.folder / "validation", SamplingOptions(steps=config.steps, seed=seed)
-    examples, reference = read_split(held_out), read_reference(*choose_reference(dataset.folder))
-    distinct = list({sentence_of(example.text): example for example in examples}.values())
-    fitting = [example for example in distinct if len(example.text) <= most_letters(reference, 1)] or distinct
-    spoken = fitting[:: max(1, len(fitting) // config.sentences)][: config.sentences]
-    texts = [example.text for example in spoken]
+    """Each sentence is spoken in its own speaker's voice, if the last model has heard that speaker."""
+    held_out, options = dataset.folder / "validation", SamplingOptions(steps=config.steps, seed=settings.seed)
+    clips, speakers = (
+        [clip for clip in list_clips(dataset) if clip.held_out],
+        heard_speakers(models[-1].clips),
+    )
+
+    @cache
+    def reference_of(speaker: str) -> Reference:
+        clip, text, _ = choose_reference(store, settings, models[-1], speaker if speaker in speakers else "")
+        return read_reference(clip, text)
+
+    sentences = list({sentence_of(clip.text): clip for clip in clips}.values())
+    spoken = _spread(
+        sentences,
+        config.sentences,
+        lambda clip: len(clip.text) <= most_letters(reference_of(clip.speaker), 1),
+    )
+    texts, prompts = (
+        [clip.text for clip in spoken],
+        [(reference_of(clip.speaker), clip.text) for clip in spoken],
+    )
     vocoders = [model.vocoder(store, absolute(config.vocoder, store.root)) for model in models]
     recogniser = load_recogniser(config.asr_model) if config.asr_model else None
-    real = [hear(resample(*read_clip(example.clip)), recogniser) for example in spoken]
+    real = [hear(resample(*read_clip(dataset.folder / clip.prepared)), recogniser) for clip in spoken]
     results = [
-        evaluate(model, vocoder, held_out, reference, texts, options, recogniser)
+        evaluate(model, vocoder, held_out, prompts, options, recogniser)
         for model, vocoder in zip(models, vocoders, strict=True)
     ]
     notes = [STAND_IN_NOTICE] if any(model.origin.stand_in for model in models) else []
-    notes += filter(None, (_may_have_heard(model, distinct) for model in models[1:]))
+    notes += filter(None, (_may_have_heard(model, sentences) for model in models[1:]))
     real_cer = character_error_rate(texts, real)
-    return Evaluation(texts, real, results, len(examples), real_cer, config.asr_model, notes)
+    return Evaluation(texts, real, results, len(clips), real_cer, config.asr_model, notes)
 
 
-def _may_have_heard(model: SavedModel, examples: list[Example]) -> str | None:
-    own = own_held_out(model.folder)
-    folder = own.folder if own else model.dataset and model.dataset.folder / "validation"
-    unheard = {sentence_of(e.text) for e in read_split(folder)} if folder and folder.exists() else set()
-    if count := sum(sentence_of(example.text) not in unheard for example in examples):
+def _spread(clips: list[DatasetClip], count: int, fits: Callable[[DatasetClip], bool]) -> list[DatasetClip]:
+    """Takes a clip of each speaker in turn, and one that does not fit only if there is no other."""
+    turns: Counter[str] = Counter()
+    ranks = {}
+    for clip in clips:
+        ranks[clip] = turns[clip.speaker]
+        turns[clip.speaker] += 1
+    ordered = sorted(clips, key=ranks.__getitem__)
+    return list(islice(filter(fits, ordered), count)) or ordered[:count]
+
+
+def _may_have_heard(model: SavedModel, clips: list[DatasetClip]) -> str | None:
+    heard = {sentence_of(clip.text) for clip in model.clips if not clip.held_out}
+    if count := sum(sentence_of(clip.text) in heard for clip in clips):
         return f"'{model.name}' did not hold out {count} of these sentences, so its figures may flatter it."
     return None

@@ -98,11 +98,11 @@ def evaluate(
     model: SavedModel,
     vocoder: Vocoder,
     held_out: Path,
-    reference: Reference,
-    texts: list[str],
+    prompts: list[tuple[Reference, str]],
     options: SamplingOptions,
     recogniser: Recogniser | None,
 ) -> tuple[Score, list[Heard]]:
+    """Measures a model's losses on `held_out`, and has it speak each text with that text's reference."""
     f5_module("model")
     from sinhala_assets.train.loss import held_out_loss, load_batches, with_other_texts
 
@@ -111,13 +111,14 @@ def evaluate(
         read_vocab(model.folder / VOCAB_FILE),
     )
     sampler, heard = Sampler(model.save.path, architecture, vocab.tokens, vocoder), []
-    for number, text in enumerate(texts):
+    texts = [text for _, text in prompts]
+    for number, (reference, text) in enumerate(prompts):
         log.info("Speaking sentence %d of %d with %s", number + 1, len(texts), model.name or model.about)
         heard.append(hear(sampler.sample(reference, text, options, number), recogniser))
     batches = load_batches(held_out, VALIDATION_FRAMES)
     loss, shuffled_loss = (
         fmean(held_out_loss(sampler.model, own, seed) for seed in range(_NOISE_DRAWS))
-        for own in (batches, with_other_texts(batches, reference.text))
+        for own in (batches, with_other_texts(batches, prompts[0][0].text))
     )
     silent, clipped = sum(one.is_silent for one in heard), sum(one.is_clipped for one in heard)
     cer = character_error_rate(texts, heard)

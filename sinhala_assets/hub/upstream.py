@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from sinhala_assets.errors import DamagedError, UnreachableError, UserError
-from sinhala_assets.names import SNAPSHOT, STAND_IN_MARKER
+from sinhala_assets.names import CHECKPOINT, SNAPSHOT, STAND_IN_MARKER
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, HubFile, LocalFile, Origin, SnapshotManifest, Store
 from sinhala_assets.text.vocab import BASE_VOCAB_NAMES, base_vocab_beside
@@ -40,16 +40,23 @@ def copy_local_weights(store: Store, settings: Settings) -> None:
 
 
 def offline_origin(store: Store, settings: Settings, error: UnreachableError) -> tuple[Origin, str]:
-    """The newest copy that is here, and a notice of which it is. Raises `error` where there is none."""
+    """Finds a copy to go on with offline, and a notice of which it is. Raises `error` if there is none."""
     from sinhala_assets.hub.client import CachedHub
 
     def notice(origin: Origin, what: str) -> tuple[Origin, str]:
         going_on = f"Going on with {what} of commit {origin.commit}, which may not be the newest."
         return origin, f"Offline: {error.cause}. {going_on}"
 
-    for build, manifest in _snapshots_of(store, settings.source):
-        wanted = settings.revision in ("", manifest.origin.commit, manifest.revision)
-        if wanted and build.state.passed and not build.rehash():
+    publication, snapshots = store.publication(), _snapshots_of(store, settings.source)
+    for build, manifest in snapshots:
+        is_wanted = settings.revision in ("", publication.revision, manifest.origin.commit)
+        if is_wanted and build.key == publication.builds.get(SNAPSHOT):
+            return notice(manifest.origin, "the published snapshot")
+    # A snapshot passes its own checks even with NaN in it, so one that has been converted comes first.
+    converted = {build.plan.inputs[SNAPSHOT] for build in store.builds(CHECKPOINT) if build.state.passed}
+    for build, manifest in sorted(snapshots, key=lambda found: found[0].key not in converted):
+        is_wanted = settings.revision in ("", manifest.origin.commit, manifest.revision)
+        if is_wanted and build.state.passed and not build.rehash():
             return notice(manifest.origin, "the verified snapshot")
     with suppress(UserError):
         cached = _hub_origin(CachedHub(), settings.source, settings.revision or None)

@@ -12,6 +12,7 @@ from sinhala_assets.corpus.audit import BY_CHOICE, AuditManifest, Summary, enoug
 from sinhala_assets.corpus.pairing import PairingResult, check_pairing
 from sinhala_assets.corpus.survey import RARE_BELOW
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, as_table, kind_of, write_table
+from sinhala_assets.errors import short_names
 from sinhala_assets.files import write_text
 from sinhala_assets.reports.pages import playable, render
 from sinhala_assets.reports.plots import bars
@@ -59,6 +60,7 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
         "audit.html",
         summary=summary,
         pairing=pairing,
+        files=short_names(table["file"].unique()),
         enough=enough_data_note(summary.hours),
         speakers=speakers.to_dict("index"),
         seconds_lost=dropped.groupby(dropped["reason"].map(kind_of))["duration"].sum().to_dict(),

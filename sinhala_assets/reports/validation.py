@@ -1,8 +1,10 @@
 """The q4nx validation report: its record, its plot and its three files."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from sinhala_assets.reports.plots import bars
 from sinhala_assets.sheets import write_csv
 from sinhala_assets.weights.header import nbytes
 from sinhala_assets.weights.layout import Comparison, describe
-from sinhala_assets.weights.q4nx.pair import Side, verify_tiles
+from sinhala_assets.weights.q4nx.pair import Side, TileFindings, verify_tiles
 
 NO_RUNTIME = "No NPU runtime loads an F5 q4nx today: FastFlowLM has no F5-TTS kernel."
 WHAT_A_MATCH_PROVES = (
@@ -28,10 +30,21 @@ WHAT_TILES_PROVE = (
 )
 
 
+class Status(StrEnum):
+    MATCH = "match"
+    MISSING = "missing"
+    UNEXPECTED = "unexpected"
+    DIFFERS = "differs"
+    OTHER_ENCODING = "other encoding"
+    DOES_NOT_DECODE = "does not decode"
+    NOT_CHECKED = "not checked"
+    NOT_COMPARED = "not compared"
+
+
 @dataclass
 class TensorRow:
     tensor: str
-    status: str
+    status: Status
     dtype: str | None = None
     shape: str | None = None
     bytes: int | None = None
@@ -52,14 +65,41 @@ class Report:
     notes: list[str]
     tensors: list[TensorRow]
 
+    @property
+    def verdict(self) -> str:
+        counts = Counter(row.status for row in self.tensors if row.status != Status.MATCH)
+        if self.malformed:
+            return f"FAILED: the {' and the '.join(self.malformed)} file cannot be read"
+        if self.ok:
+            return f"PASSED: no difference was found in {len(self.tensors)} tensors"
+        word = "INCOMPLETE" if set(counts) == {Status.NOT_CHECKED} else "FAILED"
+        kinds = ", ".join(f"{status}: {count}" for status, count in counts.items())
+        return f"{word}: {counts.total()} of {len(self.tensors)} tensors ({kinds or 'there are none'})"
 
-def tensor_rows(comparison: Comparison, errors: dict[str, float], compared: bool) -> list[TensorRow]:
+
+def _statuses(comparison: Comparison, tiles: TileFindings | None) -> dict[str, Status]:
+    """The status of each tensor that does not match. Of several, the one that explains the others stays."""
+    decoded = tiles and tiles.fidelity
+    found = {
+        Status.NOT_CHECKED: decoded.skipped if decoded else [],
+        Status.DOES_NOT_DECODE: decoded.wrong if decoded else [],
+        Status.OTHER_ENCODING: tiles.other_encoding if tiles else [],
+        Status.DIFFERS: comparison.differs,
+        Status.UNEXPECTED: comparison.unexpected,
+        Status.MISSING: comparison.missing,
+    }
+    return {name: status for status, names in found.items() for name in names}
+
+
+def _tensor_rows(
+    comparison: Comparison, status: dict[str, Status], errors: dict[str, float], compared: bool
+) -> list[TensorRow]:
     """One for each tensor of either side, those that do not match first."""
-    status = dict.fromkeys(comparison.missing, "missing") | dict.fromkeys(comparison.differs, "differs")
-    status |= dict.fromkeys(comparison.unexpected, "unexpected")
     ours, theirs, rows = comparison.converted, comparison.reference, []
-    for name in sorted(ours.keys() | theirs.keys(), key=lambda name: (name not in status, name)):
-        rows.append(row := TensorRow(name, status.get(name, "match") if compared else "not compared"))
+    for name in sorted({*ours, *theirs, *status}, key=lambda name: (name not in status, name)):
+        rows.append(
+            row := TensorRow(name, status.get(name, Status.MATCH) if compared else Status.NOT_COMPARED)
+        )
         if name in ours:
             row.dtype, row.shape, row.bytes = ours[name][0], str(list(ours[name][1])), nbytes(*ours[name])
         if name in theirs:
@@ -120,6 +160,7 @@ def write_comparison(
     """Compares a pair, and writes the report."""
     comparison, faults = Comparison(converted.layout, reference.layout), faults_of(converted, reference)
     ok, summary = comparison.matches and not faults, list(faults.values()) or comparison.lines()
+    tiles = None
     if converted.header and reference.header:
         tiles = verify_tiles(converted, reference, source)
         ok = ok and not tiles.failed and not (tiles.fidelity and tiles.fidelity.not_checked)
@@ -133,6 +174,6 @@ def write_comparison(
         comparison=None if faults else comparison.as_json(),
         summary=summary,
         notes=[WHAT_TILES_PROVE if reference.header else WHAT_A_MATCH_PROVES, *notes],
-        tensors=tensor_rows(comparison, errors or {}, compared=not faults),
+        tensors=_tensor_rows(comparison, _statuses(comparison, tiles), errors or {}, compared=not faults),
     )
     return Contents("report.json", _write_files(folder, report))

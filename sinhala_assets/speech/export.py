@@ -8,7 +8,6 @@ from pathlib import Path
 from sinhala_assets import files
 from sinhala_assets.audio import write_wav
 from sinhala_assets.convert.conversion import LICENCE_NOTE
-from sinhala_assets.corpus.dataset import DatasetManifest
 from sinhala_assets.errors import CircumstanceError, UserError, some
 from sinhala_assets.files import sha256_file
 from sinhala_assets.model.vocoder import VocoderSize
@@ -26,17 +25,25 @@ from sinhala_assets.speech.voice_folder import (
     VoiceManifest,
 )
 from sinhala_assets.store import Build
-from sinhala_assets.train.models import SavedModel
+from sinhala_assets.train.models import distinct, heard_speakers
 from sinhala_assets.train.saves import validation_losses
 from sinhala_assets.train.start import TRAINER_DIR
 
 
-def training_of(model: SavedModel) -> Training:
+def training_of(voice: ChosenVoice) -> Training:
+    model, clips = voice.model, distinct(voice.model.clips)
     losses, update = validation_losses(model.folder / TRAINER_DIR), model.save.update
-    data = model.dataset and model.dataset.manifest(DatasetManifest)
-    clips, hours = (data.clips["training"] + data.clips["validation"], data.hours) if data else (None, None)
     return Training(
-        model.name or "", update, losses.get(0), losses.get(update), clips, hours, model.origin.parent
+        name=model.name or "",
+        update=update,
+        first_loss=losses.get(0),
+        loss=losses.get(update),
+        clips=len(clips) or None,
+        hours=sum(clip.duration for clip in clips) / 3600 or None,
+        parent=model.origin.parent,
+        speakers=heard_speakers(model.clips),
+        reference_speaker=voice.speaker,
+        data_is_assumed=model.origin.data_is_assumed,
     )
 
 
@@ -64,7 +71,7 @@ def write_voice(
         origin.stand_in,
         source_sha256,
         LICENCE_NOTE,
-        training_of(model),
+        training_of(voice),
     )
     hashes[CARD] = files.write_text(folder / CARD, card(manifest, voice.vocoder.size))
     return manifest

@@ -1,6 +1,6 @@
 """The files and the manifest of an exported voice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sinhala_assets.errors import DamagedError, UserError
@@ -26,6 +26,10 @@ class Training:
     clips: int | None
     hours: float | None
     parent: str
+    # The hours that each speaker was trained on, and whose clip the reference is, if it is one of theirs.
+    speakers: dict[str, float] = field(default_factory=dict)
+    reference_speaker: str | None = None
+    data_is_assumed: bool = False
 
 
 @dataclass(frozen=True)

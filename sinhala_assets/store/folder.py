@@ -18,7 +18,16 @@ from pydantic import TypeAdapter
 from sinhala_assets import files
 from sinhala_assets.errors import DamagedError, UserError, some
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
-from sinhala_assets.names import AUDIT, CHECKPOINT, CONVERSION, DATASET, FINETUNED, PAIR_REPORT, VOICE
+from sinhala_assets.names import (
+    AUDIT,
+    CHECKPOINT,
+    CONVERSION,
+    DATASET,
+    EVALUATION,
+    FINETUNED,
+    PAIR_REPORT,
+    VOICE,
+)
 from sinhala_assets.records import Contents, find_record, write_record
 from sinhala_assets.store.build import BUILD_RECORD, Build
 from sinhala_assets.store.current import is_current, point_current
@@ -59,7 +68,9 @@ class Store:
     def remedy(self, asset: str, key: str = "") -> str:
         """How to build an asset again, in the UI or a shell."""
         flags = ["--name", key] if asset == FINETUNED and key else []
-        name = {AUDIT: "audit", DATASET: "finetune", FINETUNED: "finetune"}.get(asset, "run")
+        name = {AUDIT: "audit", DATASET: "finetune", FINETUNED: "finetune", EVALUATION: "evaluate"}.get(
+            asset, "run"
+        )
         command = self.command(name, *flags)
         return f"Materialize {asset}" + ("" if asset in (PAIR_REPORT, VOICE) else f", or run `{command}`")
 
@@ -213,16 +224,21 @@ class Store:
         return reasons
 
     def prune(self, asset: str, keep: int) -> None:
-        """Keeps an asset's last good builds, and those that a pointer or a fine-tune names."""
+        """Keeps an asset's last good builds, and those that a pointer, a fine-tune or a save names."""
         paths = [*self.state.glob("*.json"), *self.state.glob("runs/*.json")]
         for work in self.root.glob("finetunes/*/trainer"):
-            if not find_record(work.with_name(FINETUNE_RECORD), Pointer):
+            is_starting = files.is_locked(work.with_name(".lock"))
+            if not is_starting and not find_record(work.with_name(FINETUNE_RECORD), Pointer):
                 log.warning("%s is damaged or gone, so no build is pruned.", work.with_name(FINETUNE_RECORD))
                 return
-        paths += self.root.glob(f"finetunes/*/{FINETUNE_RECORD}")
+        paths += [
+            *self.root.glob(f"finetunes/*/{FINETUNE_RECORD}"),
+            *self.root.glob("finetunes/*/trainer/saves/*.json"),
+        ]
         pointers = filter(None, (find_record(path, Pointer) for path in paths))
         builds = self.builds(asset)
         kept = {self.current.resolve().name, *(pointer.builds.get(asset) for pointer in pointers)}
+        kept.update(build.plan.inputs.get(asset) for build in self.builds(FINETUNED) if not build.touched())
         kept.update([build.key for build in builds if build.state.passed][:keep])
         for build in builds:
             if build.key not in kept:

@@ -5,27 +5,33 @@ Each step looks for what it fixes, so it is safe to run on every opening and to 
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from sinhala_assets.files import stamp, write_json
-from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, VOCAB
+from sinhala_assets.files import is_locked, stamp, write_json
+from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, VOCAB
 from sinhala_assets.records import MANIFEST, ModelManifest, find_record, write_record
-from sinhala_assets.sheets import write_csv
+from sinhala_assets.sheets import read_csv, write_csv
 from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import FINETUNE_RECORD, Store
-from sinhala_assets.store.schema import FinetuneRecord
+from sinhala_assets.store.schema import Doubt, FinetuneManifest, FinetuneRecord, Verdict
+from sinhala_assets.store.trained_data import arrow_rows, list_clips, record_clips, recorded_clips
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import expand
 
 
 def migrate(store: Store) -> None:
     _add_findings(store)
+    _add_doubts(store)
+    _add_clip_lists(store)
     _add_held_out_record(store)
     for folder in store.folder(FINETUNED, "").glob("*"):
         record = find_record(folder / FINETUNE_RECORD, FinetuneRecord)
         if record and not record.source:
             _add_origin(store, folder, record)
+        if record and not record.used:
+            _add_data_and_settings(store, folder, record)
 
 
 def _add_findings(store: Store) -> None:
@@ -39,11 +45,26 @@ def _add_findings(store: Store) -> None:
                 if more := tally["rows"] - len(tally["examples"]):
                     rows.append([kind, "", "", "", f"and {more} more, which an earlier release did not list"])
             _add_file(build, "rows.csv", ("kind", "file", "line", "text", "note"), rows)
+
+
+def _add_clip_lists(store: Store) -> None:
+    """A dataset of 1d305bc has no clips.csv. It trained on the user's own files."""
     for build in store.builds(DATASET):
         if "clips.csv" not in build.state.files and not build.rehash():
-            paths = [row["audio_path"] for row in _arrow_rows(build.folder)]
+            splits = [path.parent for path in build.folder.rglob("raw.arrow")]
+            paths = [row["audio_path"] for split in splits for row in arrow_rows(split)]
             rows = [[path, Path(path).stem, path, "unknown", "kept"] for path in paths]
             _add_file(build, "clips.csv", ("prepared", "id", "clip", "speaker", "status"), rows)
+
+
+def _add_doubts(store: Store) -> None:
+    """74ae409 marked a verdict that holds nothing back by a key in its data."""
+    for build in store.builds(AUDIT):
+        for name, verdict in build.state.verdicts.items():
+            if "not_checked" in verdict.data:
+                doubt = Doubt.CANNOT_TELL if verdict.message.startswith("cannot tell") else Doubt.OVERRULED
+                build.state.verdicts[name] = Verdict(False, verdict.message, doubt=doubt)
+                build.save()
 
 
 def _add_file(build: Build, name: str, header: Sequence[str], rows: list[list[Any]]) -> None:
@@ -56,7 +77,7 @@ def _add_held_out_record(store: Store) -> None:
     """1d305bc did not record which sentences it held out, and they must stay held out."""
     last = store.find(DATASET, store.latest().builds.get(DATASET))
     if last and last.plan.version == "1" and not store.held_out.exists() and not last.rehash():
-        texts = ("".join(row["text"]) for row in _arrow_rows(last.folder / "validation"))
+        texts = [clip.text for clip in list_clips(last) if clip.held_out]
         split = {key: last.plan.recipe[key] for key in ("share", "seed")}
         write_json(store.held_out, split | {"sentences": [sentence_of(expand(text)) for text in texts]})
 
@@ -77,10 +98,48 @@ def _add_origin(store: Store, folder: Path, record: FinetuneRecord) -> None:
     write_record(folder / FINETUNE_RECORD, record)
 
 
-def _arrow_rows(folder: Path) -> list[dict[str, Any]]:
-    import pyarrow
+def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -> None:
+    """Until 74ae409, a fine-tune recorded only its last dataset, and its settings were the data folder's."""
+    if is_locked(folder / ".lock"):
+        return  # the earlier release is training it now
+    job = find_record(folder / "trainer/job.json", dict) or {}
+    names = ("updates", "learning_rate", "batch_frames", "save_every", "seed", "precision", "keep_saves")
+    record.settings = {
+        name: job[name] for name in (*names, "checkpoint_activations", "adam_8bit") if name in job
+    }
+    finished = store.find(FINETUNED, folder.name)
+    finished = finished if finished and not finished.rehash() else None
+    if finished and finished.plan.recipe["updates"] == job.get("updates"):
+        # The trainer's own batch size may have been raised to fit a clip.
+        record.settings |= finished.plan.recipe
+    record.data = _record_dataset(store, folder, record.builds.get(DATASET))
+    if record.data:
+        dropped = read_csv(store.folder(DATASET, record.data[0]) / "dropped.csv")
+        speakers = {clip.speaker for clip in recorded_clips(store, folder, record.data[0])}
+        were_chosen = any(row["reason"] == "another speaker" for row in dropped)
+        record.settings["speaker"] = sorted(speakers) if were_chosen else []
+    record.data_is_assumed = True
+    record.used = (
+        next(path for path in (folder / "trainer/job.json", folder) if path.exists()).stat().st_mtime
+    )
+    # Training may have gone on with other data since it last finished.
+    earlier, reached = record, 0
+    if finished:
+        data = _record_dataset(store, folder, finished.plan.inputs[DATASET]) or record.data
+        manifest = replace(finished.manifest(FinetuneManifest), data=data)
+        Build.seal(folder, finished.plan, manifest)
+        earlier = replace(record, builds=record.builds | dict(zip([DATASET], data, strict=False)), data=data)
+        record.data, reached = [*dict.fromkeys([*data, *record.data])], manifest.updates
+    for path in folder.glob("trainer/saves/*.json"):
+        if saved := find_record(path, dict):
+            write_json(path, saved | asdict(earlier if saved.get("update", 0) <= reached else record))
+    write_record(folder / FINETUNE_RECORD, record)
 
-    if not (folder / "raw.arrow").exists():
+
+def _record_dataset(store: Store, folder: Path, key: str | None) -> list[str]:
+    if not (dataset := store.find(DATASET, key)) or dataset.rehash():
         return []
-    with pyarrow.ipc.open_stream(str(folder / "raw.arrow")) as reader:
-        return list(reader.read_all().to_pylist())
+    own = folder / "trainer/held_out"
+    unheard = {sentence_of(row["text"]) for row in arrow_rows(own)} if (own / "raw.arrow").exists() else ()
+    record_clips(folder, dataset.key, list_clips(dataset), unheard)
+    return [dataset.key]

@@ -59,6 +59,7 @@ class FinetuneManifest(ModelManifest):
     licence: str
     updates: int
     warmup: int
+    data: list[str] = field(default_factory=list)
 
 
 class Doubt(StrEnum):
@@ -105,13 +106,21 @@ class Publication(Pointer):
 
 @dataclass
 class FinetuneRecord(Pointer):
-    """finetune.json. `start` has the hashes of the files that it began with, and `parent` its `--from`."""
+    """finetune.json: what a fine-tune began with, and what it was last trained with. Each save has a copy."""
 
+    # The hashes of its starting weights, vocab and architecture.
     start: dict[str, str] = field(default_factory=dict)
     source: str = ""
     revision: str | None = None
     stand_in: bool = False
+    # The fine-tune that it was started from.
     parent: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    # The keys of all the datasets that it has trained on, the last one last.
+    data: list[str] = field(default_factory=list)
+    # Set where its saves did not record their data, so that `data` may be wrong for them.
+    data_is_assumed: bool = False
+    used: float = 0.0
 
 
 @dataclass
@@ -119,6 +128,11 @@ class RunState(Pointer):
     """What the steps of one run share, in whichever processes they run."""
 
     settings: dict[str, Any] | None = None
+    # The part of `settings` that is the fine-tune's own, and whether settings.toml has other values.
+    own: dict[str, Any] = field(default_factory=dict)
+    has_changes: bool = False
+    # The revision of a conversion that has passed, and waits to be published.
+    to_publish: str | None = None
     reused: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     done: list[str] = field(default_factory=list)

@@ -80,6 +80,16 @@ def repair(text: str) -> tuple[str, list[str]]:
     return text, kinds
 
 
+def spot_of_repair(text: str, kind: str) -> int:
+    """Finds about where a kind of repair first changes a text. Other repairs may have to come before it."""
+    for name, fix in _REPAIRS.items():
+        fixed = fix(text)
+        if name == kind:
+            return next((at for at, c in enumerate(text) if fixed[at : at + 1] != c), 0)
+        text = fixed
+    return 0
+
+
 def normalize(text: str) -> str:
     """Repairs Sinhala text as the training text was repaired. Well-formed text comes back unchanged."""
     return repair(text)[0]

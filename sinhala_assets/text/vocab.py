@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,3 +101,10 @@ def build_vocab(base: Vocab | None, needed: Iterable[str]) -> tuple[bytes, list[
     start = base.raw if base else b""
     line_end = "\r\n" if start.endswith(b"\r\n") else "\n"
     return start + "".join(token + line_end for token in added).encode(), added
+
+
+def is_built_vocab(path: Path) -> bool:
+    """Says whether a file is a vocab with all of Sinhala in order, as `build_vocab` writes it."""
+    with suppress(UserError):
+        return path.is_file() and [t for t in read_vocab(path).tokens if t in SINHALA] == list(SINHALA)
+    return False

@@ -1,5 +1,7 @@
 """Finds a data folder's models: the converted one, and each fine-tune's saves."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +11,14 @@ from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT
 from sinhala_assets.settings import Settings, checked
 from sinhala_assets.store import Build, FinetuneRecord, Store
+from sinhala_assets.store.trained_data import DatasetClip, list_clips, recorded_clips
 from sinhala_assets.train.saves import Save, best_first, validation_losses
 from sinhala_assets.train.start import TRAINER_DIR, all_saves, read_start, restore_own_files, start_of
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    """Weights to speak with. `folder` has their vocab and architecture. A build that is gone is None."""
+    """Weights to speak with. `folder` has their vocab and architecture. `clips` are its data."""
 
     name: str | None
     about: str
@@ -23,7 +26,7 @@ class SavedModel:
     save: Save
     origin: FinetuneRecord
     snapshot: Build | None
-    dataset: Build | None
+    clips: list[DatasetClip]
 
     def vocoder(self, store: Store, given: str | None) -> Vocoder:
         if given:
@@ -40,8 +43,11 @@ def find_converted(store: Store) -> SavedModel:
     build = store.read(CHECKPOINT, key)
     snapshot = store.find(SNAPSHOT, build.plan.inputs[SNAPSHOT])
     dataset = store.find(DATASET, store.latest().builds.get(DATASET))
-    save = Save(0, build.path, build.sha256)
-    return SavedModel(None, "the converted model", build.folder, save, start_of(build), snapshot, dataset)
+    save, clips = (
+        Save(0, build.path, build.sha256),
+        list_clips(dataset) if dataset and not dataset.rehash() else [],
+    )
+    return SavedModel(None, "the converted model", build.folder, save, start_of(build), snapshot, clips)
 
 
 def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedModel:
@@ -66,9 +72,29 @@ def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedM
     finished = store.find(FINETUNED, name)
     if not finished or max(losses, default=0) > saves[0].update or updates[-1] > saves[0].update:
         about += ", whose training is not finished"
-    snapshot, dataset = (store.find(asset, start.builds.get(asset)) for asset in (SNAPSHOT, DATASET))
-    dataset = dataset or store.find(DATASET, store.latest().builds.get(DATASET))
-    return SavedModel(name, about, folder, save, start, snapshot, dataset)
+    snapshot = store.find(SNAPSHOT, start.builds.get(SNAPSHOT))
+    return SavedModel(name, about, folder, save, start, snapshot, clips_of(store, folder, save.data))
+
+
+def clips_of(store: Store, folder: Path, data: list[str]) -> list[DatasetClip]:
+    """Lists the clips of a save's datasets, the latest dataset first. A clip may be in several."""
+    return [clip for key in reversed(data) for clip in recorded_clips(store, folder, key)]
+
+
+def distinct(clips: Iterable[DatasetClip]) -> list[DatasetClip]:
+    """Keeps the first of each clip. Its path and its text may differ between datasets."""
+    first: dict[object, DatasetClip] = {}
+    for clip in clips:
+        first.setdefault((clip.id, clip.speaker, round(clip.duration, 3)), clip)
+    return list(first.values())
+
+
+def heard_speakers(clips: list[DatasetClip]) -> dict[str, float]:
+    """The hours that each speaker was trained on, the most first."""
+    hours: dict[str, float] = defaultdict(float)
+    for clip in distinct(clip for clip in clips if not clip.held_out):
+        hours[clip.speaker] += clip.duration / 3600
+    return dict(sorted(hours.items(), key=lambda item: -item[1]))
 
 
 def default_name(store: Store, last_named: str) -> str | None:

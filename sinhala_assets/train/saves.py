@@ -4,7 +4,7 @@ import json
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -36,15 +36,17 @@ class Divergence:
 class _Saved:
     update: int
     sha256: str
+    data: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Save:
-    """The EMA weights at an update."""
+    """The EMA weights at an update. `data` has the keys of the datasets that they were trained on."""
 
     update: int
     path: Path
     sha256: str
+    data: list[str] = field(default_factory=list)
 
     def is_intact(self) -> bool:
         intact = self.path.is_file() and sha256_file(self.path) == self.sha256
@@ -80,7 +82,9 @@ def save_path(folder: Path, update: int) -> Path:
 def list_saves(folder: Path) -> list[Save]:
     """Lists the saves, the earliest first."""
     records = filter(None, (find_record(path, _Saved) for path in folder.glob("saves/*.json")))
-    saves = (Save(saved.update, save_path(folder, saved.update), saved.sha256) for saved in records)
+    saves = (
+        Save(saved.update, save_path(folder, saved.update), saved.sha256, saved.data) for saved in records
+    )
     return sorted(saves, key=lambda save: save.update)
 
 

@@ -55,7 +55,11 @@ def read_start(folder: Path) -> FinetuneRecord | None:
 
 def finished_save(folder: Path) -> Save | None:
     manifest = find_record(folder / MANIFEST, FinetuneManifest)
-    return Save(manifest.updates, folder / WEIGHTS, manifest.files.get(WEIGHTS, "")) if manifest else None
+    return (
+        Save(manifest.updates, folder / WEIGHTS, manifest.files.get(WEIGHTS, ""), manifest.data)
+        if manifest
+        else None
+    )
 
 
 def all_saves(folder: Path) -> list[Save]:

@@ -1,7 +1,10 @@
 """Runs one fine-tune, from its start or its last intact save to its finished weights."""
 
 import shlex
-from collections.abc import Callable
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -9,17 +12,19 @@ from typing import Any
 from sinhala_assets.convert.conversion import LICENCE_NOTE
 from sinhala_assets.corpus.arrow import read_split
 from sinhala_assets.errors import CircumstanceError, UserError, some
-from sinhala_assets.files import copy, log, sha256_file
+from sinhala_assets.files import copy, is_locked, locked, log, sha256_file
 from sinhala_assets.names import ARCHITECTURE, CHECKPOINT, DATASET, FINETUNED, VOCAB_FILE, WEIGHTS
 from sinhala_assets.records import write_record
 from sinhala_assets.settings import Settings, checked
 from sinhala_assets.store import FINETUNE_RECORD, Build, BuildPlan, FinetuneManifest, FinetuneRecord, Store
+from sinhala_assets.store.trained_data import list_clips, record_clips, recorded_clips
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.tokens import looked_up, spell
 from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.train.budget import plan_training
 from sinhala_assets.train.launcher import TrainerArguments, train, warmup_of
 from sinhala_assets.train.models import find_finetuned
+from sinhala_assets.train.own_settings import settings_to_record
 from sinhala_assets.train.saves import (
     DIVERGED,
     TRAINER_STATE,
@@ -71,7 +76,7 @@ def recipe(settings: Settings) -> dict[str, Any]:
 def prepare_finetune(
     store: Store, settings: Settings, checkpoint: Build, dataset: Build, parent: str, is_finished: bool
 ) -> Job | None:
-    """Claims the builds that it needs. None if there is nothing to train."""
+    """Finds where a fine-tune starts, and checks its vocab. Returns None if there is nothing to train."""
     folder = store.folder(FINETUNED, settings.name)
     start = read_start(folder)
     has_begun = any(
@@ -84,7 +89,6 @@ def prepare_finetune(
     if parent and start and has_begun and parent != start.parent:
         raise UserError(folder, f"has begun, and not from {parent}", "Set `name` to a new one")
     if start and is_finished:
-        write_record(folder / FINETUNE_RECORD, start)
         return None
     splits = (dataset.folder / name for name in dataset.state.files if name.endswith("raw.arrow"))
     needed = {
@@ -101,14 +105,15 @@ def prepare_finetune(
         model = find_finetuned(store, checked({"name": parent}, store.root, "`from`")["name"])
         log.info("Starting from %s", model.about)
         hashes = grow(model.folder, model.save.path, needed, settings.seed, folder)
-        start, weights = replace(model.origin, start=hashes, parent=parent), folder / GROWN_WEIGHTS
+        start = replace(model.origin, start=hashes, parent=parent, data=model.save.data)
+        for key in start.data:
+            record_clips(folder, key, recorded_clips(store, model.folder, key))
+        weights = folder / GROWN_WEIGHTS
     else:
         start, weights = start_of(checkpoint), checkpoint.path
     restore_own_files(store, folder, start)
     if unknown := sorted(needed.difference(read_vocab(folder / VOCAB_FILE).tokens)):
         raise _needs_tokens(store, settings, unknown, has_begun)
-    start = replace(start, builds=start.builds | {DATASET: dataset.key})
-    write_record(folder / FINETUNE_RECORD, start)
     return Job(store, settings, folder, start, dataset, weights)
 
 
@@ -125,19 +130,25 @@ def _needs_tokens(store: Store, settings: Settings, unknown: list[str], has_begu
 
 
 def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable[[], None]) -> Build | None:
-    """Returns the finished fine-tune, or None if it diverged."""
+    """Trains, and returns the finished fine-tune, or None if it diverged.
+
+    `on_start` is called once nothing can refuse the run any more. Only then is its record changed.
+    """
     folder, work, settings = job.folder, job.folder / TRAINER_DIR, job.settings
     read_losses(work, warn=True)
     reached = (0, job.weights) if job.weights else last_intact_save(folder)
     if not reached:
         raise UserError(folder, "has no intact save left", "Set another `name`, or move the folder away")
     done, weights = reached
+    job = replace(job, start=_with_data(job, done))
     if done < settings.updates:
         prune_saves(work, done, settings.keep_saves)
         processes = _write_arguments(job, done, weights)
         _save_the_finished_voice(job)
         (work / DIVERGED).unlink(missing_ok=True)
-        on_start()
+    on_start()
+    write_record(folder / FINETUNE_RECORD, job.start)
+    if done < settings.updates:
         resume = f"`{job.store.command('finetune', f'--name={settings.name}')}` resumes it"
         try:
             train(folder / JOB, processes, lock, on_progress)
@@ -154,12 +165,27 @@ def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable
     return _finish(job, done, weights)
 
 
+def with_settings(record: FinetuneRecord, settings: Settings) -> FinetuneRecord:
+    return replace(record, settings=settings_to_record(settings), used=time.time())
+
+
+def _with_data(job: Job, done: int) -> FinetuneRecord:
+    """The record to train under: the data of the save that it goes on from, and the dataset that is next."""
+    record, key = with_settings(job.start, job.settings), job.dataset.key
+    heard = next((save.data for save in all_saves(job.folder) if save.update == done), record.data)
+    if done >= job.settings.updates:
+        return replace(record, data=heard)
+    return replace(record, builds=record.builds | {DATASET: key}, data=[*(k for k in heard if k != key), key])
+
+
 def _save_the_finished_voice(job: Job) -> None:
     """Keeps the finished weights as a save, since further training overwrites them and may end worse."""
     work, finished = job.folder / TRAINER_DIR, finished_save(job.folder)
     if finished and not save_path(work, finished.update).exists() and finished.is_intact():
         sha256 = copy(finished.path, save_path(work, finished.update))
-        add_save(work, finished.update, sha256, job.settings.keep_saves, job.start)
+        add_save(
+            work, finished.update, sha256, job.settings.keep_saves, replace(job.start, data=finished.data)
+        )
 
 
 def _write_arguments(job: Job, done: int, weights: Path) -> int:
@@ -176,6 +202,7 @@ def _write_arguments(job: Job, done: int, weights: Path) -> int:
     budget = plan_training(
         settings, durations, done, data_bytes(open_weights(weights).layout()), folder / TRAINER_DIR
     )
+    record_clips(folder, job.dataset.key, list_clips(job.dataset), unheard)
     arguments = TrainerArguments(
         folder=str(folder / TRAINER_DIR),
         architecture=str(folder / ARCHITECTURE),
@@ -199,7 +226,7 @@ def _finish(job: Job, updates: int, weights: Path) -> Build:
     checkpoint = job.store.find(CHECKPOINT, start.builds.get(CHECKPOINT))
     inputs = {
         CHECKPOINT: checkpoint.identity if checkpoint else start.start.get(WEIGHTS, ""),
-        DATASET: job.dataset.identity,
+        DATASET: start.builds[DATASET],
     }
     manifest = FinetuneManifest(
         WEIGHTS,
@@ -210,5 +237,27 @@ def _finish(job: Job, updates: int, weights: Path) -> Build:
         LICENCE_NOTE,
         updates,
         warmup_of(updates),
+        start.data,
     )
     return Build.seal(folder, BuildPlan(FINETUNED, VERSION, recipe(job.settings), inputs), manifest)
+
+
+def find_finished(store: Store, name: str, updates: int) -> Build | None:
+    build = store.find(FINETUNED, name)
+    if build and not build.rehash() and build.manifest(FinetuneManifest).updates >= updates:
+        return build
+    return None
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[int]:
+    """Locks a fine-tune's folder, and yields the lock. A new one that never began training is removed."""
+    if is_locked(folder / ".lock"):
+        raise CircumstanceError(folder, "is being trained right now", "Wait, or set another `name`")
+    is_new = not folder.exists()
+    with locked(folder / ".lock") as lock:
+        try:
+            yield lock
+        finally:
+            if is_new and not (folder / FINETUNE_RECORD).exists():
+                shutil.rmtree(folder)

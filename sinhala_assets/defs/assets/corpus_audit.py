@@ -1,8 +1,5 @@
 """corpus_audit: every transcript row with its clip, measured and judged. It needs no weights."""
 
-from functools import cache
-from pathlib import Path
-
 import dagster as dg
 
 from sinhala_assets.corpus.audit import (
@@ -11,24 +8,26 @@ from sinhala_assets.corpus.audit import (
     audit,
     audit_recipe,
     enough_data_note,
+    has_passed,
+    read_rows,
+    remember_decided,
     usable,
 )
-from sinhala_assets.corpus.clips import match_clips
+from sinhala_assets.corpus.clips import all_audio_folders
 from sinhala_assets.corpus.pairing import Pairing, check_pairing
 from sinhala_assets.corpus.parse import parsed_corpus
-from sinhala_assets.corpus.utterance import Utterance, read_table
-from sinhala_assets.defs.assets.sources import observe_corpus, observe_recordings, recording_folders
+from sinhala_assets.corpus.utterance import read_table
+from sinhala_assets.defs.assets.sources import observe_corpus, observe_recordings, with_recordings
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, run_checks
 from sinhala_assets.defs.runtime.internals import materialization_by_another_step
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, short_names, some
 from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT, CHECKPOINT, CORPUS, DATASET, EVALUATION, FINETUNED, RECORDINGS, VOICE
 from sinhala_assets.reports import audit_page
 from sinhala_assets.reports.audit_page import PAGE, ROWS, write_audit
-from sinhala_assets.settings import Settings
-from sinhala_assets.store import Build, BuildPlan, Doubt, Store, Verdict
+from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
 from sinhala_assets.text.tokens import on_a_circle, visible
 
 VERSION = "1"
@@ -46,6 +45,13 @@ def text_matches_audio(run: Run, build: Build) -> Verdict:
             "Each row needs the id or path of a clip of 0.3 to 30 s. Set `audio` to the folder of the clips"
         )
         raise UserError(first["file"], cause, remedy)
+    for batch in run.settings.corpus:
+        own = rows[(rows["file"] == batch) | rows["file"].str.startswith(batch + "/")]
+        if (own["clip"] != "").any() and (own["audio"] == "").all():
+            cause = f"has no clip for any row; line {own['line'].iloc[0]} names {own['clip'].iloc[0]!r}"
+            raise UserError(
+                batch, cause, "Give `audio` one folder for each path of `corpus`, or leave this one out"
+            )
     found = check_pairing(rows)
     if found.verdict == Pairing.IN_STEP:
         return Verdict(True, found.message)
@@ -74,17 +80,15 @@ def audio_quality(run: Run, build: Build) -> Verdict:
 CHECKS = [Check(text_matches_audio), Check(audio_quality, blocking=False)]
 
 
-def skips_training(context: dg.AssetExecutionContext, run: Run) -> bool:
+def skipped_training(context: dg.AssetExecutionContext, run: Run) -> list[str]:
     """A run that also converts, as "Materialize all" does, skips training unless `audio` is set."""
-    if run.settings.audio or CHECKPOINT not in steps_of(context):
-        return False
+    if run.settings.has_audio or CHECKPOINT not in steps_of(context):
+        return []
     log.info("Skipped %s and all that is made from it, since `audio` is not set", context.op_def.name)
-    for step in (DATASET, FINETUNED, EVALUATION, VOICE):
-        run.finish(context, step)
-    return True
+    return [context.op_def.name, DATASET, FINETUNED, EVALUATION, VOICE]
 
 
-@checked_asset(CHECKS, [CORPUS, RECORDINGS], VERSION, "finetuning", "pandas", skip_if=skips_training)
+@checked_asset(CHECKS, [CORPUS, RECORDINGS], VERSION, "finetuning", "pandas", skips=skipped_training)
 def corpus_audit(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """Each transcript row with its clip, speaker, spoken text and measurements, and whether it is kept,
     flagged or dropped, with a page on which to hear the worst. It needs no weights and no token."""
@@ -110,8 +114,7 @@ def bring_up_to_date(context: dg.AssetExecutionContext, run: Run) -> Events:
 def passed_audit(run: Run) -> Build:
     """Returns the run's audit, unless its check has failed or has not run."""
     build = run.store.read(AUDIT, run.keys().get(AUDIT))
-    verdict = build.state.verdicts.get(text_matches_audio.__name__)
-    if not verdict or not (verdict.passed or verdict.doubt):
+    if not has_passed(build):
         raise UserError(build.path, f"{AUDIT} has not passed its checks", run.store.remedy(AUDIT))
     return build
 
@@ -121,28 +124,27 @@ def _observe_sources(run: Run) -> list[dg.AssetObservation]:
 
 
 def _build(run: Run) -> tuple[Build, bool]:
-    store, settings = run.store, run.settings
-    settings.require_paths(("lexicon", "clip_list"))
-    matched = cache(lambda: _matched(store, settings))
-    return run.build(
-        lambda: BuildPlan(AUDIT, VERSION, audit_recipe(store, settings, matched()), {}),
-        lambda folder: write_audit(folder, matched(), audit(matched(), store, settings)),
+    store, settings = run.store, with_recordings(run.store, run.settings)
+    rows, decided = read_rows(store, settings)
+    built = run.build(
+        lambda: BuildPlan(AUDIT, VERSION, audit_recipe(rows, decided, store, settings), {}),
+        lambda folder: write_audit(folder, rows, audit(rows, decided, store, settings)),
     )
+    if decided:
+        remember_decided(store, decided)
+    return built
 
 
-def _matched(store: Store, settings: Settings) -> list[Utterance]:
-    folders = recording_folders(store, settings)
-    return match_clips(store, parsed_corpus(store, settings), folders, settings.clip_column)
-
-
-def require_current(run: Run, build: Build) -> None:
+def require_current(run: Run, build: Build, asset: str = AUDIT) -> None:
+    """Refuses an audit whose inputs have changed. The remedy is to build `asset` again."""
     run.store.verified(build)
     # This run's own audit was compared with its inputs a moment ago.
     if run.store.runs.read(run.id).builds.get(AUDIT) != build.key:
-        now = audit_recipe(run.store, run.settings, _matched(run.store, run.settings))
+        settings = with_recordings(run.store, run.settings)
+        now = audit_recipe(*read_rows(run.store, settings), run.store, settings)
         if changed := [key for key in now | build.plan.recipe if now.get(key) != build.plan.recipe.get(key)]:
             cause = f"the {' and '.join(changed)} changed after it was made"
-            raise UserError(build.path, cause, run.store.remedy(AUDIT))
+            raise UserError(build.path, cause, run.store.remedy(asset))
 
 
 def _tally(counts: dict[str, int]) -> str:
@@ -154,7 +156,7 @@ def _describe(run: Run, build: Build) -> Metadata:
     summary = manifest.summary
     speakers = f"{len(summary.speakers)} speaker{'' if len(summary.speakers) == 1 else 's'}"
     run.notice(f"{summary.kept} of {summary.rows} rows are kept: {summary.hours:.3g} hours, {speakers}")
-    folders = ", ".join(map(str, recording_folders(run.store, run.settings)))
+    folders = ", ".join(map(str, all_audio_folders(with_recordings(run.store, run.settings))))
     run.notice(f"The clips are from {folders}")
     run.notice(enough_data_note(summary.hours))
     run.notice(f"Audit: {build.folder / PAGE}")
@@ -162,7 +164,8 @@ def _describe(run: Run, build: Build) -> Metadata:
     if manifest.unheeded:
         metadata["warning"] = run.notice(f"Ignored in {run.settings.clip_list}: {some(manifest.unheeded)}")
     files = parsed_corpus(run.store, run.settings).files
-    if skipped := [f"{Path(file.file).name} line {line}" for file in files for line in file.skipped]:
+    names = short_names(file.file for file in files)
+    if skipped := [f"{names[file.file]} line {line}" for file in files for line in file.skipped]:
         metadata["lines left out"] = run.notice(f"Left out, as titles or for want of a text: {some(skipped)}")
     metadata |= {
         "page": build.folder / PAGE,

@@ -1,20 +1,20 @@
 """training_dataset: the audit's kept clips, prepared as f5-tts trains from them."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 import dagster as dg
 
 from sinhala_assets.audio.prepare import Preparation
 from sinhala_assets.convert import f5_commands
-from sinhala_assets.corpus.dataset import DROPPED_COLUMNS, DatasetManifest, sentences_and_audio, write_dataset
+from sinhala_assets.corpus.dataset import DROPPED_COLUMNS, DatasetManifest, readings_of, write_dataset
+from sinhala_assets.corpus.parse import corpus_files
 from sinhala_assets.corpus.split import HeldOut, hold_out
 from sinhala_assets.corpus.utterance import read_table
 from sinhala_assets.defs.assets import corpus_audit
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, short_names, some
 from sinhala_assets.files import sha256_json
 from sinhala_assets.model.f5 import f5_module, tokenise
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, VOCAB
@@ -33,7 +33,7 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
     from sinhala_assets.train.clip_dataset import ClipDataset
 
     audited = run.store.open(AUDIT, run.keys().get(AUDIT))
-    corpus_audit.require_current(run, audited)
+    corpus_audit.require_current(run, audited, DATASET)
     if audited.identity != build.plan.inputs.get(AUDIT):
         raise UserError(build.path, "was not made from the latest audit", run.store.remedy(DATASET))
     rows = 0
@@ -50,6 +50,10 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
             cause = f"has tokens that the vocab lacks: {some([*map(spell, unknown)], 15)}"
             command = run.store.command("run", "--corpus", *run.settings.corpus)
             remedy = f"First run the job convert_indicf5 with this `corpus`, or `{command}`"
+            if run.settings.vocab:
+                remedy = (
+                    f"Add them to {run.settings.vocab}, or unset `vocab`. Then run the job convert_indicf5"
+                )
             raise UserError(arrow, cause, remedy)
         rows += len(clips)
     return Verdict(True, f"f5-tts loads {rows} clips, and knows every token")
@@ -58,7 +62,7 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
 CHECKS = [Check(loads_in_f5_tts)]
 
 
-@checked_asset(CHECKS, [AUDIT, VOCAB], VERSION, "finetuning", "arrow", skip_if=corpus_audit.skips_training)
+@checked_asset(CHECKS, [AUDIT, VOCAB], VERSION, "finetuning", "arrow", skips=corpus_audit.skipped_training)
 def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """f5-tts's raw.arrow and duration.json, with the spoken text and a prepared copy of each clip that the
     audit kept. Some sentences are held out, and stay the same as data is added."""
@@ -70,7 +74,7 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
     vocab = pipeline.input(VOCAB, published=True)
     rows = read_table(audited.path)
     held_out = hold_out(
-        sentences_and_audio(rows),
+        readings_of(rows),
         settings.validation_share,
         settings.seed,
         find_record(store.held_out, HeldOut),
@@ -84,12 +88,15 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
         lambda: plan, lambda folder: write_dataset(folder, home, rows, held_out, how, tokenise)
     )
     write_record(store.held_out, held_out)
-    yield materialization(build, reused, _describe(store, build) | _for_f5_tts(store, settings, build))
+    yield materialization(build, reused, _describe(store, settings, build) | _for_f5_tts(pipeline, build))
 
 
-def _describe(store: Store, build: Build) -> Metadata:
+def _describe(store: Store, settings: Settings, build: Build) -> Metadata:
     manifest = build.manifest(DatasetManifest)
-    dropped = ((Path(row.file).name, row.line, visible(row.clip), row.reason) for row in manifest.dropped)
+    names = short_names(
+        [*(row.file for row in manifest.dropped), *map(str, corpus_files(settings.corpus_paths))]
+    )
+    dropped = ((names[row.file], row.line, visible(row.clip), row.reason) for row in manifest.dropped)
     return {
         "hours": round(manifest.hours, 4),
         "clips": table(list(manifest.clips), [manifest.clips.values()]),
@@ -99,7 +106,7 @@ def _describe(store: Store, build: Build) -> Metadata:
     }
 
 
-def _for_f5_tts(store: Store, settings: Settings, build: Build) -> Metadata:
-    checkpoint = store.published(CHECKPOINT)
-    command = checkpoint and f5_commands.train_command(checkpoint, build, settings)
+def _for_f5_tts(run: Run, build: Build) -> Metadata:
+    checkpoint = run.store.find(CHECKPOINT, run.keys(published=True).get(CHECKPOINT))
+    command = checkpoint and f5_commands.train_command(checkpoint, build, run.settings)
     return {"train with f5-tts": command, "f5-tts's commands need": f5_commands.NEEDS} if command else {}

@@ -16,7 +16,7 @@ from sinhala_assets.reports.evaluation_page import EvaluationManifest, write_eva
 from sinhala_assets.store import Build, BuildPlan
 from sinhala_assets.train.models import choose_model, find_converted
 
-VERSION = "1"
+VERSION = "2"
 
 
 class EvaluationConfig(dg.Config, EvaluationOptions):
@@ -37,7 +37,11 @@ def voice_evaluation(
     clip, with the held-out loss, the loss with shuffled text, and the character error rate if asked."""
     with pipeline.working(context):
         store, settings = pipeline.store, pipeline.settings
-        dataset = pipeline.input(DATASET)
+        tuned = [choose_model(store, settings, name) for name in dict.fromkeys(config.name or [""])]
+        # The latest dataset may have been made for another fine-tune, with other speakers.
+        own = store.find(DATASET, tuned[-1].origin.builds.get(DATASET))
+        has_own = own and "validation/raw.arrow" in own.state.files and not own.rehash()
+        dataset = own if own and has_own else pipeline.input(DATASET)
         if "validation/raw.arrow" not in dataset.state.files:
             if len(steps_of(context)) > 1:
                 log.warning("Skipped %s, since no sentence is held out", EVALUATION)
@@ -47,7 +51,6 @@ def voice_evaluation(
             )
         if config.sentences < 1:
             raise UserError("`sentences`", f"is {config.sentences}", "Give at least 1")
-        tuned = [choose_model(store, settings, name) for name in dict.fromkeys(config.name or [""])]
         names, models = [model.name for model in tuned], [find_converted(store), *tuned]
         local = [path for path in (config.asr_model, config.vocoder) if path]
         recipe = config.model_dump() | {
@@ -60,7 +63,7 @@ def voice_evaluation(
         inputs = {DATASET: dataset.identity} | ({FINETUNED: finished.identity} if finished else {})
         build, reused = pipeline.build(
             lambda: BuildPlan(EVALUATION, VERSION, recipe, inputs),
-            lambda folder: write_evaluation(folder, compare(store, config, settings.seed, dataset, models)),
+            lambda folder: write_evaluation(folder, compare(store, settings, config, dataset, models)),
         )
         with store.lock():
             # It has no check, and only builds that passed are kept.

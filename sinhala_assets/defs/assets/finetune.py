@@ -4,19 +4,21 @@ from pathlib import Path
 
 import dagster as dg
 
-from sinhala_assets import files
+from sinhala_assets.defs.assets.corpus_audit import require_current
 from sinhala_assets.defs.runtime.checks import Check, check_specs, report_checks, verdict_of
 from sinhala_assets.defs.runtime.curve import LiveCurve, loss_metadata
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import CircumstanceError, UserError
-from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, STAND_IN_NOTICE
-from sinhala_assets.records import find_record
-from sinhala_assets.store import Build, Doubt, FinetuneManifest, Store, Verdict
+from sinhala_assets.errors import UserError, some
+from sinhala_assets.files import log
+from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, STAND_IN_NOTICE
+from sinhala_assets.records import find_record, write_record
+from sinhala_assets.store import FINETUNE_RECORD, Build, Doubt, FinetuneManifest, Store, Verdict
 from sinhala_assets.train import training
 from sinhala_assets.train.divergence import DivergenceDetector
+from sinhala_assets.train.models import clips_of, heard_speakers
 from sinhala_assets.train.saves import DIVERGED, Divergence, read_losses, validation_losses
-from sinhala_assets.train.start import TRAINER_DIR, all_saves, finished_save
+from sinhala_assets.train.start import TRAINER_DIR, all_saves, finished_save, read_start
 
 _LEAST_GAIN = 0.005
 _FROM = "Start this new fine-tune from the best weights of that one, with its vocab grown. For this run only."
@@ -82,51 +84,57 @@ def finetuned_model(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Ev
     saves first, and the next run goes on from the last intact save. While it trains and after a cancel, the
     loss curve is in the run's log and under Events."""
     with pipeline.working(context):
-        store, settings = pipeline.store, pipeline.settings
-        folder = store.folder(FINETUNED, settings.name)
+        folder = pipeline.store.folder(FINETUNED, pipeline.settings.name)
         if context.selected_asset_keys:
-            if files.is_locked(folder / ".lock"):
-                raise CircumstanceError(folder, "is being trained right now", "Wait, or set another `name`")
-            with files.locked(folder / ".lock") as lock:
-                # Training can take days, so the store is locked only while the inputs are claimed.
-                with store.lock():
-                    checkpoint = pipeline.input(CHECKPOINT, published=True)
-                    dataset = pipeline.input(DATASET, published=True)
-                    build = _finished(store, settings.name, settings.updates)
-                    parent = context.op_execution_context.op_config["from"]
-                    job = training.prepare_finetune(
-                        store, settings, checkpoint, dataset, parent, is_finished=bool(build)
-                    )
-                if job:
-                    build, curve = None, LiveCurve(context, folder)
-                    try:
-                        # Saved then, so that an interrupted fine-tune resumes with the same settings.
-                        build = training.run(job, lock, pipeline.save_changes, curve.show_when_due)
-                    finally:
-                        if not build:
-                            curve.show()
-            if build:
-                with store.lock():
-                    pipeline.record(build, reused=not job)
-                yield materialization(build, not job, _describe(pipeline, build, dataset))
+            with training.claimed(folder) as lock:
+                yield from _train(context, pipeline, folder, lock)
         yield from report_checks(
             context, FINETUNED, CHECKS, {c.name: verdict_of(c, pipeline, folder) for c in CHECKS}
         )
+
+
+def _train(context: dg.AssetExecutionContext, run: Run, folder: Path, lock: int) -> Events:
+    store, settings = run.store, run.settings
+    # Training can take days, so the store is locked only while the inputs are claimed.
+    with store.lock():
+        checkpoint, dataset = (run.input(asset, published=True) for asset in (CHECKPOINT, DATASET))
+        build = training.find_finished(store, settings.name, settings.updates)
+        if not build and DATASET not in run.store.runs.read(run.id).builds:
+            _require_own_dataset(run, dataset)
+        parent = context.op_execution_context.op_config["from"]
+        job = training.prepare_finetune(store, settings, checkpoint, dataset, parent, bool(build))
+    if job:
+        build, curve = None, LiveCurve(context, folder)
+        try:
+            build = training.run(job, lock, lambda: run.commit(for_finetune=True), curve.show_when_due)
+        finally:
+            if not build:
+                curve.show()
+    elif record := read_start(folder):
+        run.commit(for_finetune=True)
+        write_record(folder / FINETUNE_RECORD, training.with_settings(record, settings))
+    if build:
+        with store.lock():
+            run.record(build, reused=not job)
+        yield materialization(build, not job, _describe(run, build, dataset))
+
+
+def _require_own_dataset(run: Run, dataset: Build) -> None:
+    """Selected alone, the step gets the latest dataset, which may have been made for another fine-tune."""
+    try:
+        require_current(run, run.store.open(AUDIT, dataset.plan.inputs.get(AUDIT)))
+    except UserError:
+        cause = f"was not made from the corpus and speakers of '{run.settings.name}' as they are now"
+        raise UserError(dataset.folder, cause, f"Materialize {DATASET} and {FINETUNED} together") from None
 
 
 def speak_command(store: Store, name: str) -> str:
     return store.command("speak", f"--name={name}", "--text", "ආයුබෝවන්", "--output", "out.wav")
 
 
-def export_command(store: Store, name: str) -> str:
-    return store.command("export", f"--name={name}", "--output", "voice")
-
-
-def _finished(store: Store, name: str, updates: int) -> Build | None:
-    build = store.find(FINETUNED, name)
-    if build and not build.rehash() and build.manifest(FinetuneManifest).updates >= updates:
-        return build
-    return None
+def export_command(store: Store, name: str, update: int | None = None, speaker: str | None = None) -> str:
+    flags = [f"--update={update}"] * (update is not None) + [f"--speaker={speaker}"] * (speaker is not None)
+    return store.command("export", f"--name={name}", *flags, "--output", "voice")
 
 
 def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
@@ -138,7 +146,7 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         warning = (
             f"{build.folder} was finished on other data or settings. Raise `updates` to go on with these."
         )
-        files.log.warning(warning)
+        log.warning(warning)
         metadata["warning"] = warning
     if manifest.updates in losses:
         first, last = losses[min(losses)], losses[manifest.updates]
@@ -148,6 +156,7 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
     saved = sorted({save.update for save in all_saves(build.folder)})
     return metadata | {
         "updates": manifest.updates,
+        "speakers": some([*heard_speakers(clips_of(run.store, build.folder, manifest.data))], 20),
         "warm-up updates": manifest.warmup,
         **loss_metadata(build.folder, manifest.updates),
         "saves": table(("update", "validation loss"), ((update, losses.get(update)) for update in saved)),

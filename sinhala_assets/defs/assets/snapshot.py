@@ -12,8 +12,10 @@ from pydantic import Field
 from sinhala_assets.convert.plan import PREFIX, sort_tensors
 from sinhala_assets.defs.assets.sources import observe_upstream
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal, well_formed
+from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
+from sinhala_assets.defs.runtime.upstream_status import UPSTREAM_TAG
 from sinhala_assets.errors import DamagedError, UnreachableError, UserError
 from sinhala_assets.files import has_digest, log
 from sinhala_assets.hub.snapshot import snapshot_files, write_snapshot
@@ -106,6 +108,7 @@ def indicf5_snapshot(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
         log.warning(offline)
         notes["offline"] = pipeline.notice(offline)
     upstream = observe_upstream(origin, settings)
+    context.instance.add_run_tags(pipeline.id, {UPSTREAM_TAG: upstream.tags[DATA_VERSION_TAG]})
     # A pinned or an offline run has not seen upstream as it is now.
     if settings.source_is_local or not (config.commit or notes):
         yield upstream

@@ -2,18 +2,19 @@
 
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from sinhala_assets.corpus.clips import audio_files, audio_folders
+from sinhala_assets.corpus.clip_index import audio_files
+from sinhala_assets.corpus.clips import all_audio_folders
 from sinhala_assets.corpus.parse import corpus_hashes
 from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
 from sinhala_assets.defs.runtime.metadata import Metadata, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline
+from sinhala_assets.defs.runtime.upstream_status import CONVERTS, upstream_status, upstream_version
 from sinhala_assets.demo.inputs import prepare_demo_audio
-from sinhala_assets.errors import UserError, encodable
+from sinhala_assets.errors import UserError, encodable, short_names
 from sinhala_assets.files import sha256_json, stamp
 from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.hub.upstream import find_origin
@@ -31,40 +32,41 @@ def _observation(source: str, version: str, metadata: Metadata) -> dg.AssetObser
 
 
 def observe_upstream(origin: Origin, settings: Settings) -> dg.AssetObservation:
-    """Its version is the files' hashes, and not the commit, which an edit of the README changes too."""
-    hashes = {name: file.digest for name, file in origin.files.items()}
     metadata: Metadata = {
         "source": origin.source,
         "revision": settings.revision or "the newest",
         "commit": origin.commit or "none: a local source",
-        "files": table(("file", "hash"), hashes.items()),
+        "files": table(("file", "hash"), ((name, file.digest) for name, file in origin.files.items())),
     }
     return _observation(
-        UPSTREAM, sha256_json(hashes), metadata | ({"stand-in": STAND_IN_NOTICE} if origin.stand_in else {})
+        UPSTREAM,
+        upstream_version(origin),
+        metadata | ({"stand-in": STAND_IN_NOTICE} if origin.stand_in else {}),
     )
 
 
-def recording_folders(store: Store, settings: Settings) -> list[Path]:
+def with_recordings(store: Store, settings: Settings) -> Settings:
+    """The settings for an audit. It needs a corpus, and the demo's has tones for its clips."""
     if not settings.corpus:
         remedy = f"Set `corpus` and `audio`, as in `{finetune_command(store, settings)}`"
         raise UserError(store.root / FILE_NAME, "an audit or a fine-tune needs a corpus", remedy)
-    audio = Path(settings.audio) if settings.audio else None
-    if store.is_demo:
-        tones = next(iter(prepare_demo_audio(store.root))).parent
-        audio = audio or (tones if store.root / "corpus.txt" in settings.corpus_paths else None)
-    return audio_folders(settings.corpus_paths, audio)
+    if not store.is_demo:
+        return settings
+    tones, corpus = next(iter(prepare_demo_audio(store.root))).parent, str(store.root / "corpus.txt")
+    own = {"audio": settings.audio or str(tones)} | settings.corpus_settings.get(corpus, {})
+    return settings.model_copy(update={"corpus_settings": settings.corpus_settings | {corpus: own}})
 
 
 def finetune_command(store: Store, settings: Settings) -> str:
     """With a word in capitals for what only the user knows."""
     corpus = [] if settings.corpus else ["--corpus", "TRANSCRIPTS"]
-    audio = [] if settings.audio or store.is_demo else ["--audio", "CLIPS"]
+    audio = [] if settings.has_audio or store.is_demo else ["--audio", "CLIPS"]
     return store.command("finetune", *corpus, *audio)
 
 
 def observe_recordings(store: Store, settings: Settings) -> dg.AssetObservation:
     """By stamps and not hashes, since there may be hours of audio."""
-    folders = recording_folders(store, settings)
+    folders = all_audio_folders(with_recordings(store, settings))
     stamps = [(str(file), stamp(file)) for folder in folders for file in audio_files(folder)]
     size = sum(found[0] for _, found in stamps if found)
     metadata = {"folders": encodable(", ".join(map(str, folders))), "files": len(stamps), "bytes": size}
@@ -73,9 +75,10 @@ def observe_recordings(store: Store, settings: Settings) -> dg.AssetObservation:
 
 def observe_corpus(store: Store, settings: Settings) -> dg.AssetObservation:
     hashes = corpus_hashes(store, settings)
+    names = short_names(file for file, _ in hashes)
     metadata = {
         "corpus": ", ".join(settings.corpus) or "not set",
-        "files": table(("file", "sha256"), ((Path(file).name, sha256) for file, sha256 in hashes)),
+        "files": table(("file", "sha256"), ((names[file], sha256) for file, sha256 in hashes)),
     }
     return _observation(CORPUS, sha256_json(hashes), metadata)
 
@@ -98,12 +101,20 @@ def _source(group: str, kind: str) -> Callable[[Callable[[Store, Settings], dg.A
         def step(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
             with pipeline.working(context):
                 seen = observe(pipeline.store, pipeline.settings)
+                version, results = seen.tags[DATA_VERSION_TAG], []
+                if checks:
+                    found = upstream_status(context.instance, pipeline.store, version)
+                    shown = {
+                        key: getattr(found, key) for key in ("passed", "severity", "metadata", "description")
+                    }
+                    results = [dg.AssetCheckResult(**shown)]
                 yield dg.ObserveResult(
-                    metadata=seen.metadata, data_version=dg.DataVersion(seen.tags[DATA_VERSION_TAG])
+                    metadata=seen.metadata, data_version=dg.DataVersion(version), check_results=results
                 )
 
+        checks = [CONVERTS] if observe.__name__ == UPSTREAM else []
         spec = dg.AssetSpec(observe.__name__, description=observe.__doc__, kinds={kind}, group_name=group)
-        return dg.multi_observable_source_asset(specs=[spec], name=observe.__name__)(step)
+        return dg.multi_observable_source_asset(specs=[spec], name=observe.__name__, check_specs=checks)(step)
 
     return define
 

@@ -1,42 +1,31 @@
-"""q4nx_validation_report, of the pipeline's own model, and q4nx_pair_report, of anyone's two files."""
+"""q4nx_validation_report: the pipeline's own q4nx file against its reference."""
 
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from pydantic import Field
 
 from sinhala_assets.defs.assets.q4nx import Q4nxManifest
 from sinhala_assets.defs.assets.sources import IMPLIED, observe_reference
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal
 from sinhala_assets.defs.runtime.metadata import Metadata, image, materialization, table
-from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
-from sinhala_assets.files import log, sha256_json, stamp
+from sinhala_assets.files import sha256_json, stamp
 from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.ema_layout import ema_layout, q4nx_layout
-from sinhala_assets.names import CONVERSION, PAIR_REPORT, Q4NX, REFERENCE, REPORT, SNAPSHOT
+from sinhala_assets.names import PAIR_REPORT, Q4NX, REFERENCE, REPORT
 from sinhala_assets.records import read_record
 from sinhala_assets.reports import validation as reports
-from sinhala_assets.reports.validation import NO_RUNTIME, Report, faults_of, write_comparison
-from sinhala_assets.settings import Settings, absolute
+from sinhala_assets.reports.validation import NO_RUNTIME, Report, Status, faults_of, write_comparison
+from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
 from sinhala_assets.weights.formats import local_files
 from sinhala_assets.weights.q4nx.pair import Side, verify_tiles
 
 VERSION = "1"
 _DETAILS = ("missing:", "unexpected:", "differs:", "tensors:", "data bytes:", "decode:")
-
-
-class PairConfig(dg.Config):
-    converted: str = Field(default="", description="The absolute path of any converted q4nx file.")
-    reference: str = Field(
-        default="", description="Its reference: a path, or hf://OWNER/REPO[@REVISION]/FILE."
-    )
-    source: str = Field(
-        default="", description="The weights it was made from, to decode it against. Optional."
-    )
 
 
 def header_well_formed(run: Run, build: Build) -> Verdict:
@@ -61,8 +50,14 @@ def reference_layout(run: Run, build: Build) -> Verdict:
     if reference.header:
         tiles = verify_tiles(converted, reference, source)
         if not tiles.agrees:
-            how = "Set `flavour` and `order`" if build.asset == REPORT else "Convert it again"
-            raise UserError(converted.location, tiles.encoding, f"{how} to match {reference.location}")
+            right = reference.encodings[tiles.other_encoding[0]]
+            values = " and ".join(f"`{key}` to {value}" for key, value in vars(right).items() if value)
+            remedy = (
+                f"Set {values}, and run the job convert_indicf5"
+                if build.asset == REPORT
+                else f"Pack it again as {right}"
+            )
+            raise UserError(converted.location, tiles.encoding, remedy)
         if (decoded := tiles.fidelity) and decoded.problems:
             cause = f"does not decode to {source}: {some(decoded.problems)}"
             raise UserError(
@@ -78,17 +73,14 @@ def reference_layout(run: Run, build: Build) -> Verdict:
 CHECKS = [Check(header_well_formed), Check(reference_layout)]
 
 
-def _publish(context: dg.AssetExecutionContext, run: Run) -> None:
-    with run.store.lock():
-        keys, before = run.keys(), run.store.publication()
-        # A run that did not look upstream has not fetched the revision that the settings now name.
-        same = SNAPSHOT not in steps_of(context) and keys.get(SNAPSHOT) == before.builds.get(SNAPSHOT)
-        run.store.publish(keys, before.revision if same else run.settings.revision)
-        for asset in CONVERSION:
-            run.store.prune(asset, run.settings.keep_builds)
-
-
-@checked_asset(CHECKS, [Q4NX, REFERENCE], VERSION, "q4nx", "pandas", after_checks=_publish)
+@checked_asset(
+    CHECKS,
+    [Q4NX, REFERENCE],
+    VERSION,
+    "q4nx",
+    "pandas",
+    after_checks=lambda context, run: run.publish(context),
+)
 def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """The header and layout of `q4nx_model` against a reference, tensor by tensor. When it passes,
     `current` moves to the new checkpoint. To validate any other file, use `q4nx_pair_report`."""
@@ -96,48 +88,18 @@ def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline
     yield (observed := observe_reference(settings))
     model = pipeline.input(Q4NX)
     sides = read_side(str(model.path)), _reference(pipeline, settings.q4nx_reference or IMPLIED)
-    inputs = {Q4NX: model.identity, "headers": _headers(*sides)}
+    inputs = {Q4NX: model.identity, "headers": what_is_compared(*sides)}
     errors = model.state.verdicts["decodes_to_source"].data["errors"]
     build, reused = pipeline.build(
         lambda: BuildPlan(REPORT, VERSION, recipe(settings), inputs),
         lambda folder: write_comparison(folder, *sides, errors=errors, notes=[NO_RUNTIME]),
     )
-    yield materialization(build, reused, _describe(build), observed)
-
-
-def _has_no_pair(context: dg.AssetExecutionContext, run: Run, config: PairConfig) -> bool:
-    if skipped := len(steps_of(context)) > 1 and not (config.converted or config.reference):
-        log.info("Skipped %s, which has not been given a pair", PAIR_REPORT)
-    return skipped
-
-
-@checked_asset(CHECKS, [], VERSION, "q4nx", "q4nx", skip_if=_has_no_pair)
-def q4nx_pair_report(context: dg.AssetExecutionContext, pipeline: Pipeline, config: PairConfig) -> Events:
-    """The validation report of any converted q4nx against its reference, such as a Llama or Qwen model
-    for FastFlowLM. Give `converted` and `reference` in the launchpad, and `source` to decode it too.
-    It needs no IndicF5, and has no bearing on the pipeline's own validation."""
-    yield _pair_report(pipeline, config.converted, config.reference, config.source)
+    yield materialization(build, reused, describe_report(build), observed)
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
     reference = settings.q4nx_reference
     return {"reference": reference, "stamp": stamp(Path(reference)) if reference else None}
-
-
-def _pair_report(run: Run, converted: str, reference: str, source: str = "") -> dg.MaterializeResult[None]:
-    if not (converted and reference):
-        raise UserError("the launchpad", "a pair needs `converted` and `reference`", "Give both")
-    given = {"converted": converted, "reference": reference, "source": source}
-    pair = {name: absolute(location, run.store.root) for name, location in given.items() if location}
-    sides = read_side(pair["converted"]), read_side(pair["reference"])
-
-    def plan() -> BuildPlan:
-        # Decoding reads all of the files, so any change to them counts.
-        stamps = {"stamps": [stamp(file) for file in _local_files(pair)]} if source else {}
-        return BuildPlan(PAIR_REPORT, VERSION, pair | stamps, {"headers": _headers(*sides)})
-
-    build, reused = run.build(plan, lambda folder: write_comparison(folder, *sides, pair.get("source")))
-    return materialization(build, reused, _describe(build))
 
 
 def _reference(run: Run, location: str) -> Side:
@@ -148,18 +110,19 @@ def _reference(run: Run, location: str) -> Side:
     return Side(IMPLIED, q4nx_layout(ema))
 
 
-def _headers(converted: Side, reference: Side) -> str:
+def what_is_compared(converted: Side, reference: Side) -> str:
     """What was compared, as one hash. A file can change under the same name."""
     sides = {"converted": converted, "reference": reference}
     locations = {name: side.location for name, side in sides.items()}
     layouts = {name: side.layout for name, side in sides.items() if not side.fault}
     compared: list[object] = [locations, [layouts, faults_of(converted, reference)]]
     if converted.header and reference.header:
-        compared.append(verify_tiles(converted, reference).encoding)
-    return sha256_json(compared)
+        tiles = verify_tiles(converted, reference)
+        compared += [tiles.encoding, *tiles.other_encoding]
+    return sha256_json(compared + [side.remote.digest for side in sides.values() if side.remote])
 
 
-def _local_files(pair: dict[str, Any]) -> list[Path]:
+def local_pair_files(pair: dict[str, Any]) -> list[Path]:
     files = [Path(pair[side]) for side in ("converted", "reference")]
     return [
         file
@@ -179,29 +142,33 @@ def _sides_now(run: Run, build: Build) -> tuple[Side, Side]:
 
 def _require_up_to_date(run: Run, build: Build, converted: Side, reference: Side) -> None:
     # A pair's files are not ours, so only their times can show a replacement that has the same header.
-    files = _local_files(build.plan.recipe) if build.asset == PAIR_REPORT else []
+    files = local_pair_files(build.plan.recipe) if build.asset == PAIR_REPORT else []
     replaced = [str(file) for file in files if file.stat().st_ctime > build.state.used]
-    if replaced or _headers(converted, reference) != build.plan.inputs["headers"]:
+    if replaced or what_is_compared(converted, reference) != build.plan.inputs["headers"]:
         cause = "changed after this report was made" if replaced else "is no report of the files as they are"
         raise UserError(" and ".join(replaced) or build.path, cause, run.store.remedy(build.asset))
 
 
-def _describe(build: Build) -> Metadata:
+def describe_report(build: Build) -> Metadata:
     report = read_record(build.path, Report)
+    differing = [row for row in report.tensors if row.status not in (Status.MATCH, Status.NOT_COMPARED)]
     # The page is narrow, so the shapes are short and a long name comes last.
     differences = (
-        (_short(row.dtype and f"{row.dtype} {row.shape}"), _short(row.reference), row.tensor)
-        for row in report.tensors
-        if row.status not in ("match", "not compared")
+        (str(row.status), _short(row.dtype and f"{row.dtype} {row.shape}"), _short(row.reference), row.tensor)
+        for row in differing
     )
+    details = "; ".join(line for line in report.summary if not line.startswith(_DETAILS))
     metadata: Metadata = {
-        "result": "; ".join(line for line in report.summary if not line.startswith(_DETAILS)),
+        "result": report.verdict,
+        "differences": "not compared"
+        if report.malformed
+        else table(("status", "converted", "reference", "tensor"), differences),
+        "details": details,
         "converted": report.converted,
         "reference": report.reference,
         "page": build.folder / "report.html",
         "all tensors": build.folder / "tensors.csv",
         "what this proves": " ".join(report.notes),
-        "differences": table(("converted", "reference", "tensor"), differences),
     }
     if svg := reports.svg_in((build.folder / "report.html").read_text(encoding="utf-8")):
         metadata["decode error by layer"] = image(svg)

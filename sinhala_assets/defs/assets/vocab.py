@@ -1,6 +1,5 @@
 """sinhala_vocab: the vocab, and a report on the corpus."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +7,18 @@ import dagster as dg
 
 from sinhala_assets.convert.vocab_build import FINDINGS, SURVEY, VocabManifest, write_vocab
 from sinhala_assets.corpus.parse import corpus_recipe, parsed_corpus
-from sinhala_assets.corpus.survey import RARE_BELOW, Survey, Tally, survey_corpus
+from sinhala_assets.corpus.survey import RARE_BELOW, Survey, spot_in, survey_corpus
 from sinhala_assets.defs.assets.sources import observe_corpus
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, encodable, some
+from sinhala_assets.errors import UserError, encodable, short_names, some
 from sinhala_assets.names import CORPUS, SNAPSHOT, VOCAB
 from sinhala_assets.records import read_record
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
-from sinhala_assets.text.normalize import misplaced_sign, normalize
+from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.tokens import SINHALA, on_a_circle, spell, visible
 from sinhala_assets.text.vocab import inspect_vocab
 
@@ -40,7 +39,7 @@ def covers_corpus(run: Run, build: Build) -> Verdict:
     if unknown := [f"{spell(token)} x{count}" for token, count in counts.items() if token not in known]:
         cause = f"lacks {len(unknown)} of the corpus's tokens, read as spaces: {some(unknown, 15)}"
         remedy = (
-            "Add each on a line of its own, or unset `vocab`"
+            f"Add each on a line of its own, or unset `vocab`. Then materialize {VOCAB}"
             if run.settings.vocab
             else run.store.remedy(VOCAB)
         )
@@ -52,9 +51,10 @@ def covers_corpus(run: Run, build: Build) -> Verdict:
 
 def corpus_quality(run: Run, build: Build) -> Verdict:
     """The corpus, as it is now, has no digits, Latin text, misplaced signs or duplicates."""
+    names = _file_names(survey := _survey_now(run, build))
     findings = [
-        f"{kind}: {tally.rows} (first at {Path(tally.examples[0].file).name} line {tally.examples[0].line})"
-        for kind, tally in _survey_now(run, build).findings.items()
+        f"{kind}: {tally.rows} (first at {names[tally.examples[0].file]} line {tally.examples[0].line})"
+        for kind, tally in survey.findings.items()
     ]
     if findings:
         return Verdict(
@@ -91,6 +91,7 @@ def _describe(store: Store, build: Build) -> Metadata:
     metadata: Metadata = {"warning": manifest.warning} if manifest.warning else {}
     metadata |= {"tokens": manifest.tokens, "new tokens": len(manifest.new_tokens), "rows read": survey.rows}
     if survey.rows:
+        names = _file_names(survey)
         letters = {on_a_circle(token): count for token, count in survey.counts.items() if token in SINHALA}
         metadata |= {
             "absent letters": " ".join(map(on_a_circle, survey.absent)) or "none",
@@ -99,10 +100,9 @@ def _describe(store: Store, build: Build) -> Metadata:
                 store, build, lambda: bars("Sinhala letters in the corpus", letters, 12)
             ),
             "all repairs and findings": build.folder / FINDINGS,
-            **_examples("repair", survey.repairs),
-            **_examples("finding", survey.findings),
+            **_examples(survey),
             "files": table(
-                ("file", "layout", "rows"), ((Path(f.file).name, f.layout, f.rows) for f in survey.files)
+                ("file", "layout", "rows"), ((names[f.file], f.layout, f.rows) for f in survey.files)
             ),
         }
     else:
@@ -111,21 +111,27 @@ def _describe(store: Store, build: Build) -> Metadata:
     return metadata | {"new tokens and their donors": table(("index", "token", "donors"), new)}
 
 
-def _examples(title: str, tallies: dict[str, Tally]) -> Metadata:
+def _examples(survey: Survey) -> Metadata:
     """Shows examples in a table for each kind, since the page is too narrow for more columns."""
-    tables = {}
-    for kind, tally in tallies.items():
-        rows = [(e.line, visible(e.text, _spot(e.text)) or e.note, Path(e.file).name) for e in tally.examples]
-        tables[f"{title}: {kind} ({len(rows)} of {tally.rows})"] = table(("line", "text", "file"), rows)
-    return tables or {f"{title}s": "none"}
+    tables: Metadata = {}
+    names = _file_names(survey)
+    for title, tallies in (("repair", survey.repairs), ("finding", survey.findings)):
+        for kind, tally in tallies.items():
+            rows = []
+            for row in tally.examples:
+                spot = spot_in(row.text, kind)
+                texts = [row.text, normalize(row.text)] if title == "repair" else [row.text]
+                shown = (visible(text, spot, 40 // len(texts)) or row.note for text in texts)
+                rows.append((row.line, *shown, names[row.file]))
+            columns = ("line", "text", "repaired", "file") if title == "repair" else ("line", "text", "file")
+            tables[f"{title}: {kind} ({len(rows)} of {tally.rows})"] = table(columns, rows)
+        tables |= {} if tallies else {f"{title}s": "none"}
+    return tables
 
 
-def _spot(text: str) -> int:
-    """Where a row needs a repair, or has what was found in it."""
-    if (repaired := normalize(text)) != text:
-        return next((at for at, c in enumerate(text) if repaired[at : at + 1] != c), 0)
-    found = re.search(r"[\dA-Za-z]", text) or misplaced_sign(text)
-    return found.start() if found else 0
+def _file_names(survey: Survey) -> dict[str, str]:
+    found = (row.file for tally in survey.findings.values() for row in tally.examples)
+    return short_names([*(read.file for read in survey.files), *found])
 
 
 def _survey_now(run: Run, build: Build) -> Survey:

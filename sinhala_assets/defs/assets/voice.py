@@ -8,10 +8,11 @@ import dagster as dg
 import numpy as np
 from pydantic import Field
 
+from sinhala_assets.defs.assets.finetune import export_command
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError
+from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
 from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, VOICE
 from sinhala_assets.options import VoiceChoice
@@ -60,10 +61,10 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
     store, settings = pipeline.store, pipeline.settings
     model = choose_model(store, settings, config.name, config.update)
     paths = {key: absolute(getattr(config, key), store.root) for key in ("ref_audio", "vocoder")}
-    voice = choose_voice(store, model, config.model_copy(update=paths), settings.read_lexicon())
+    voice = choose_voice(store, settings, model, config.model_copy(update=paths), settings.read_lexicon())
     recipe = {
         "weights": model.save.sha256,
-        "training": asdict(training_of(model)),
+        "training": asdict(training_of(voice)),
         "reference": [store.digest(voice.clip), voice.text],
         "vocoder": [store.digest(file) for file in voice.vocoder.files] if config.vocoder else None,
         "lexicon": sha256(voice.lexicon.as_text().encode()).hexdigest(),
@@ -74,7 +75,7 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
         lambda: BuildPlan(VOICE, VERSION, recipe, inputs),
         lambda folder: write_voice(folder, voice, model_card),
     )
-    pipeline.notice(f"The voice is {model.about}, and its reference is {voice.clip}")
+    pipeline.notice(f"The voice is {model.about}, and its reference is {voice.about_reference}")
     yield materialization(build, reused, _describe(pipeline, build, voice.clip, voice.text))
 
 
@@ -85,11 +86,15 @@ def _describe(run: Run, build: Build, clip: Path, said: str) -> Metadata:
     return metadata | {
         "fine-tune": manifest.training.name,
         "update": manifest.training.update,
+        "speakers": some([*manifest.training.speakers], 20),
+        "reference speaker": manifest.training.reference_speaker or "a clip of your own",
         "folder": build.folder,
         "model card": build.folder / CARD,
         "reference clip": clip,
         "reference text": said,
         "files": table(("file", "bytes"), sizes),
         "licence": manifest.licence,
-        "next": run.store.command("export", f"--name={manifest.training.name}", "--output", "voice"),
+        "next": export_command(
+            run.store, manifest.training.name, manifest.training.update, manifest.training.reference_speaker
+        ),
     }

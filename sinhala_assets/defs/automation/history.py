@@ -5,7 +5,14 @@ from pathlib import Path
 
 import dagster as dg
 
-from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG, checks_shown_as_passed, input_tag
+from sinhala_assets.defs.runtime.internals import (
+    DATA_VERSION_TAG,
+    checks_shown_as_passed,
+    input_tag,
+    last_evaluation,
+)
+from sinhala_assets.defs.runtime.metadata import full_result
+from sinhala_assets.defs.runtime.upstream_status import CONVERTS, upstream_status
 from sinhala_assets.names import CONVERSION, CORPUS, REFERENCE, UPSTREAM
 from sinhala_assets.store import Store
 
@@ -53,6 +60,19 @@ def report_if_new(instance: dg.DagsterInstance, seen: dg.AssetObservation) -> No
         seen.metadata,
     ):
         instance.report_runless_asset_event(seen)
+
+
+def report_upstream_status(instance: dg.DagsterInstance, store: Store) -> str | None:
+    """Brings the check on indicf5_upstream up to date. Returns why upstream does not convert, if so."""
+    if not (seen := last_observation(instance, UPSTREAM)):
+        return None
+    now, last = (
+        upstream_status(instance, store, seen.tags[DATA_VERSION_TAG]),
+        last_evaluation(instance, CONVERTS.key),
+    )
+    if not last or last.description != now.description:
+        instance.report_runless_asset_event(now)
+    return full_result(now.metadata) if now.severity == dg.AssetCheckSeverity.ERROR else None
 
 
 def outdated_page(store: Store, instance: dg.DagsterInstance, checks: list[dg.AssetCheckKey]) -> str:

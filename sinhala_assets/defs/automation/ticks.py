@@ -16,7 +16,9 @@ from sinhala_assets.defs.assets.sources import (
 from sinhala_assets.defs.automation import history
 from sinhala_assets.defs.automation.jobs import convert_indicf5
 from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
+from sinhala_assets.defs.runtime.metadata import with_short_paths
 from sinhala_assets.defs.runtime.run import NO_RETRY_TAG
+from sinhala_assets.defs.runtime.upstream_status import cause_of_failure
 from sinhala_assets.errors import UserError, explained
 from sinhala_assets.files import sha256_json
 from sinhala_assets.hub.upstream import find_origin, published_origin
@@ -71,17 +73,20 @@ def tick(instance: dg.DagsterInstance, data_dir: Path, online: bool) -> dg.RunRe
             )
         return _decide(instance, store, load_settings(data_dir), online)
     except (UserError, OSError) as caught:
-        raise dg.DagsterError(f"{explained(caught)} The current build stays.") from None
+        raise dg.DagsterError(
+            f"{with_short_paths(str(explained(caught)))} The current build stays."
+        ) from None
 
 
 def _decide(
     instance: dg.DagsterInstance, store: Store, settings: Settings, online: bool
 ) -> dg.RunRequest | dg.SkipReason:
     origin, upstream_is_ahead = _observe(instance, store, settings, online)
+    failure = history.report_upstream_status(instance, store)
     if origin is None:
-        return dg.SkipReason(
-            "Nothing is built from this source and revision yet; that is left to the schedule."
-        )
+        if failure:
+            raise dg.DagsterError(failure)
+        return dg.SkipReason("Nothing has been converted yet. Materialize the job, or wait for the schedule.")
     recipes: dict[str, dict[str, Any]] = {
         SNAPSHOT: snapshot.recipe(store, settings, origin),
         VOCAB: vocab.recipe(store, settings),
@@ -92,6 +97,8 @@ def _decide(
     versions = {asset: module.VERSION for asset, module in _MODULES.items()}
     why = "; ".join(store.outdated(recipes, versions, settings.revision))
     if not why and upstream_is_ahead:
+        if failure:
+            raise dg.DagsterError(f"{failure} The current build stays.")
         return dg.SkipReason("Nothing changed here. Upstream has, and that is left to the schedule.")
     why = why or history.outdated_page(store, instance, _BLOCKING_CHECKS)
     if not why:
@@ -108,8 +115,13 @@ def _decide(
         versions,
     ]
     wanted = sha256_json([inputs, reference and reference.tags.get(DATA_VERSION_TAG)])[:16]
-    if refusal := _reason_to_wait(instance, wanted, store.publication().time, online):
-        return dg.SkipReason(f"{refusal} Due because {why}.")
+    if attempts := _failed_attempts(instance, wanted, store.publication().time):
+        last = attempts[0]
+        if last.status in (dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.CANCELING):
+            stopped = f"Run {last.run_id[:8]} was terminated, so none starts until an input changes"
+            return dg.SkipReason(f"{stopped} or you run it by hand. Due because {why}.")
+        if waiting := _reason_to_wait(instance, attempts, online):
+            raise dg.DagsterError(f"{cause_of_failure(instance, last.run_id)} {waiting} Due because {why}.")
     # No run key: Dagster would hold it against all past runs, and never go from A to B and back to A.
     return dg.RunRequest(
         run_config={"ops": {SNAPSHOT: {"config": {"commit": origin.commit or ""}}}},
@@ -129,11 +141,13 @@ def _observe(
     settings.require_paths({"q4nx_reference", "vocab", "base_vocab"})
     if online or not settings.q4nx_reference.startswith("hf://"):
         history.report_if_new(instance, observe_reference(settings, attempts=1))
-    if online or settings.source_is_local:
+    origin = published_origin(store, settings)
+    # Only the Hub can say what another source or revision holds, so then the sensor asks too.
+    if online or settings.source_is_local or (not origin and store.publication().builds):
         found = find_origin(store, settings, attempts=1)
         history.report_if_new(instance, observe_upstream(found, settings))
         return found, False
-    if not (origin := published_origin(store, settings)):
+    if not origin:
         return None, False
     built, last = observe_upstream(origin, settings), history.last_observation(instance, UPSTREAM)
     if last and all(last.metadata.get(key) == built.metadata[key] for key in ("source", "revision")):
@@ -143,17 +157,17 @@ def _observe(
     return origin, False
 
 
-def _reason_to_wait(instance: dg.DagsterInstance, wanted: str, since: float, online: bool) -> str | None:
-    """Why not to try these inputs now, going by the attempts since the last publication."""
+def _failed_attempts(instance: dg.DagsterInstance, wanted: str, since: float) -> list[dg.DagsterRun]:
+    """The runs on these inputs that did not succeed since the last publication, the latest first."""
     records = instance.get_run_records(dg.RunsFilter(tags={WANTED_TAG: wanted}), limit=_MOST_SENSOR_RETRIES)
     ended = [r.dagster_run for r in records if (r.end_time or r.create_timestamp.timestamp()) > since]
-    if not (failed := [run for run in ended if not run.is_success]):
-        return None
-    last, name = failed[0], f"Run {failed[0].run_id[:8]}"
-    if last.status in (dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.CANCELING):
-        return f"{name} was terminated, so none starts until an input changes or you run it by hand."
+    return [run for run in ended if not run.is_success]
+
+
+def _reason_to_wait(instance: dg.DagsterInstance, failed: list[dg.DagsterRun], online: bool) -> str | None:
+    last = failed[0]
     if NO_RETRY_TAG in last.tags:
-        return f"{name} failed on these same inputs, and would fail again."
+        return f"Run {last.run_id[:8]} failed on these same inputs, and would fail again."
     if len(failed) == _MOST_SENSOR_RETRIES and not online:
         return f"{len(failed)} runs in a row failed, so the next is left to the schedule."
     waited, wait = int(last.tags.get(WAITED_TAG, 0)), _WAITS[min(len(failed), len(_WAITS)) - 1]

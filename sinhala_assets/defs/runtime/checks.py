@@ -10,6 +10,8 @@ from typing import Any
 import dagster as dg
 from safetensors import SafetensorError, safe_open
 
+from sinhala_assets.defs.runtime.internals import checks_of_job, last_evaluation
+from sinhala_assets.defs.runtime.metadata import Metadata, result_metadata, with_short_paths
 from sinhala_assets.defs.runtime.run import Events, Run, failure
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained, printable
 from sinhala_assets.model.ema_layout import open_written
@@ -49,19 +51,22 @@ def checked_asset(
     version: str,
     group: str,
     kind: str,
-    skip_if: Callable[..., bool] | None = None,
+    skips: Callable[..., list[str]] | None = None,
     after_checks: Callable[..., None] | None = None,
 ) -> Callable[[Callable[..., Events]], dg.AssetsDefinition]:
     """Makes an asset of a function that builds it. The checks follow in the same step, or run alone.
 
-    `skip_if` and `after_checks` get the same arguments as the function.
+    `skips` names the assets that this run leaves out. It and `after_checks` get the function's arguments.
     """
 
     def define(build: Callable[..., Events]) -> dg.AssetsDefinition:
         @wraps(build)
         def step(context: dg.AssetExecutionContext, pipeline: Run, **config: Any) -> Events:
             with pipeline.working(context):
-                if skip_if and skip_if(context, pipeline, **config):
+                if skips and (skipped := skips(context, pipeline, **config)):
+                    yield from _repeat_failures(context, skipped)
+                    for asset in skipped:
+                        pipeline.finish(context, asset)
                     return
                 if context.selected_asset_keys:
                     yield from build(context, pipeline, **config)
@@ -70,11 +75,24 @@ def checked_asset(
                     after_checks(context, pipeline, **config)
 
         name = build.__name__
-        spec = dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=bool(skip_if))
+        spec = dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=bool(skips))
         specs = check_specs(name, checks)
         return dg.multi_asset(specs=[spec], check_specs=specs, group_name=group, can_subset=True)(step)
 
     return define
+
+
+def _repeat_failures(context: dg.AssetExecutionContext, assets: list[str]) -> Events:
+    """Dagster shows a check that a run left out as grey, which would hide that it had failed."""
+    for key in (key for key in checks_of_job(context) if key.asset_key.path[0] in assets):
+        if (last := last_evaluation(context.instance, key)) and not last.passed:
+            metadata: Metadata = {
+                **last.metadata,
+                "evaluated": "in an earlier run; this one skipped the asset",
+            }
+            yield dg.AssetCheckEvaluation(
+                key.asset_key, key.name, False, metadata, severity=last.severity, description=last.description
+            )
 
 
 def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: list[Check]) -> Events:
@@ -125,8 +143,8 @@ def report_checks(
             asset_key=dg.AssetKey(asset),
             check_name=check.name,
             passed=verdict.passed,
-            description=_as_markdown(verdict.message),
-            metadata={"result": verdict.message, **reused},
+            description=as_markdown(with_short_paths(verdict.message)),
+            metadata=result_metadata(verdict.message) | reused,
             severity=dg.AssetCheckSeverity.ERROR if check.blocks(verdict) else dg.AssetCheckSeverity.WARN,
         )
     if failed := [
@@ -137,7 +155,7 @@ def report_checks(
         raise failure(context, "\n".join(dict.fromkeys(failed)), may_retry=False)
 
 
-def _as_markdown(message: str) -> str:
+def as_markdown(message: str) -> str:
     """Escapes a message for the UI, which renders Markdown. Code spans stay."""
     return re.sub(r"(`[^`\n]+`)|[\\`*\[<&~]|\b_|_\b", lambda found: found[1] or f"\\{found[0]}", message)
 
@@ -157,12 +175,8 @@ def verdict_of(check: Check, run: Run, subject: Build | Path) -> Verdict:
         run.store.verified(subject)
     except DamagedError as damage:
         if fault and Path(fault.subject) in {subject.folder / name for name in subject.touched()}:
-            damage.subject, damage.cause = (
-                fault.subject,
-                f"{fault.cause}; it changed after it was written"
-                if Path(fault.subject).exists()
-                else "is gone",
-            )
+            is_there, damage.subject = Path(fault.subject).exists(), fault.subject
+            damage.cause = f"{fault.cause}; it changed after it was written" if is_there else "is gone"
         return Verdict(False, str(damage))
     return verdict
 

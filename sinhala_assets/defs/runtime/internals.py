@@ -35,3 +35,14 @@ def checks_shown_as_passed(
 ) -> set[dg.AssetCheckKey]:
     latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
     return {key for key, execution in latest.items() if execution.status.value == "SUCCEEDED"}
+
+
+def checks_of_job(context: dg.AssetExecutionContext) -> set[dg.AssetCheckKey]:
+    return set(context.job_def.asset_layer.asset_graph.asset_check_keys)
+
+
+def last_evaluation(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
+    """A check's last result, past any runs that planned it and did not get to it."""
+    history = instance.event_log_storage.get_asset_check_execution_history(key, limit=50)
+    results = (record.evaluation for record in history)
+    return next((result for result in results if isinstance(result, dg.AssetCheckEvaluation)), None)

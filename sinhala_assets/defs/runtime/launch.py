@@ -16,9 +16,11 @@ from sqlalchemy.exc import DBAPIError
 
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.runtime.internals import location_tags
+from sinhala_assets.defs.runtime.metadata import full_result
 from sinhala_assets.defs.runtime.run import COMMAND_TAG, UNSAVED_TAG
 from sinhala_assets.errors import CircumstanceError, UserError, printable
 from sinhala_assets.files import locked, write_chunks
+from sinhala_assets.names import CONVERSION
 from sinhala_assets.store import Build, Store
 
 MODULE = "sinhala_assets.definitions"
@@ -31,8 +33,6 @@ class Launch:
     ops: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Only these of the job's assets.
     assets: tuple[str, ...] = ()
-    # Assets to take as the command's earlier runs built them.
-    inputs: tuple[str, ...] = ()
     saves_changes: bool = True
 
 
@@ -45,6 +45,7 @@ class Outcome:
     notices: list[str] = field(default_factory=list)
     checks: list[dg.AssetCheckEvaluation] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    to_publish: str | None = None
 
 
 def instance_home(data_dir: Path, own: bool = False) -> Path:
@@ -113,7 +114,11 @@ def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: 
     definition, run_id = build_definitions(store.root).resolve_job_def(wanted.job), str(uuid.uuid4())
     with store.runs.alive(run_id), _stopping_on_terminate(instance, run_id):
         with store.runs.editing(run_id) as state:
-            state.builds |= {asset: outcome.builds[asset].key for asset in wanted.inputs}
+            # An earlier run of this command may have left its conversion for this one to use and publish.
+            state.builds = {
+                asset: build.key for asset, build in outcome.builds.items() if asset in CONVERSION
+            }
+            state.to_publish = outcome.to_publish
         result = definition.execute_in_process(
             config, instance, raise_on_error=False, tags=tags, run_id=run_id, asset_selection=selection
         )
@@ -122,10 +127,11 @@ def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: 
         outcome.reused += [asset for asset in state.reused if asset not in outcome.builds]
         outcome.builds |= {asset: store.open(asset, key) for asset, key in state.builds.items()}
     outcome.notices += state.notices
+    outcome.to_publish = state.to_publish
     outcome.checks += result.get_asset_check_evaluations()
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
-        ours = failure.user_failure_data and failure.user_failure_data.description
+        ours = failure.user_failure_data and full_result(failure.user_failure_data.metadata)
         outcome.errors.append(ours or f"{event.step_key} failed unexpectedly: {failure.error}")
     if not result.success and not outcome.errors:
         outcome.errors.append(f"Run {run_id} failed; `{store.command('ui')}` shows its log")

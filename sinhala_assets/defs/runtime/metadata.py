@@ -1,8 +1,10 @@
 """What the UI shows of a build or a source. Only plots, which hold no markup of a user's, are Markdown."""
 
 import base64
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -12,6 +14,10 @@ from sinhala_assets.errors import encodable
 from sinhala_assets.store import Build, Store
 
 MOST_TABLE_ROWS = 400
+IN_FULL = "with full paths"
+_LONGEST_PATH = 40
+# A message starts with its subject, whose path may have spaces.
+_path_or_command = re.compile(r"`[^`\n]*`|^/.*?(?=: )|(?<= )/[^\s`]*[^\s`.,;]", re.M).sub
 Metadata = dict[str, Any]
 
 
@@ -26,7 +32,7 @@ def materialization(
     versions |= {source.asset_key.path[0]: source.tags[DATA_VERSION_TAG] for source in sources}
     return dg.MaterializeResult(
         asset_key=build.asset,
-        metadata={"path": build.path, "sha256": build.sha256, "reused": reused, **metadata},
+        metadata={**metadata, "path": build.path, "sha256": build.sha256, "reused": reused},
         data_version=dg.DataVersion(build.identity),
         tags={input_tag(name): version for name, version in versions.items()},
     )
@@ -52,3 +58,25 @@ def image(svg: str) -> dg.MarkdownMetadataValue:
 def plot(store: Store, build: Build, draw: Callable[[], str]) -> dg.MarkdownMetadataValue:
     """A build's one plot, drawn once."""
     return image(store.remembered(["plot", build.state.files], str, draw))
+
+
+def with_short_paths(message: str) -> str:
+    """Cuts each long path to its end, so that a narrow page still shows the cause. Commands stay whole."""
+
+    def shortened(found: re.Match[str]) -> str:
+        if found[0].startswith("`") or len(found[0]) <= _LONGEST_PATH:
+            return found[0]
+        endings = ("/".join(found[0].split("/")[-count:]) for count in (3, 2, 1))
+        return "…/" + next((ending for ending in endings if len(ending) < _LONGEST_PATH), Path(found[0]).name)
+
+    return _path_or_command(shortened, message)
+
+
+def result_metadata(message: str) -> Metadata:
+    short = with_short_paths(message)
+    return {"result": short} | ({} if short == message else {IN_FULL: message})
+
+
+def full_result(metadata: Mapping[str, dg.MetadataValue[Any]]) -> str:
+    """Reads back what `result_metadata` wrote."""
+    return str(metadata.get(IN_FULL, metadata["result"]).value)

@@ -16,8 +16,10 @@ from sinhala_assets.store.migration import migrate
 
 
 def _config_type(name: str, kind: Any) -> Any:
-    if name == "corpus":
+    if name in ("corpus", "audio"):
         return dg.ScalarUnion(str, [str])
+    if name == "corpus_settings":
+        return dict
     # The settings model checks these: a name may be a number, and YAML takes 1e-5 for text.
     if name.endswith("_column") or name == "speaker" or kind is float:
         return dg.Any

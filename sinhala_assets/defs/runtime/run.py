@@ -8,20 +8,22 @@ from typing import Any
 
 import dagster as dg
 
+from sinhala_assets.defs.runtime.metadata import result_metadata, with_short_paths
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
 from sinhala_assets.files import log
 from sinhala_assets.model import worker
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.names import CONVERSION, FINETUNED
+from sinhala_assets.names import CONVERSION, DATASET, FINETUNED, SNAPSHOT
 from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings, load_settings, save_settings
 from sinhala_assets.store import Build, BuildPlan, Store
+from sinhala_assets.train.own_settings import own_settings
 
 # On a run that would fail again with the same inputs.
 NO_RETRY_TAG = "sinhala_assets/will_not_heal"
 # On a run that a command of ours executes in its own process.
 COMMAND_TAG = "sinhala_assets/command"
-# On a run whose settings are left for a later run of the same command to save.
+# On the runs of `finetune` that come before training. They save and publish nothing.
 UNSAVED_TAG = "sinhala_assets/unsaved"
 Events = Iterator[Any]
 
@@ -47,7 +49,7 @@ class Run:
                     self._conversion_lock.enter_context(self.store.conversion_lock())
                 if step == FINETUNED:
                     self.close()  # training can take days
-                self._freeze()
+                self._freeze(context)
                 yield
                 self.finish(context, step)
         except (UserError, OSError) as caught:
@@ -67,15 +69,18 @@ class Run:
             self._conversion_lock.close()
         self._conversion_lock = None
 
-    def _freeze(self) -> None:
+    def _freeze(self, context: dg.AssetExecutionContext) -> None:
         with self.store.runs.editing(self.id) as state:
             if state.settings is None:
-                settings = load_settings(self.store.root, self._changes)
+                if UNSAVED_TAG in context.run.tags or steps_of(context) & {DATASET, FINETUNED}:
+                    state.own = own_settings(self.store, self._changes)
+                settings = load_settings(self.store.root, self._changes, state.own)
                 # A run may not read all that it is given, and must not save a path that leads nowhere.
                 settings.require_paths(self._changes)
                 if "architecture" in self._changes:
                     load_architecture(settings.architecture)
                 state.settings = settings.model_dump(exclude_unset=True)
+                state.has_changes = dict(settings) != dict(load_settings(self.store.root))
         self.settings = Settings(**state.settings)
 
     def finish(self, context: dg.AssetExecutionContext, step: str) -> None:
@@ -83,15 +88,43 @@ class Run:
         with self.store.runs.editing(self.id) as state:
             state.done.append(step)
         if set(state.done) >= steps_of(context) and UNSAVED_TAG not in context.run.tags:
-            self.save_changes()
+            self.commit()
 
-    def save_changes(self) -> None:
-        """Saves the run's settings, only once, so that a long run does not undo later edits."""
-        if self._changes and not self.store.runs.read(self.id).saved:
-            if saved := save_settings(self.store.root, self._changes):
-                log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
-            with self.store.runs.editing(self.id) as state:
-                state.saved = True
+    def commit(self, for_finetune: bool = False) -> None:
+        """Publishes the run's conversion and saves its settings, so that the two stay in step.
+
+        Settings are saved only once, or a long run would undo later edits.
+        """
+        self._publish()
+        state, changes = self.store.runs.read(self.id), dict(self._changes)
+        own = state.own if for_finetune else {}
+        if for_finetune:
+            # The fine-tune records its speakers. In settings.toml they would pass to the next new one.
+            own.pop("speaker", None)
+            changes.pop("speaker", None)
+        if not state.saved and (changes or own) and (saved := save_settings(self.store.root, changes, own)):
+            log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
+        with self.store.runs.editing(self.id) as state:
+            state.saved = True
+
+    def publish(self, context: dg.AssetExecutionContext) -> None:
+        """Moves `current` to the conversion that has passed: now, or when its settings are saved."""
+        before = self.store.publication()
+        # A run that did not look upstream has not fetched the revision that the settings now name.
+        same = SNAPSHOT not in steps_of(context) and self.keys().get(SNAPSHOT) == before.builds.get(SNAPSHOT)
+        with self.store.runs.editing(self.id) as state:
+            state.to_publish = before.revision if same else self.settings.revision
+        if UNSAVED_TAG not in context.run.tags and (state.saved or not state.has_changes):
+            self._publish()
+
+    def _publish(self) -> None:
+        with self.store.runs.editing(self.id) as state:
+            revision, state.to_publish = state.to_publish, None
+        if revision is not None:
+            with self.store.lock():
+                self.store.publish(self.keys(), revision)
+                for asset in CONVERSION:
+                    self.store.prune(asset, self.settings.keep_builds)
 
     def keys(self, published: bool = False) -> dict[str, str]:
         """The builds that this run made, else the published ones if those are asked for, else the latest."""
@@ -148,7 +181,7 @@ def steps_of(context: dg.AssetExecutionContext) -> set[str]:
 def failure(context: dg.AssetExecutionContext, message: str, may_retry: bool) -> dg.Failure:
     if not may_retry:
         context.instance.add_run_tags(context.run.run_id, {NO_RETRY_TAG: "true"})
-    return dg.Failure(message, allow_retries=False)
+    return dg.Failure(with_short_paths(message), result_metadata(message), allow_retries=False)
 
 
 @contextmanager

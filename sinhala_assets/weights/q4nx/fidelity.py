@@ -39,6 +39,17 @@ class Fidelity:
     problems: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     read_as: list[str] = field(default_factory=list)
+    # The tensors that `problems` and `not_checked` speak of.
+    wrong: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+    def fail(self, name: str, how: str) -> None:
+        self.wrong.append(name)
+        self.problems.append(printable(name) + how)
+
+    def skip(self, name: str, why: str) -> None:
+        self.skipped.append(name)
+        self.not_checked.append(printable(name) + why)
 
     def lines(self) -> list[str]:
         notes = [*self.problems, *(f"not checked: {note}" for note in self.not_checked)]
@@ -61,21 +72,21 @@ def measure_fidelity(
     """Each four-bit tensor is read in its encoding; where the order is not known, in the one that fits."""
     flavours = [encoding.flavour for encoding in encodings.values() if encoding.flavour]
     found = Fidelity(max(flavours, key=flavours.count, default=natural_flavour(source)))
-    found.problems += [
-        f"{printable(n)} is not in the q4nx file" for n in source.names() if not packed.exists(n)
-    ]
+    for name in source.names():
+        if not packed.exists(name):
+            found.fail(name, " is not in the q4nx file")
     progress = Progress(f"Decoding {packed.path.name}", sum(map(packed.nbytes, packed.names())))
     with workers() as pool:
         for name, (dtype, shape) in packed.layout().items():
             progress.advance(packed.nbytes(name))
             original = _original(name, source)
             if original is None:
-                found.problems.append(f"{printable(name)} is not in the source")
+                found.fail(name, " is not in the source")
             elif is_float(source.dtype(original)) and not is_float(dtype):
                 encoding = encodings.get(name, Encoding()).otherwise(Encoding(found.flavour))
                 _measure_tiles(found, pool, packed, name, source, original, encoding)
             elif is_float(dtype) and (len(shape), len(source.shape(original))) == (3, 2):
-                found.not_checked.append(f"{printable(name)} is stored in blocks, as {dtype} {list(shape)}")
+                found.skip(name, f" is stored in blocks, as {dtype} {list(shape)}")
             else:
                 _measure_plain(found, packed, name, source, original)
     return found
@@ -100,13 +111,11 @@ def _measure_tiles(
     size = tiles.tile_size(dtype, shape)
     other = tiles.lookalike(tiles.sample(name, shape, packed.read)) if size else f"{dtype} {list(shape)}"
     if other or not size or len(matrix) > 2:
-        found.not_checked.append(
-            f"{printable(name)} has tiles that this version cannot decode ({other or shape})"
-        )
+        found.skip(name, f" has tiles that this version cannot decode ({other or shape})")
         return
     grid = tiles.tile_grid(matrix, size) if codec.fits_tiles(matrix) else (0, 0)
     if shape[:-1] not in (grid, (math.prod(grid),)):
-        found.problems.append(f"{printable(name)} has the wrong number of tiles for {list(matrix)}")
+        found.fail(name, f" has the wrong number of tiles for {list(matrix)}")
         return
     stored, four_bit = (
         packed.load(name).view(np.uint8).reshape(-1, size),
@@ -123,7 +132,7 @@ def _measure_tiles(
     kind = str(Encoding(encoding.flavour, order)) if four_bit else f"tiles of {size} bytes"
     found.read_as = sorted({*found.read_as, kind})
     if worst > GROUP_LIMIT:
-        found.problems.append(f"{printable(name)} tile {tile}: error {worst:.2f}, limit {GROUP_LIMIT}")
+        found.fail(name, f" tile {tile}: error {worst:.2f}, limit {GROUP_LIMIT}")
 
 
 def _measure_plain(
@@ -131,7 +140,7 @@ def _measure_plain(
 ) -> None:
     dtype, shape = source.dtype(original), source.shape(original)
     if packed.shape(name) != shape:
-        found.problems.append(f"{printable(name)} is {list(packed.shape(name))}, source {list(shape)}")
+        found.fail(name, f" is {list(packed.shape(name))}, source {list(shape)}")
     elif is_float(dtype):
         wrong = norm = 0.0
         for got, wanted in zip(packed.float32_chunks(name), source.float32_chunks(original), strict=True):
@@ -140,9 +149,9 @@ def _measure_plain(
                 norm += float(np.square(wanted).sum(dtype=np.float64))
         error = found.errors[name] = _ratio(wrong, norm)
         if error > (limit := 2**-7 if dtype in ("F32", "F16", "BF16") else PLAIN_LIMIT):
-            found.problems.append(f"{printable(name)}: error {error:.3f}, limit {limit:.3f}")
+            found.fail(name, f": error {error:.3f}, limit {limit:.3f}")
     elif packed.dtype(name) != dtype or packed.raw(name) != source.raw(original):
-        found.problems.append(f"{printable(name)} differs from the source")
+        found.fail(name, " differs from the source")
 
 
 def _ratio(wrong: float, size: float) -> float:

@@ -39,11 +39,15 @@ class Side:
 
 @dataclass(frozen=True)
 class TileFindings:
-    """`encoding` says whether flavour and order agree. There is a `fidelity` where a source was given."""
+    """`other_encoding` names the tensors whose flavour or order is wrong. A `fidelity` needs a source."""
 
-    agrees: bool
+    other_encoding: list[str]
     encoding: str
     fidelity: Fidelity | None
+
+    @property
+    def agrees(self) -> bool:
+        return not self.other_encoding
 
     @property
     def failed(self) -> bool:
@@ -63,16 +67,16 @@ def verify_tiles(
     """The kernel that runs the reference decides which encoding is right, unless one is given."""
     given, own = Encoding(flavour, order), converted.encodings
     wanted = {name: given.otherwise(reference.encodings.get(name, Encoding())) for name in own}
-    agrees, line = compare_encodings(own, wanted)
+    wrong, line = compare_encodings(own, wanted)
     if flavour or order:
         line += f", with {given} given in place of the reference's"
     if not source:
-        return TileFindings(agrees, line, None)
+        return TileFindings(wrong, line, None)
     if converted.remote:
         raise UserError(
             converted.location, "is on the Hub, and decoding reads all of it", "Download it first"
         )
     read_as = {name: wanted[name].otherwise(own[name]) for name in own}
     return TileFindings(
-        agrees, line, measure_fidelity(open_weights(converted.location), open_weights(source), read_as)
+        wrong, line, measure_fidelity(open_weights(converted.location), open_weights(source), read_as)
     )

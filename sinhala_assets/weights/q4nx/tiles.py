@@ -154,19 +154,21 @@ def encodings(layout: Layout, read: Read, sparing: bool = False) -> dict[str, En
     return {name: found[kind] for name, kind in kinds.items()}
 
 
-def compare_encodings(converted: dict[str, Encoding], reference: dict[str, Encoding]) -> tuple[bool, str]:
-    """Whether nothing speaks against their being the same, and a line that says how much is known."""
+def compare_encodings(
+    converted: dict[str, Encoding], reference: dict[str, Encoding]
+) -> tuple[list[str], str]:
+    """Returns the tensors whose encodings differ, and a line that says how much is known."""
     both = sorted(converted.keys() & reference.keys())
     if wrong := [name for name in both if converted[name].contradicts(reference[name])]:
         ours, theirs = converted[wrong[0]], reference[wrong[0]]
         count = f"{len(wrong)} of {len(both)} four-bit tensors"
-        return False, f"ENCODING DIFFERS in {count}: the tiles look like {ours}, and should be {theirs}"
+        return wrong, f"ENCODING DIFFERS in {count}: the tiles look like {ours}, and should be {theirs}"
     sure = [name for name in both if converted[name].order and reference[name].order]
     kinds = ", ".join(sorted({str(reference[name]) for name in sure}))
     weak = f"the evidence is too weak to tell the order in {len(both) - len(sure)} of {len(both)} tensors"
     if not sure:
         return (
-            True,
+            [],
             f"encoding not compared: {weak if both else 'the files share no four-bit tiles that we know'}",
         )
-    return True, f"encoding matches ({kinds})" + (f", but {weak}" if len(sure) < len(both) else "")
+    return [], f"encoding matches ({kinds})" + (f", but {weak}" if len(sure) < len(both) else "")

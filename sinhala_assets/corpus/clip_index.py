@@ -1,0 +1,95 @@
+"""Looks up audio files by the names that transcripts give them."""
+
+import os
+import re
+from collections.abc import Container, Iterable
+from pathlib import Path
+
+from sinhala_assets.audio import AUDIO_SUFFIXES
+from sinhala_assets.corpus.parse import walk
+
+
+def audio_files(folder: Path) -> list[Path]:
+    return [file for file in walk(folder) if file.suffix.lower() in AUDIO_SUFFIXES]
+
+
+def bare(name: str) -> str:
+    """A clip's name without its quotes, its suffix or Windows' backslashes."""
+    name = name.strip("\"': ").replace("\\", "/")
+    return name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
+
+
+def path_beside(transcript: str, name: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(transcript), name))
+
+
+class ClipIndex:
+    """Finds a clip by id or by path, even a path from another machine."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._formats: dict[str, list[str]] = {}
+        self._by_path: dict[str, list[str]] = {}
+        self._by_ending: dict[str, list[str]] = {}
+        for folder in folders:
+            for file in sorted(
+                audio_files(folder), key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower())
+            ):
+                # One recording may be there in several formats.
+                self._formats.setdefault(stem := bare(str(file)), []).append(str(file))
+                if len(self._formats[stem]) == 1:
+                    parts = file.relative_to(folder).with_suffix("").parts
+                    self._by_path.setdefault("/".join(parts), []).append(stem)
+                    for start in range(1, len(parts)):
+                        self._by_ending.setdefault("/".join(parts[start:]), []).append(stem)
+
+    def find(self, name: str, transcript: str) -> list[str]:
+        """Finds the clips that a name may mean. One path must end with the other: a/001 is not b/001."""
+        if not name:
+            return []
+        beside = path_beside(transcript, name)
+        parts = [part for part in bare(name).split("/")[-20:] if part != "."]
+        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        if bare(beside) in self._formats:
+            stems = [bare(beside)]
+        else:
+            stems = next(
+                filter(None, map(self._by_path.get, endings)), self._by_ending.get("/".join(parts), [])
+            )
+        if not stems and name.lower().endswith(AUDIO_SUFFIXES) and os.path.isfile(beside):
+            return [beside]
+        suffix = os.path.splitext(name)[1]
+        return [
+            stem + suffix if stem + suffix in self._formats[stem] else self._formats[stem][0]
+            for stem in stems
+        ]
+
+    def recording_of(self, transcript: str) -> list[str]:
+        """Finds the recording of talk.srt, talk.si.srt or talk_labels.txt."""
+        stem = os.path.splitext(transcript)[0]
+        for name in (stem, re.sub(r"[ ._-]+(labels?|si|sin|si-LK)$", "", stem, flags=re.I)):
+            if found := self.find(name, transcript) or self.find(os.path.basename(name), transcript):
+                return found
+        return []
+
+    def only_recording(self) -> list[str]:
+        return [formats[0] for formats in self._formats.values()] if len(self._formats) == 1 else []
+
+
+class Nearness:
+    """Ranks clips by how near their folder is to one transcript's, among all the transcripts' folders."""
+
+    def __init__(self, transcript: str, all_folders: Container[Path]) -> None:
+        self._own, self._all = set(Path(transcript).parents), all_folders
+        self._ranks: dict[str, tuple[bool, int]] = {}
+
+    def rank(self, clip: str) -> tuple[bool, int]:
+        """Whether no other transcript is nearer, and the depth of the folder that it shares with this one."""
+        if (folder := os.path.dirname(clip)) not in self._ranks:
+            parents = Path(clip).parents
+            nearest = next(parent for parent in parents if parent in self._all)
+            self._ranks[folder] = nearest in self._own, sum(parent in self._own for parent in parents)
+        return self._ranks[folder]
+
+    def nearest(self, clips: list[str]) -> list[str]:
+        best = max(map(self.rank, clips), default=None)
+        return [clip for clip in clips if self.rank(clip) == best]

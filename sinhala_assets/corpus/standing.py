@@ -1,0 +1,81 @@
+"""What the audits and the user's list now say of clips that were trained on earlier."""
+
+from collections import defaultdict
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from sinhala_assets.corpus.audit import ANOTHER_SPEAKER, has_passed
+from sinhala_assets.corpus.decisions import EXCLUDED, NameIndex, RowKey, read_decisions
+from sinhala_assets.corpus.utterance import AuditTable, read_table
+from sinhala_assets.files import log
+from sinhala_assets.names import AUDIT
+from sinhala_assets.settings import Settings
+from sinhala_assets.store import Store
+from sinhala_assets.store.trained_data import DatasetClip
+from sinhala_assets.text.parts import sentence_of
+
+
+class Standing(IntEnum):
+    """From the most trusted to the least. A clip is UNCONFIRMED if its row was edited or removed."""
+
+    KEPT = 0
+    FLAGGED = 1
+    UNCONFIRMED = 2
+    DROPPED = 3
+
+
+def current_standing(
+    store: Store, settings: Settings, clips: list[DatasetClip]
+) -> dict[DatasetClip, Standing]:
+    """The latest audit that has a clip decides. The list is read too, since it may be newer."""
+    standing: dict[DatasetClip, Standing] = {}
+    settled: set[DatasetClip] = set()
+    rows = [RowKey(clip.id, clip.clip, "") for clip in clips]
+    audits = [build for build in store.builds(AUDIT) if has_passed(build) and not build.rehash()]
+    audited: dict[RowKey, list[DatasetClip]] = defaultdict(list)
+    for audit in audits:
+        for clip, matches in _rows_of(read_table(audit.path), clips).items():
+            for row in matches:
+                audited[RowKey(row.id, row.clip, row.file)].append(clip)
+            now = max if any(row.reason == EXCLUDED for row in matches) else min
+            found = now(_standing(clip, row) for row in matches)
+            if clip not in settled and (clip not in standing or found == Standing.DROPPED):
+                standing[clip] = found if audit is audits[0] else max(found, Standing.UNCONFIRMED)
+            # A row of another file may be another reader's, and cannot clear this clip.
+            if matches[0].clip == clip.clip:
+                settled.add(clip)
+    for row, clip in zip(rows, clips, strict=True):
+        audited[row].append(clip)
+    for row in _excluded(settings, NameIndex(audited)):
+        standing |= dict.fromkeys(audited[row], Standing.DROPPED)
+    return {clip: standing.get(clip, Standing.UNCONFIRMED) for clip in clips}
+
+
+def _rows_of(table: AuditTable, clips: list[DatasetClip]) -> dict[DatasetClip, list[Any]]:
+    """Finds each clip's rows: by its file, or by its sentence if the recordings have been moved."""
+    by_id = defaultdict(list)
+    for row in table[table["reason"] != ANOTHER_SPEAKER].itertuples():
+        by_id[row.id].append(row)
+    found = {
+        clip: [row for row in by_id[clip.id] if row.clip == clip.clip]
+        or [row for row in by_id[clip.id] if sentence_of(str(row.spoken)) == sentence_of(clip.text)]
+        for clip in clips
+    }
+    return {clip: rows for clip, rows in found.items() if rows}
+
+
+def _standing(clip: DatasetClip, row: Any) -> Standing:
+    if row.status != "dropped" and sentence_of(row.spoken) != sentence_of(clip.text):
+        return Standing.UNCONFIRMED
+    return Standing[row.status.upper()]
+
+
+def _excluded(settings: Settings, index: NameIndex) -> list[RowKey]:
+    if not settings.clip_list:
+        return []
+    if not Path(settings.clip_list).exists():
+        log.warning("%s is gone, so only the last audit tells which clips are excluded.", settings.clip_list)
+        return []
+    decisions = read_decisions(Path(settings.clip_list), index)
+    return [row for decision in decisions if not decision.keep for row in index.find(decision.name)]

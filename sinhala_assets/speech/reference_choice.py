@@ -1,0 +1,80 @@
+"""Chooses a reference among the clips that a model was trained on."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from sinhala_assets.audio import ClipError, find_activity, read_clip
+from sinhala_assets.corpus.standing import Standing, current_standing
+from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.names import DATASET
+from sinhala_assets.settings import Settings
+from sinhala_assets.speech.reference import LONGEST_REFERENCE
+from sinhala_assets.store import Store
+from sinhala_assets.store.trained_data import DatasetClip
+from sinhala_assets.text.parts import letters
+from sinhala_assets.train.models import SavedModel, distinct, heard_speakers
+
+_BEST_SECONDS = 6
+_CANDIDATES = 40
+_GIVE_ONE = "Give `ref_audio` and `ref_text`"
+
+
+def choose_reference(
+    store: Store, settings: Settings, model: SavedModel, speaker: str = ""
+) -> tuple[Path, str, str]:
+    """Returns a clip of the speaker, its text and its speaker. It is never excluded or dropped."""
+    speakers = heard_speakers(model.clips)
+    if not speakers:
+        raise UserError(model.folder, "has no dataset to take a reference clip from", _GIVE_ONE)
+    if speaker and speaker not in speakers:
+        cause = f"was not trained on the speaker {printable(speaker)}"
+        raise UserError(
+            model.about.partition(" (")[0], cause, f"Set `speaker` to one of {some([*speakers], 20)}"
+        )
+    speaker = speaker or next(iter(speakers))
+    paths = _intact_files(store, [c for c in model.clips if c.speaker == speaker and not c.held_out])
+    clips = distinct(paths)
+    standing = current_standing(store, settings, clips)
+    if not (levels := sorted(set(standing.values()) - {Standing.DROPPED})):
+        cause = f"has no clip of the speaker {printable(speaker)} left: all are excluded, dropped or gone"
+        raise UserError(model.folder, cause, f"{_GIVE_ONE}, or another `speaker`")
+    for level in levels:
+        if clip := _clearest([clip for clip in clips if standing[clip] == level], paths):
+            return paths[clip], clip.text, speaker
+    cause = f"has no readable clip of at most {LONGEST_REFERENCE} s; its clips may have been moved"
+    raise UserError(model.folder, cause, _GIVE_ONE)
+
+
+def _intact_files(store: Store, clips: list[DatasetClip]) -> dict[DatasetClip, Path]:
+    datasets = filter(None, (store.find(DATASET, key) for key in {clip.dataset for clip in clips}))
+    damaged = {dataset.key: set(dataset.rehash()) for dataset in datasets}
+    return {
+        clip: store.folder(DATASET, clip.dataset) / clip.prepared
+        for clip in clips
+        if clip.dataset in damaged and clip.prepared not in damaged[clip.dataset]
+    }
+
+
+def _clearest(clips: list[DatasetClip], paths: dict[DatasetClip, Path]) -> DatasetClip | None:
+    """Of the clips near 6 s and at the usual pace, the least noisy."""
+    usual = median(letters(clip.text) / clip.duration for clip in clips) or 1
+
+    def unusualness(clip: DatasetClip) -> float:
+        # A question's tune, or a word that may have been read otherwise, would be copied into every sentence.
+        doubtful = bool(re.search(r"[\dA-Za-z?!\"“]", clip.text))
+        pace = letters(clip.text) / clip.duration
+        return abs(clip.duration / _BEST_SECONDS - 1) + 2 * abs(pace / usual - 1) + doubtful
+
+    scores = {}
+    for clip in sorted(clips, key=unusualness)[:_CANDIDATES]:
+        with suppress(ClipError):
+            samples, rate = read_clip(paths[clip], LONGEST_REFERENCE)
+            activity = find_activity(samples, rate)
+            clarity = min(activity.level - activity.floor, 45) / 20
+            is_clipped = np.mean(np.abs(samples) > 0.99) > 1e-4
+            scores[clip] = unusualness(clip) - clarity + is_clipped + (clip.status != "kept")
+    return min(scores, key=scores.__getitem__, default=None)

@@ -1,0 +1,43 @@
+"""The settings that belong to a fine-tune, so that training another one does not change how it resumes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sinhala_assets.names import FINETUNED
+from sinhala_assets.settings import CorpusSettings, Settings, checked, load_settings
+from sinhala_assets.store import FINETUNE_RECORD, Store
+from sinhala_assets.train.start import read_start
+
+_CORPUS = {"corpus", "corpus_settings", "trust_pairing", *CorpusSettings.model_fields}
+_TRAINING = {
+    "updates", "learning_rate", "batch_frames", "accumulate", "precision", "checkpoint_activations",
+    "adam_8bit", "save_every", "keep_saves", "seed", "validation_share", "resample", "trim_silence",
+    "even_level",
+}  # fmt: skip
+
+
+def settings_to_record(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(include={"speaker", *_CORPUS, *_TRAINING})
+
+
+def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the recorded settings of the fine-tune that a run names, to lay over settings.toml.
+
+    That file holds what the last training used. A value in it that was changed since is the user's
+    new wish, and wins. The speakers are the exception: only the run's own changes replace them.
+    """
+    saved = load_settings(store.root).model_dump()
+    records = {folder.name: read_start(folder) for folder in store.folder(FINETUNED, "").glob("*")}
+    if not (record := records.get(name := changes.get("name", saved["name"]))):
+        return {}
+    last = max(filter(None, records.values()), key=lambda record: record.used).settings
+    edited = {key for key in _CORPUS | _TRAINING if saved[key] != last.get(key, saved[key])}
+    # The corpus and what describes it change together.
+    edited |= _CORPUS if edited & _CORPUS else set()
+    own = {key: value for key, value in record.settings.items() if key not in edited}
+    if "corpus" in own:
+        others = {
+            path: values for path, values in saved["corpus_settings"].items() if path not in own["corpus"]
+        }
+        own["corpus_settings"] = own["corpus_settings"] | others
+    return checked(own, store.root, store.folder(FINETUNED, name) / FINETUNE_RECORD)
