@@ -107,7 +107,12 @@ def test_pack_refuses_what_a_scale_cannot_hold(cli, tmp_path, value):
     matrix[3, 4] = value
     (tmp_path / "out").write_text("earlier")
     result = cli(
-        "pack", "--input", save_as("single", tmp_path, {"bad.weight": matrix}), "--output", tmp_path / "out"
+        "pack",
+        "--input",
+        save_as("single", tmp_path, {"bad.weight": matrix}),
+        "--output",
+        tmp_path / "out",
+        "--force",
     )
     assert (result.status, (tmp_path / "out").read_text()) == (1, "earlier")
     assert "bad.weight" in result.err
