@@ -63,6 +63,9 @@ def test_texts_out_of_step_block_training(cli, project, tmp_path):
     project.with_corpus(*lines)
     project.set(audio=str(tmp_path / "wavs"))
     assert project.run(job="audit").failed == {}
+    project.with_corpus(*lines[2:])
+    unnamed = project.run(job="audit").assets["corpus_audit"]["recordings with no row"]
+    assert unnamed.endswith(": 2 (c0.wav, c1.wav)")
     project.with_corpus(*lines, "c99|")
     assert "corpus.txt line 25" in project.run(job="audit").assets["corpus_audit"]["lines left out"]
 

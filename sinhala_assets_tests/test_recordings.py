@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
 
 from sinhala_assets import UserError
-from sinhala_assets.audio import measure, read_audio
+from sinhala_assets.audio import measure
 from sinhala_assets.corpus import measurements
 from sinhala_assets.corpus.audit import audit, read_rows
 from sinhala_assets.corpus.utterance import kind_of
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
+from sinhala_assets.text.decoding import looks_like_legacy_font
 from sinhala_assets_tests.support import SENTENCES, speech_like, write_clip
 
 TEXTS = SENTENCES[:3]
@@ -95,11 +95,105 @@ def test_whatever_libsndfile_reads(audited, top, suffix, rate):
     assert (row.clip, row.status, row.speaker, row.measured.sample_rate) == (*found, "kept", "f3e", rate)
 
 
-def test_m4a_is_named_with_its_remedy(audited, top):
+def encode(path, samples, form, codec, video=False, **options):
+    import av
+
+    with av.open(str(path), "w", form, options=options) as container:
+        stream = container.add_stream(codec, 48000, layout="mono")
+        if video:
+            picture = container.add_stream("mpeg4", 1, width=16, height=16)
+            container.mux([*picture.encode(av.VideoFrame(16, 16, "yuv420p")), *picture.encode()])
+        frame = av.AudioFrame.from_ndarray(samples[None].astype(np.float32), "fltp", "mono")
+        frame.rate, frame.pts = 48000, 0
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+ENCODINGS = {
+    "a.m4a": ("ipod", "aac", {}),
+    "a.aac": ("adts", "aac", {}),
+    "a.wav": ("webm", "libopus", {"live": "1"}),
+    "a.mp4": ("mp4", "aac", {"video": True}),
+    "a.mp3": ("mp3", "libmp3lame", {"write_xing": "0"}),
+}
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_compressed_formats_are_read_by_their_content(audited, top, name):
+    form, codec, options = ENCODINGS[name]
+    encode(top / name, speech_like(1.6, rate=48000), form, codec, **options)
+    (row,) = audited(write(top / "list.txt", f"a|{TEXTS[0]}"))
+    assert (row.reason, row.measured.duration) == ("", pytest.approx(2, abs=0.08))
+
+    parts = [speech_like(1.6, n, rate=48000) * 0.5**n for n in range(3)]
+    encode(top / name, np.concatenate(parts), form, codec, **options)
+    rows = audited(
+        write(top / "a.txt", *(f"{2 * n}.0\t{2 * n + 2}.0\t{text}" for n, text in enumerate(TEXTS)))
+    )
+    assert [(row.clip, row.reason) for row in rows] == [(str(top / name), "")] * 3
+    assert np.diff([row.measured.level for row in rows]) == pytest.approx([-6, -6], abs=0.7)
+    assert [row.measured.speech_start for row in rows] == pytest.approx([0.2] * 3, abs=0.06)
+
+
+def test_a_playlist_or_a_broken_file_is_unreadable(audited, top):
+    clips(top, "real.wav")
     (top / "a.m4a").write_bytes(b"\0\0\0\x20ftypM4A " + bytes(100))
-    assert outcome(audited(write(top / "list.txt", "a|මම", "b|ඔබ"))) == [
-        "M4A is not read: convert it, as with ffmpeg -i IN OUT.flac", "missing",
-    ]  # fmt: skip
+    write(top / "b.mp4", "ffconcat version 1.0", "file real.wav")
+    assert outcome(audited(write(top / "list.txt", "a|මම", "b|ඔබ"))) == ["unreadable"] * 2
+
+
+def test_a_channel_that_is_inverted(audited, top):
+    speech = speech_like(1.6)
+    write_clip(top / "a.wav", np.stack([speech, -0.9 * speech], axis=1))
+    write_clip(top / "b.wav", np.stack([speech, speech], axis=1)[::-1])
+    inverted, plain = audited(write(top / "list.txt", f"a|{TEXTS[0]}", f"b|{TEXTS[1]}"))
+    assert (inverted.reason, inverted.measured.level) == ("", pytest.approx(plain.measured.level, abs=0.5))
+
+
+def test_a_path_in_another_case_is_found_if_only_one_file_fits(audited, top):
+    found = clips(top, "wavs/12.wav", "wavs/a.wav", "wavs/A.wav", "wavs/bb.wav", "wavs/BB.wav")
+    listed = write(
+        top / "list.txt", *(f"{n}|{t}" for n, t in zip(("Wavs/12.wav", "A", "Bb"), TEXTS, strict=True))
+    )
+    assert outcome(audited(listed)) == [found[0], found[2], "several clips have this name"]
+
+
+def test_rolling_captions_give_each_line_once(audited, top):
+    clips(top, "talk.wav")
+    cues = []
+    for n, text in enumerate(TEXTS):
+        above, timed = TEXTS[n - 1] if n else " ", text.replace(" ", f"<00:00:0{n}.500><c> ", 1) + "</c>"
+        cues += [
+            f"00:0{n}.000 --> 00:0{n}.990",
+            above,
+            timed,
+            "",
+            f"00:0{n}.990 --> 00:0{n + 1}.000",
+            text,
+            " ",
+            "",
+        ]
+    # A line that is really said twice.
+    rows = audited(write(top / "talk.vtt", "WEBVTT", "", *cues, "00:03.000 --> 00:04.000", TEXTS[2]))
+    assert [(row.start, row.text) for row in rows] == list(enumerate([*TEXTS, TEXTS[2]]))
+
+
+def test_rows_in_one_column_of_a_spreadsheet_and_in_a_legacy_font(audited, top):
+    clips(top, "0.wav", "1.wav", "2.wav", "3.wav")
+    listed = write(top / "list.csv", f"0|{TEXTS[0]}", f'"1|{TEXTS[1]}"', f"2|{TEXTS[2]}", "3|uu wo f.or hkjd")
+    *rows, legacy = audited(listed)
+    assert ([row.text for row in rows], legacy.status, kind_of(legacy.reason)) == (
+        TEXTS,
+        "dropped",
+        "legacy FM font",
+    )
+
+
+def test_a_text_that_a_recogniser_stuck_on(audited, top):
+    clips(top, *(f"{n}.wav" for n in range(18)))
+    texts = [TEXTS[0], TEXTS[0], *[TEXTS[1]] * 15, TEXTS[2]]
+    rows = audited(write(top / "list.txt", *(f"{n}|{text}" for n, text in enumerate(texts))))
+    assert [kind_of(row.reason) for row in rows] == ["", "", *["repeated text"] * 15, ""]
 
 
 def test_a_kaldi_folder(audited, top):
@@ -108,6 +202,8 @@ def test_a_kaldi_folder(audited, top):
     command = f"u2 sox '{found[2]}' -t wav - | touch {top}/ran |"
     write(top / "train/wav.scp", "u0 /old/audio/a/take.wav", "u1\taudio/b/take.wav", command)
     write(top / "train/utt2spk", "u0 amal", "u1 kamal", "u2 amal")
+    for name in ("text", "wav.scp"):
+        write(top / "train/split1/1" / name, (top / "train" / name).read_text())
     for rows in (audited(top / "train"), audited(top / "train/wav.scp", top / "audio")):
         assert outcome(rows) == [*found, "missing"]
         assert [(row.id, row.speaker) for row in rows[:2]] == [("u0", "amal"), ("u1", "kamal")]
@@ -140,16 +236,6 @@ def test_a_long_recording_with_times(audited, top, layout):
     assert np.diff([row.measured.level for row in rows]) == pytest.approx([-6, -6], abs=0.5)
     assert (len({row.id for row in rows}), kind_of(beyond.reason)) == (3, "outside its recording")
     assert audited(write(top / name, *(form.format(*span) for span in spans[1:])))[0].id == rows[1].id
-
-
-def test_spans_of_an_mp3_are_exact_and_share_one_opening(tmp_path, monkeypatch):
-    path = write_clip(tmp_path / "talk.mp3", speech_like(12, noise=0.01))
-    whole, opened, real = soundfile.read(path)[0], [], soundfile.SoundFile
-    monkeypatch.setattr(soundfile, "SoundFile", lambda *a, **k: opened.append(a) or real(*a, **k))
-    for start in (1, 2, 7, 4, 10):
-        span = read_audio(path, start=start, end=start + 1).mono
-        assert np.abs(span - whole[start * 24000 :][:24000]).max() < 1e-6
-    assert len(opened) == 1
 
 
 def test_labels_at_whole_seconds(audited, top):
@@ -252,6 +338,9 @@ def test_each_fault_gets_its_verdict(audited, top):
         for offset in (4, 40):
             file.seek(offset)
             file.write(struct.pack("<I", 0xFFFFFFFF))
+    cases["sound2"] = cases["sound2"][0], SENTENCES[1], ""
+    # So that no ten rows in a row have one text.
+    cases["noisy"] = cases["noisy"][0], SENTENCES[1], "flagged noisy"
     listed = write(top / "list.txt", *(f"{name}|{text}" for name, (_, text, _) in cases.items()))
     rows = {row.id: row for row in audited(listed)}
     verdicts = {name: row.reason and f"{row.status} {kind_of(row.reason)}" for name, row in rows.items()}
@@ -309,17 +398,18 @@ def test_a_damaged_clip_is_measured_or_refused(tmp_path, suffix):
     assert "unreadable" in faults
 
 
-def test_tightly_trimmed_clips_may_start_abruptly(audited, top):
+@pytest.mark.parametrize("step", [1, -1])
+def test_tightly_trimmed_clips_may_start_or_end_abruptly(audited, top, step):
     for n, seconds in enumerate([2] * 6 + [1.5]):
-        write_clip(top / f"{n}.wav", speech_like(seconds + 0.1, n, edges=0.1)[4800:])
+        write_clip(top / f"{n}.wav", speech_like(seconds + 0.1, n, edges=0.1)[4800:][::step])
     listed = write(top / "list.txt", *(f"{n}|{SENTENCES[0]}{'කගචජටඩණ'[n]}" for n in range(7)))
     rows = audited(listed)
-    assert min(row.measured.opening for row in rows) > -6
+    assert min(max(row.measured.opening, row.measured.closing) for row in rows) > -6
     assert [kind_of(row.reason) for row in rows] == [""] * 6 + ["cut off"]
 
 
-@pytest.mark.parametrize(("edges", "fault"), [(0.5, ""), (0, "MP3 without its length")])
-def test_an_mp3_with_no_header_of_its_length(tmp_path, edges, fault):
+@pytest.mark.parametrize("edges", [0.5, 0])
+def test_an_mp3_with_no_header_of_its_length(tmp_path, edges):
     """Its length is guessed from the first frame: too long if that is quiet, and too short if it is loud."""
     speech = np.pad(speech_like(2, edges=0)[2400:], (int(edges * 24000), 48000))
     whole = write_clip(path := tmp_path / "a.mp3", speech).read_bytes()
@@ -327,10 +417,21 @@ def test_an_mp3_with_no_header_of_its_length(tmp_path, edges, fault):
     assert measure.measure(path).lost > 0.3
     path.write_bytes(whole[whole.index(whole[:2], 100) :])
     found = measure.measure(path)
-    assert (kind_of(found.fault), found.lost) == (fault, 0)
+    assert (found.fault, found.lost, found.duration) == ("", 0, pytest.approx(len(speech) / 24000, abs=0.1))
 
 
 def test_recordings_may_lie_in_the_data_folder(audited, tmp_path):
     clips(tmp_path / "data", "wavs/a.wav", "builds/a.wav")
     (row,) = audited(write(tmp_path / "data/list.txt", "a|මම ගෙදර"))
     assert row.clip == str(tmp_path / "data/wavs/a.wav")
+
+
+def test_a_legacy_font_is_told_from_english_and_from_romanised_sinhala():
+    legacy = ["uu wo f.or hkjd", "wms fyg mdi,a hkjd", "Y%S ,xldj ,iaik rgla"]
+    plain = [
+        "mama ada gedara yanawa",
+        "The BBC has strengths, e.g. its rhythm.",
+        "Mr Perera, www.news.lk",
+        "OK",
+    ]
+    assert [text for text in legacy + plain if looks_like_legacy_font(text)] == legacy

@@ -6,14 +6,15 @@ from sinhala_assets.audio.io import (
     SAMPLE_RATE,
     SHORTEST,
     ClipError,
+    can_seek_in,
+    decode_to_flac,
     is_signed,
-    read_audio,
     read_clip,
     resample,
     write_wav,
 )
 
 __all__ = [
-    "AUDIO_SUFFIXES", "SAMPLE_RATE", "SHORTEST", "ClipError", "find_activity", "is_signed", "read_audio",
-    "read_clip", "resample", "trimmed", "write_wav",
+    "AUDIO_SUFFIXES", "SAMPLE_RATE", "SHORTEST", "ClipError", "can_seek_in", "decode_to_flac",
+    "find_activity", "is_signed", "read_clip", "resample", "trimmed", "write_wav",
 ]  # fmt: skip

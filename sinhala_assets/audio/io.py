@@ -1,14 +1,14 @@
-"""Reads and writes clips through libsndfile, so that FFmpeg is not needed."""
+"""Reads and writes clips. libsndfile reads what it can, and PyAV the rest."""
 
 import hashlib
+import os
 import re
 import struct
-import threading
 import wave
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -16,8 +16,9 @@ import numpy as np
 import soundfile
 import soxr
 
+from sinhala_assets.audio.ffmpeg import decoding
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import replacing, stamp
+from sinhala_assets.files import replacing
 from sinhala_assets.weights.source import Floats
 
 # That of f5-tts's mel and its vocoder.
@@ -26,18 +27,20 @@ SAMPLE_RATE = 24000
 SHORTEST, LONGEST = 0.3, 30.0
 # -60 dB of full scale.
 _SILENT_PEAK = 1e-3
-_NOT_READ = (".m4a", ".aac", ".mp4", ".webm", ".wma", ".amr", ".3gp")
 # In order of preference, where one recording is there in several formats.
 AUDIO_SUFFIXES = (
     ".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au", ".snd", ".sph", ".nist",
-    ".voc", ".ogg", ".oga", ".opus", ".mp3", *_NOT_READ,
+    ".voc", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4",
+    ".m4v", ".mov", ".mkv",
 )  # fmt: skip
 _MOST_SAMPLES_A_SECOND = 8 * 192_000
 _short_of_data = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)").search
 # A file written to a pipe claims the largest size that it can, and is not truncated.
 _UNKNOWN_SIZE = 0x7F000000
-_MP3_HEAD_BYTES = 1 << 18
-_CONVERT = "convert it, as with ffmpeg -i IN OUT.flac"
+_MP3_HEAD_BYTES, _PADDING_SECONDS = 1 << 18, 0.25
+_has_length = re.compile(b"Xing|Info|VBRI").search
+# The samples, their rate, how many were asked for, and the share of them that the file lacks.
+_Read = tuple[Floats, int, int, float]
 
 
 class ClipError(UserError):
@@ -60,8 +63,16 @@ class Audio:
 
     @property
     def mono(self) -> Floats:
+        """The mean of the channels, or the loudest one if they cancel each other."""
         mixed: Floats = self.samples.mean(axis=1)
-        return mixed
+        if self.samples.shape[1] == 1:
+            return mixed
+        powers = self.samples.var(axis=0)
+        return (
+            mixed
+            if mixed.var() > powers.mean() / (2 * len(powers))
+            else self.samples[:, powers.argmax()].copy()
+        )
 
 
 def read_audio(
@@ -69,11 +80,35 @@ def read_audio(
 ) -> Audio:
     """Reads a clip, or a span of a longer recording. Raises ClipError if it is unusable."""
     try:
-        with path.open("rb", buffering=0) as stream, ExitStack() as stack:
-            if start:
-                file = _kept_open(path, str(stamp(path)), threading.get_ident())
-            else:
-                file = stack.enter_context(soundfile.SoundFile(stream.fileno(), closefd=False))
+        read = _read_with_libsndfile(path, longest, start, end)
+        samples, rate, wanted, lost = read or _read_with_ffmpeg(path, longest)
+    except (OSError, TypeError, ValueError, soundfile.SoundFileError):
+        cause = "unreadable" if path.is_file() else "missing"
+        raise ClipError(path, cause, "Give an audio file, or a video with sound") from None
+    if not np.isfinite(samples).all():
+        raise ClipError(path, "unreadable: it has samples that are not numbers", "Export the clip again")
+    if not SHORTEST <= len(samples) / rate <= longest:
+        seconds = (wanted if len(samples) > longest * rate else len(samples)) / rate
+        cause = f"outside {SHORTEST}-{longest:g} s: it has {seconds:.2f} s"
+        raise ClipError(path, cause, "Give a clip of that length").lasting(seconds)
+    audio = Audio(samples, rate, max(0.0, lost))
+    if (peak := float(np.ptp(audio.mono)) / 2) < _SILENT_PEAK:
+        cause = f"silent: its peak is at {20 * np.log10(peak + 1e-6):.0f} dBFS"
+        raise ClipError(path, cause, "Give a clip with speech in it").lasting(len(samples) / rate)
+    return audio
+
+
+def _read_with_libsndfile(path: Path, longest: float, start: float | None, end: float | None) -> _Read | None:
+    """Returns None for a file that it cannot read to its end."""
+    with path.open("rb", buffering=0) as stream:
+        try:
+            file = soundfile.SoundFile(stream.fileno(), closefd=False)
+        except soundfile.SoundFileError:
+            return None
+        with file:
+            # With no header of an MP3's length, it guesses one from the first frame and reads no further.
+            if file.format == "MP3" and not _has_length(os.pread(stream.fileno(), _MP3_HEAD_BYTES, 0)):
+                return None
             rate, first = int(file.samplerate), round((start or 0) * file.samplerate)
             if not 1000 <= rate <= _MOST_SAMPLES_A_SECOND / file.channels:
                 cause = f"unreadable: it claims {file.channels} channels at {rate} Hz"
@@ -82,63 +117,44 @@ def read_audio(
                 cause = f"outside its recording: it starts at {start:.1f} s of {file.frames / rate:.1f} s"
                 raise ClipError(path, cause, "Check the times")
             wanted = (file.frames if end is None else round(end * rate)) - first
-            # An MP3's first frames after a seek lack bits from those before, so they are read and left out.
-            lead = min(first, rate // 2)
-            if start:
-                file.seek(first - lead)
-            count = max(0, min(wanted, int(longest * rate) + 1))
-            samples = file.read(lead + count, "float32", always_2d=True)[lead:]
+            if first:
+                file.seek(first)
+            samples = file.read(max(0, min(wanted, int(longest * rate) + 1)), "float32", always_2d=True)
             sizes = _short_of_data(file.extra_info) if end is None else None
-            if file.format == "MP3" and not start and end is None and len(samples) <= longest * rate:
-                wanted = _mp3_length(path, stream.tell(), len(samples), wanted)
-    except (soundfile.SoundFileError, OSError, TypeError, ValueError):
-        _kept_open.cache_clear()
-        raise _unreadable(path) from None
-    if not np.isfinite(samples).all():
-        raise ClipError(path, "unreadable: it has samples that are not numbers", "Export the clip again")
-    if not SHORTEST <= len(samples) / rate <= longest:
-        seconds = (wanted if len(samples) > longest * rate else len(samples)) / rate
-        cause = f"outside {SHORTEST}-{longest:g} s: it has {seconds:.2f} s"
-        raise ClipError(path, cause, "Give a clip of that length").lasting(seconds)
-    lost = 1 - len(samples) / wanted if wanted < _UNKNOWN_SIZE else 0
+    lost = 1 - len(samples) / wanted if 0 < wanted < _UNKNOWN_SIZE else 0
     if sizes and 0 < int(sizes[1]) < _UNKNOWN_SIZE:
         lost = 1 - int(sizes[2]) / int(sizes[1])
-    audio = Audio(samples, rate, max(0.0, lost))
-    if (peak := float(np.ptp(audio.mono)) / 2) < _SILENT_PEAK:
-        cause = f"silent: its peak is at {20 * np.log10(peak + 1e-6):.0f} dBFS"
-        raise ClipError(path, cause, "Give a clip with speech in it").lasting(len(samples) / rate)
-    return audio
+    return samples, rate, wanted, lost
 
 
-@lru_cache(8)
-def _kept_open(path: Path, _stamp: str, _thread: int) -> soundfile.SoundFile:
-    """A newly opened MP3 is scanned from its start to reach a span, which over many spans is quadratic."""
-    return soundfile.SoundFile(path)
+def _read_with_ffmpeg(path: Path, longest: float) -> _Read:
+    pieces, count = [], 0
+    with decoding(path) as (rate, claimed, stream):
+        for piece in stream:
+            pieces.append(piece)
+            if (count := count + len(piece)) > longest * rate:
+                return np.concatenate(pieces), rate, max(count, round(claimed * rate)), 0
+    # A container's own length is a little off, by the codec's padding.
+    lost = 1 - count / rate / claimed if claimed > count / rate + _PADDING_SECONDS else 0
+    return np.concatenate(pieces), rate, count, lost
 
 
-def _mp3_length(path: Path, consumed: int, decoded: int, claimed: int) -> int:
-    """With no header of its length, libsndfile guesses one from the first frame, and reads no further."""
-    with path.open("rb") as file:
-        if re.search(b"Xing|Info|VBRI", file.read(_MP3_HEAD_BYTES)):
-            return claimed
-    if decoded == claimed and consumed < 0.95 * path.stat().st_size:
-        cause = (
-            f"MP3 without its length: only {consumed / path.stat().st_size:.0%} of it is read, so {_CONVERT}"
-        )
-        raise ClipError(path, cause, "Give a WAV or FLAC file")
-    return decoded
+def can_seek_in(path: Path) -> bool:
+    """Says whether spans of a file can be read exactly and quickly. If not, see `decode_to_flac`."""
+    with suppress(soundfile.SoundFileError, OSError, TypeError), path.open("rb") as file:
+        return bool(soundfile.info(file).format != "MP3")
+    return False
 
 
-def _unreadable(path: Path) -> ClipError:
-    remedy = "Give a WAV, FLAC, MP3 or Ogg file"
-    if not path.is_file():
-        return ClipError(path, "missing", remedy)
-    with suppress(OSError), path.open("rb") as file:
-        is_mp4 = file.read(8)[4:] == b"ftyp"
-        if is_mp4 or path.suffix.lower() in _NOT_READ:
-            kind = "M4A" if is_mp4 else path.suffix[1:].upper()
-            return ClipError(path, f"{kind} is not read: {_CONVERT}", remedy)
-    return ClipError(path, "unreadable", remedy)
+def decode_to_flac(path: Path, output: Path) -> None:
+    """Writes any recording as FLAC, a piece at a time."""
+    with decoding(path) as (rate, _, stream), replacing(output) as descriptor:
+        first = next(stream, np.zeros((0, 1), np.float32))
+        with soundfile.SoundFile(
+            descriptor, "w", rate, first.shape[1], "PCM_16", format="FLAC", closefd=False
+        ) as file:
+            for piece in chain([first], stream):
+                file.write(np.clip(piece, -1, 1))
 
 
 def read_clip(path: Path, longest: float = LONGEST) -> tuple[Floats, int]:

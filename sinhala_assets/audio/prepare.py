@@ -25,8 +25,8 @@ class Preparation:
 
 
 def audio_of(row: Any) -> Audio:
-    """Reads the clip of a row of the audit's table."""
-    start, end = (None if math.isnan(time) else time for time in (row.start, row.end))
+    """Reads the clip of an utterance, or of a row of the audit's table."""
+    start, end = (None if time is None or math.isnan(time) else time for time in (row.start, row.end))
     return read_audio(Path(row.audio), start=start, end=end)
 
 
@@ -41,7 +41,7 @@ def prepare_clip(row: Any, path: Path, how: Preparation) -> tuple[float, str]:
         )
         samples = samples[max(0, start) : end]
     if how.resample:
-        samples, rate = resample(samples.mean(axis=1), rate)[:, None], SAMPLE_RATE
+        samples, rate = resample(Audio(samples, rate, 0).mono, rate)[:, None], SAMPLE_RATE
     gain = 10 ** ((_LEVEL_DB - row.level) / 20) if how.even_level else 1
     peak = max(float(np.abs(samples).max()), 1e-9)
     samples = samples[: int(LONGEST * rate)] * min(gain, (_PEAK if how.even_level else 1) / peak)

@@ -19,8 +19,10 @@ from sinhala_assets.files import sha256_json, stamp, write_json
 from sinhala_assets.records import Contents, find_record
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, Store
+from sinhala_assets.text.decoding import looks_like_legacy_font
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.text.verbalize import expand
 
 _DECIDED = "corpus/decided.json"
@@ -73,6 +75,8 @@ def audit(rows: list[Utterance], decided: dict[RowKey, bool], store: Store, sett
         row.spoken = " ".join(expand(normalize(row.text), lexicon).split())
         if speakers and row.speaker not in speakers:
             row.status, row.reason = "dropped", ANOTHER_SPEAKER
+        if not has_sinhala(row.text) and looks_like_legacy_font(row.text):
+            row.drop("legacy FM font: convert the row to Unicode")
         if not sentence_of(row.spoken):
             row.drop("no text")
         if (

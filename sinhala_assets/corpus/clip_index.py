@@ -23,6 +23,13 @@ def path_beside(transcript: str, name: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(transcript), name))
 
 
+def _folded(index: dict[str, list[str]]) -> dict[str, list[str]]:
+    folded: dict[str, list[str]] = {}
+    for name, stems in index.items():
+        folded.setdefault(name.casefold(), []).extend(stems)
+    return folded
+
+
 class ClipIndex:
     """Finds a clip by id or by path, even a path from another machine."""
 
@@ -42,6 +49,8 @@ class ClipIndex:
                     for start in range(1, len(parts)):
                         self._by_ending.setdefault("/".join(parts[start:]), []).append(stem)
 
+        self._folded_paths, self._folded_endings = _folded(self._by_path), _folded(self._by_ending)
+
     def find(self, name: str, transcript: str) -> list[str]:
         """Finds the clips that a name may mean. One path must end with the other: a/001 is not b/001."""
         if not name:
@@ -55,6 +64,7 @@ class ClipIndex:
             stems = next(
                 filter(None, map(self._by_path.get, endings)), self._by_ending.get("/".join(parts), [])
             )
+        stems = stems or self._in_any_case(parts)
         if not stems and name.lower().endswith(AUDIO_SUFFIXES) and os.path.isfile(beside):
             return [beside]
         suffix = os.path.splitext(name)[1]
@@ -62,6 +72,11 @@ class ClipIndex:
             stem + suffix if stem + suffix in self._formats[stem] else self._formats[stem][0]
             for stem in stems
         ]
+
+    def _in_any_case(self, parts: list[str]) -> list[str]:
+        """Windows and macOS ignore case, so a transcript made there may not have the files' own."""
+        whole = (self._folded_paths.get("/".join(parts[start:]).casefold()) for start in range(len(parts)))
+        return next(filter(None, whole), self._folded_endings.get("/".join(parts).casefold(), []))
 
     def recording_of(self, transcript: str) -> list[str]:
         """Finds the recording of talk.srt, talk.si.srt or talk_labels.txt."""

@@ -5,20 +5,21 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import combinations, groupby
 from pathlib import Path
 from statistics import mode
 
-from sinhala_assets.audio import AUDIO_SUFFIXES
-from sinhala_assets.corpus.clip_index import ClipIndex, Nearness, bare, path_beside
+from sinhala_assets.audio import AUDIO_SUFFIXES, can_seek_in, decode_to_flac
+from sinhala_assets.corpus.clip_index import ClipIndex, Nearness, audio_files, bare, path_beside
 from sinhala_assets.corpus.layouts.kaldi import is_kaldi_text
 from sinhala_assets.corpus.layouts.parquet import EMBEDDED, embedded_audio
 from sinhala_assets.corpus.parse import parsed_corpus, transcript_files
 from sinhala_assets.corpus.transcripts import TranscriptFile
 from sinhala_assets.corpus.utterance import UNKNOWN_SPEAKER, Utterance
 from sinhala_assets.errors import UserError, encodable
-from sinhala_assets.files import Progress, write_chunks, write_text
+from sinhala_assets.files import Progress, log, write_chunks, write_text
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
 from sinhala_assets.text.parts import sentence_of
@@ -87,6 +88,7 @@ def match_clips(store: Store, settings: Settings) -> list[Utterance]:
     for folder in set(store.state.glob("embedded/*")) - unpacked:
         shutil.rmtree(folder)
     _refuse_shared_clips(rows)
+    _decode_long_recordings(store, rows)
     _add_speakers(rows)
     return rows
 
@@ -176,6 +178,31 @@ def _unpack(store: Store, path: Path) -> Path:
                 progress.advance(len(audio))
         write_text(folder / "rows", " ".join(names))
     return folder
+
+
+def _decode_long_recordings(store: Store, rows: list[Utterance]) -> None:
+    """Rows that are spans of a compressed recording read from a FLAC copy, in which a seek is exact."""
+    spans, copies = [row for row in rows if row.audio and row.start is not None], {}
+    for name in dict.fromkeys(row.audio for row in spans):
+        if not can_seek_in(Path(name)):
+            copy = store.state / "decoded" / f"{store.digest(Path(name))[:32]}.flac"
+            # A file that does not decode is dropped as unreadable when it is measured.
+            with suppress(ValueError):
+                if not copy.exists():
+                    log.info("Decoding %s", Path(name).name)
+                    decode_to_flac(Path(name), copy)
+                copies[name] = copy
+    for row in spans:
+        row.audio = str(copies.get(row.audio, row.audio))
+    for unused in set(store.state.glob("decoded/*.flac")) - set(copies.values()):
+        unused.unlink()
+
+
+def unnamed_recordings(folders: Iterable[Path], clips: Iterable[str]) -> list[str]:
+    """Lists the audio files that no row names. One recording in several formats counts once."""
+    named = set(map(bare, clips))
+    found = {bare(str(file)): encodable(str(file)) for folder in folders for file in audio_files(folder)}
+    return [file for stem, file in found.items() if stem not in named]
 
 
 def _add_speakers(rows: list[Utterance]) -> None:

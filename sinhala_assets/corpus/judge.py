@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from itertools import groupby
 from statistics import median
 
 import numpy as np
@@ -26,6 +27,9 @@ _UNLIKELY_RATE, _IMPOSSIBLE_RATE = 30, 60
 # Any utterance takes as long to start and end as this many letters do.
 _EDGE_LETTERS = 4
 _SHORT_TEXT = 12
+_LOOP_ROWS = 10
+# A speaker with more abrupt ends than this share has had their clips trimmed tightly.
+_TRIMMED_SHARE = 0.2
 
 
 def length_of(spoken: str) -> int:
@@ -37,6 +41,7 @@ def judge(rows: list[Utterance]) -> None:
     for row in rows:
         row.letters_a_second = letters(row.spoken) / row.measured.speaking
         _judge_sound(row)
+    _judge_loops(rows)
     _judge_duplicates(rows)
     for own in _grouped(rows, lambda row: row.speaker):
         _judge_against_speaker(own)
@@ -69,14 +74,20 @@ def _judge_sound(row: Utterance) -> None:
         row.flag(f"quiet: speech is at {found.level:.0f} dBFS")
     if found.bandwidth < _NARROW_HZ:
         row.flag(f"narrow band: little above {found.bandwidth / 1000:.1f} kHz")
-    if found.closing > _ABRUPT_END_DB:
-        _flag_cut(row, "ends", found.closing)
 
 
 def _flag_cut(row: Utterance, edge: str, level: float) -> None:
     # Noise would pass for speech at the edges.
     if row.measured.snr >= _NOISY_DB:
         row.flag(f"cut off: it {edge} at {level:+.0f} dB from its speech level")
+
+
+def _judge_loops(rows: list[Utterance]) -> None:
+    """A recogniser that made the transcript may have stuck on one text."""
+    for _, group in groupby(rows, lambda row: (row.file, row.speaker, sentence_of(row.spoken))):
+        if len(run := list(group)) >= _LOOP_ROWS:
+            for row in run:
+                row.drop(f"repeated text: {len(run)} clips in a row have it, from line {run[0].line}")
 
 
 def _judge_duplicates(rows: list[Utterance]) -> None:
@@ -114,11 +125,15 @@ def _judge_against_speaker(rows: list[Utterance]) -> None:
     spread = 1.48 * median(abs(pace - usual) for pace in paces)
     limit = min(max(_RATE_RATIO, math.exp(3 * spread)), _WIDEST_RATE_RATIO)
     is_trimmed = len(rows) >= _FEWEST_CLIPS and median(row.measured.speech_start for row in rows) < 0.05
+    abrupt = sum(row.measured.closing > _ABRUPT_END_DB for row in rows)
+    ends_trimmed = abrupt >= 3 and abrupt > _TRIMMED_SHARE * len(rows)
     for row, pace in zip(rows, paces, strict=True):
         rate, ratio = row.letters_a_second or 0, math.exp(pace - usual)
         # A tightly trimmed clip may well start abruptly, so there some speech must be missing too.
         if row.measured.opening > _ABRUPT_START_DB and (ratio > _SHORTENED or not is_trimmed):
             _flag_cut(row, "starts", row.measured.opening)
+        if row.measured.closing > _ABRUPT_END_DB and (ratio > _SHORTENED or not ends_trimmed):
+            _flag_cut(row, "ends", row.measured.closing)
         said = f"{rate:.1f} letters a second"
         if len(rows) >= _FEWEST_CLIPS:
             own_limit = _WIDEST_RATE_RATIO if letters(row.spoken) < _SHORT_TEXT else limit

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from sinhala_assets.corpus.layouts.kaldi import COMPANIONS, is_kaldi_text
+from sinhala_assets.corpus.layouts.kaldi import COMPANIONS, is_kaldi_split, is_kaldi_text
 from sinhala_assets.corpus.transcripts import NoSinhalaError, Reading, Transcript, TranscriptFile
 from sinhala_assets.corpus.utterance import Utterance
 from sinhala_assets.errors import UserError, encodable
@@ -16,7 +16,7 @@ from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
 
 # Raise it when the same files would be parsed otherwise.
-_VERSION = 2
+_VERSION = 3
 _SUFFIXES = (
     ".txt", ".tsv", ".csv", ".psv", ".tab", ".list", ".data", ".lab", ".json", ".jsonl", ".ndjson", ".xlsx",
     ".xls", ".ods", ".parquet", ".srt", ".vtt",
@@ -64,6 +64,8 @@ def walk(folder: Path) -> list[Path]:
 
 
 def _is_a_transcript(path: Path) -> bool:
+    if is_kaldi_split(path):
+        return False
     return is_kaldi_text(path) or (
         path.suffix.lower() in _SUFFIXES and not path.name.lower().startswith(_NOT_TRANSCRIPTS)
     )

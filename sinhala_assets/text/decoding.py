@@ -13,6 +13,7 @@ MAX_LINE = 1_000_000
 _CODECS: dict[str | None, str] = {"utf_16": "UTF-16", "utf_32": "UTF-32"}
 _escaped_byte = re.compile("[\udc80-\udcff]").search
 _legacy = re.compile(r"[A-Za-z][%;=<>\[\]{}][A-Za-z]|(?:^| )[,;][a-zA-Z]|[a-z],[a-zA-Z]").findall
+_unsayable = re.compile(r"^[b-df-hj-np-tv-xz]{3,}[.,]?$|^f\.[a-z]|[jq][b-df-hj-np-tv-xz]").search
 # A Markdown fence comes along when text is copied from a web page or a chat.
 _is_blank = re.compile(r"\s*(```\w*\s*)?").fullmatch
 
@@ -50,5 +51,7 @@ def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
 
 
 def looks_like_legacy_font(text: str) -> bool:
-    """FM fonts draw Sinhala over ASCII, so punctuation turns up inside words: `Y%S ,xld`."""
-    return len(_legacy(text)) >= max(1, len(text) / 40) and "://" not in text
+    """FM fonts draw Sinhala over ASCII, so words have punctuation inside or cannot be said: `Y%S hkjd`."""
+    words = text.split()
+    unsayable = sum(bool(_unsayable(word)) for word in words)
+    return "://" not in text and (len(_legacy(text)) >= max(1, len(text) / 40) or 3 * unsayable > len(words))

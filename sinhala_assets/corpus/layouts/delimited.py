@@ -62,6 +62,9 @@ def _split(line: str, separator: str) -> list[str]:
     cells = line.split(separator)
     if '"' not in line:
         return cells
+    # A spreadsheet with the whole row in one column quotes that row if it has a comma.
+    if separator in "|\t;" and not cells[0].endswith('"') and (whole := unquote(line)) != line:
+        return whole.split(separator)
     if separator == "|":
         # These files are seldom CSV, and a quotation in them is part of the text.
         quoted = all(unquote(cell) != cell for cell in cells if cell)

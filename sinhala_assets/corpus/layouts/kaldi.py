@@ -16,6 +16,12 @@ def is_kaldi_text(path: Path) -> bool:
     return path.name == "text" and path.with_name("wav.scp").is_file()
 
 
+def is_kaldi_split(path: Path) -> bool:
+    """Kaldi copies a folder's rows into splitN/1 to splitN/N, one for each of its jobs."""
+    split = path.parent.parent
+    return bool(re.fullmatch(r"split\d+(utt)?", split.name)) and is_kaldi_text(split.parent / "text")
+
+
 def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
     for number, line in read_lines(path):
         key, *rest = line.split(maxsplit=1) or [""]

@@ -21,6 +21,7 @@ is_surely_a_label = re.compile(_LABEL.format(time=r"\d{1,9}[.,]\d{1,9}"), re.VER
 _label_cells = re.compile(_LABEL.format(time=r"\d{1,9}(?:[.,]\d{1,9})??"), re.VERBOSE).fullmatch
 _voice = re.compile(r"<v(?:\.[\w.]{1,50})? ([^<>]{1,100})>").search
 _markup = re.compile(r"</?[A-Za-z\d][^<>]{0,200}>|\{\\[^{}]{0,200}\}").sub
+_INSTANT_SECONDS = 0.1
 _is_no_cue = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b").match
 
 
@@ -60,15 +61,25 @@ def _remove_next_name(lines: list[str]) -> None:
 
 def read_subtitles(layout: str, path: Path) -> Table:
     def rows() -> Iterator[Cells]:
+        shown, until = "", -1.0
         for number, times, lines in _cues(path):
-            blocks = "\n".join(lines).split("\n\n")
-            text = " ".join(block for block in blocks if not _is_no_cue(block.lstrip()))
-            speaker = voice[1].strip() if (voice := _voice(text)) else ""
-            words = " ".join(html.unescape(_markup("", text.replace("```", ""))).split())
-            yield (
-                number,
-                ["", words, "", speaker, _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])],
+            blocks = [block for block in "\n".join(lines).split("\n\n") if not _is_no_cue(block.lstrip())]
+            speaker = voice[1].strip() if (voice := _voice(" ".join(blocks))) else ""
+            plain = (
+                html.unescape(_markup("", line.replace("```", ""))) for line in "\n".join(blocks).split("\n")
             )
+            said = [words for line in plain if (words := " ".join(line.split()))]
+            start, end = _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])
+            # Automatic captions roll: a cue repeats the line before, above its own or alone for an instant.
+            is_instant = float(end) - float(start) < _INSTANT_SECONDS
+            rolls = (
+                said[:1] == [shown]
+                and float(start) - until < _INSTANT_SECONDS
+                and (len(said) > 1 or is_instant)
+            )
+            shown, until = said[-1] if said else "", float(end)
+            if not (rolls and len(said) == 1):
+                yield number, ["", " ".join(said[rolls:]), "", speaker, start, end]
 
     return fixed_table(layout, rows)
 

@@ -13,7 +13,7 @@ from sinhala_assets.corpus.audit import (
     remember_decided,
     usable,
 )
-from sinhala_assets.corpus.clips import all_audio_folders
+from sinhala_assets.corpus.clips import all_audio_folders, unnamed_recordings
 from sinhala_assets.corpus.pairing import Pairing, check_pairing
 from sinhala_assets.corpus.parse import parsed_corpus
 from sinhala_assets.corpus.utterance import read_table
@@ -156,13 +156,17 @@ def _describe(run: Run, build: Build) -> Metadata:
     summary = manifest.summary
     speakers = f"{len(summary.speakers)} speaker{'' if len(summary.speakers) == 1 else 's'}"
     run.notice(f"{summary.kept} of {summary.rows} rows are kept: {summary.hours:.3g} hours, {speakers}")
-    folders = ", ".join(map(str, all_audio_folders(with_recordings(run.store, run.settings))))
-    run.notice(f"The clips are from {folders}")
+    folders = all_audio_folders(with_recordings(run.store, run.settings))
+    run.notice(f"The clips are from {', '.join(map(str, folders))}")
     run.notice(enough_data_note(summary.hours))
     run.notice(f"Audit: {build.folder / PAGE}")
     metadata: Metadata = {}
     if manifest.unheeded:
         metadata["warning"] = run.notice(f"Ignored in {run.settings.clip_list}: {some(manifest.unheeded)}")
+    if unnamed := [*short_names(unnamed_recordings(folders, rows["clip"])).values()]:
+        metadata["recordings with no row"] = run.notice(
+            f"Recordings that no row names: {len(unnamed)} ({some(unnamed)})"
+        )
     files = parsed_corpus(run.store, run.settings).files
     names = short_names(file.file for file in files)
     if skipped := [f"{names[file.file]} line {line}" for file in files for line in file.skipped]:
