@@ -20,7 +20,7 @@ import pandas as pd
 import soundfile
 import soxr
 
-from sinhala_assets.corpus.pairing import check_pairing
+from sinhala_assets.corpus.pairing import pairing_by_length
 from sinhala_assets.corpus.parse import read_corpus
 from sinhala_assets.corpus.transcripts import Reading
 
@@ -144,10 +144,12 @@ def slips(table: pd.DataFrame) -> None:
         for _ in range(100):
             first, offset = chance.randrange(len(table) - size), chance.choice([-3, -1, 1, 2])
             rows = table[first : first + size].reset_index(drop=True)
-            sound[check_pairing(rows).verdict] += 1
+            sound[pairing_by_length(rows).verdict] += 1
             for start in (0, size // 2):
                 texts = list(rows["spoken"][:start]) + list(np.roll(rows["spoken"][start:], offset))
-                found[start] += f"(offset {offset:+d})" in check_pairing(rows.assign(spoken=texts)).message
+                found[start] += (
+                    f"(offset {offset:+d})" in pairing_by_length(rows.assign(spoken=texts)).message
+                )
         verdicts = ", ".join(f"{sound[verdict]}%" for verdict in ("in step", "cannot tell", "out of step"))
         print(f"| {size} | {verdicts} | {found[0]}% | {found[size // 2]}% |")
 
@@ -185,16 +187,6 @@ def main() -> None:
     print("\n| hours | seconds | times real time | peak MiB |\n|---|---|---|---|")
     hours = table["duration"].sum() / 3600
     print(f"| {hours:.1f} | {seconds:.1f} | {hours * 3600 / seconds:.0f} | {peak:.0f} |")
-    larger = arguments.work.absolute() / "larger"
-    for copy in range(10):
-        (larger / f"copy{copy}").mkdir(parents=True)
-        subprocess.run(["cp", "-rl", folder, larger / f"copy{copy}"], check=True)
-        listed = larger / f"copy{copy}/corpus/metadata.csv"
-        text = listed.read_text(encoding="utf-8").replace("\ns0", "\nwavs/s0")
-        listed.unlink()
-        listed.write_text(text, encoding="utf-8")
-    _, seconds, peak = audit(larger, arguments.work / "larger-data")
-    print(f"| {10 * hours:.1f} | {seconds:.1f} | {10 * hours * 3600 / seconds:.0f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Names that several packages share. An asset's name is also its folder's."""
 
 UPSTREAM, CORPUS, REFERENCE = "indicf5_upstream", "sinhala_corpus", "q4nx_reference"
-RECORDINGS, AUDIT = "sinhala_recordings", "corpus_audit"
+RECORDINGS, LISTENER, AUDIT = "sinhala_recordings", "sinhala_listener", "corpus_audit"
 SNAPSHOT, VOCAB, CHECKPOINT = "indicf5_snapshot", "sinhala_vocab", "ema_checkpoint"
 Q4NX, REPORT, PAIR_REPORT = "q4nx_model", "q4nx_validation_report", "q4nx_pair_report"
 DATASET, FINETUNED, VOICE = "training_dataset", "finetuned_model", "sinhala_voice"
@@ -24,3 +24,6 @@ STAND_IN_NOTICE = (
 
 
 WEIGHTS, VOCAB_FILE, ARCHITECTURE = MODEL_FILES = ("model.safetensors", "vocab.txt", "architecture.yaml")
+
+
+MEL, DEFAULT_LISTENER = "mel", "openai/whisper-tiny"

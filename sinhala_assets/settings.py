@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_v
 
 from sinhala_assets.errors import UserError, encodable, expectation, printable
 from sinhala_assets.files import locked, write_text
-from sinhala_assets.names import LAYOUTS
+from sinhala_assets.names import DEFAULT_LISTENER, LAYOUTS, MEL
 from sinhala_assets.store import Store
 from sinhala_assets.text.decoding import decode_lines, read_lines
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
@@ -31,6 +31,7 @@ PATH_SETTINGS = (
     "audio",
     "lexicon",
     "clip_list",
+    "listener",
 )
 _DEMO_MODEL = {"source": "./stand-in", "architecture": "./stand-in/architecture.yaml"}
 
@@ -91,6 +92,9 @@ class Settings(CorpusSettings, frozen=True):
     cron: str = _about("0 * * * *", "When upstream is asked, in UTC. Reload the definitions after a change.")
     speaker: _Names = _about([], "The speakers to train on; none for all.")
     clip_list: str = _about("", "Your file of clips to keep or exclude, whatever the audit says.")
+    listener: str = _about(
+        DEFAULT_LISTENER, "A Whisper model on the Hub or in a folder, or mel for no download."
+    )
     trust_pairing: bool = _about(False, "Go on even if the texts seem to be out of step with the clips.")
     resample: bool = _about(True, "Make the training clips 24 kHz mono.")
     trim_silence: bool = _about(True, "Cut the silence off the ends of the training clips.")
@@ -117,7 +121,7 @@ class Settings(CorpusSettings, frozen=True):
             raise ValueError("UTF-8 text; if it is a path, rename the file or folder")
         return value
 
-    @field_validator("source", "architecture")
+    @field_validator("source", "architecture", "listener")
     @classmethod
     def _is_set(cls, value: str) -> str:
         if not value:
@@ -228,6 +232,8 @@ def _with_one_audio(values: Mapping[str, Any], subject: object) -> dict[str, Any
 
 
 def _is_a_name(key: str, value: str) -> bool:
+    if key == "listener":
+        return value == MEL or bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?", value, re.ASCII))
     if key == "source" and not value.endswith(WEIGHT_SUFFIXES):
         return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", value, re.ASCII))
     return key == "architecture" and bool(re.fullmatch(r"\w+", value))

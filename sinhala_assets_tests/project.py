@@ -114,7 +114,7 @@ class Project:
         """The assets that the UI shows as unsynced, by Dagster's own resolver."""
         loading = LoadingContextForTest(self.instance)
         resolver = CachingStaleStatusResolver(self.instance, self.repository.asset_graph, loading)
-        assets = [*CONVERSION, "corpus_audit", "training_dataset", "finetuned_model"]
+        assets = [*CONVERSION, "sinhala_listener", "corpus_audit", "training_dataset", "finetuned_model"]
         assets += ["voice_evaluation", "sinhala_voice"]
         return [name for name in assets if resolver.get_status(dg.AssetKey(name)).value == "STALE"]
 

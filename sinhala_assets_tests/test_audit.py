@@ -42,6 +42,7 @@ def test_the_command_needs_no_weights_no_token_and_no_f5_tts(tmp_path):
         12,
         ["unknown"],
     )
+    assert result["listener"] is None
     assert result["dropped"] == [
         {"file": str(tmp_path / "corpus/list.txt"), "line": 13, "clip": "<b>gone", "reason": "missing"}
     ]
@@ -62,7 +63,7 @@ def test_texts_out_of_step_block_training(cli, project, tmp_path):
     lines = record(tmp_path / "wavs", 24)
     project.with_corpus(*lines)
     project.set(audio=str(tmp_path / "wavs"))
-    assert project.run(job="audit").failed == {}
+    assert list(project.run(job="audit").failed) == ["sinhala_listener.learnt_the_speech"]
     project.with_corpus(*lines[2:])
     unnamed = project.run(job="audit").assets["corpus_audit"]["recordings with no row"]
     assert unnamed.endswith(": 2 (c0.wav, c1.wav)")
@@ -113,7 +114,7 @@ def test_the_dataset_is_prepared_from_the_audit(project, tmp_path):
     # Another reading of a held-out sentence is held out too, and nothing else moves.
     write_clip(tmp_path / "wavs/again.wav", speech_like(held_out[0].duration, seed=99))
     assert isinstance(project.sensor(), str)
-    assert project.stale() == ["corpus_audit"]
+    assert project.stale() == ["sinhala_listener", "corpus_audit"]
     project.with_corpus(
         lines[0] + " 5ක්", *lines[1:], *record(tmp_path / "wavs", 12, 10), f"again|{held_out[0].text}!"
     )

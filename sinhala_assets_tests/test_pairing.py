@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinhala_assets.corpus.decisions import EXCLUDED
-from sinhala_assets.corpus.pairing import check_pairing
+from sinhala_assets.corpus.pairing import pairing_by_length
 from sinhala_assets.corpus.split import SpokenSentence, hold_out
 
 
@@ -29,8 +29,8 @@ def test_a_slip_is_found_with_its_offset_and_line(rows, start, offset):
     for seed in range(5):
         table = reading(rows, seed=seed)
         table.loc[[3, rows - 9], ["speaking", "fault"]] = 0, "missing"
-        assert check_pairing(table).verdict == "in step"
-        found = check_pairing(slipped(table, start, offset))
+        assert pairing_by_length(table).verdict == "in step"
+        found = pairing_by_length(slipped(table, start, offset))
         assert (found.verdict, f"(offset {offset:+d})" in found.message) == ("out of step", True)
         assert abs(int(found.message.split("line ")[1].split()[0]) - start) <= abs(offset) + 5
 
@@ -38,9 +38,9 @@ def test_a_slip_is_found_with_its_offset_and_line(rows, start, offset):
 def test_too_little_evidence_is_no_verdict():
     by_length = reading(200).sort_values("spoken").reset_index(drop=True)
     for table in (reading(5), reading(200, spread=0.01), reading(200, typical=5), by_length):
-        assert {check_pairing(slipped(table, 0, offset)).verdict for offset in (0, 1)} == {"cannot tell"}
+        assert {pairing_by_length(slipped(table, 0, offset)).verdict for offset in (0, 1)} == {"cannot tell"}
     shuffled = reading(100).assign(spoken=reading(100, seed=1)["spoken"])
-    assert "another order" in check_pairing(shuffled).message
+    assert "another order" in pairing_by_length(shuffled).message
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -50,14 +50,14 @@ def test_a_stretch_that_fits_no_near_offset_is_found(seed):
         spoken=[*table["spoken"][:700], *table["spoken"][700:].sample(frac=1, random_state=0)]
     )
     for wrong in (shuffled, slipped(table, 700, 60)):
-        found = check_pairing(wrong)
+        found = pairing_by_length(wrong)
         assert found.verdict == "out of step"
         assert abs(int(found.message.split("line ")[1].split()[0]) - 700) < 10
         wrong.loc[700:, "reason"] = EXCLUDED
-        assert check_pairing(wrong).verdict == "in step"
+        assert pairing_by_length(wrong).verdict == "in step"
     # A slower day is no slip.
     table.loc[700:, "speaking"] *= 1.5
-    assert check_pairing(table).verdict != "out of step"
+    assert pairing_by_length(table).verdict != "out of step"
 
 
 @given(st.lists(st.text("කමන", min_size=1, max_size=3), min_size=1), st.lists(st.text("කමන", max_size=4)))
@@ -89,3 +89,12 @@ def test_each_speaker_is_held_out_and_trained_on(sizes, seed, share_prompts):
         sides = {(clip.speaker, clip.sentence in held) for clip in clips}
         assert len(sides) == 2 * len(sizes)
     assert set(first_speaker.sentences) <= held
+
+
+@pytest.mark.parametrize("spread", [0.15, 0.2])
+def test_prompts_of_similar_length_with_other_texts_are_found(spread):
+    for seed in range(5):
+        table = reading(300, spread, seed=seed)
+        assert pairing_by_length(table).verdict == "in step"
+        other = table.assign(spoken=reading(300, spread, seed=seed + 50)["spoken"])
+        assert pairing_by_length(other).verdict == "out of step"

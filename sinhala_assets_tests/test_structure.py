@@ -22,6 +22,7 @@ LAYERS = [
     {"convert"},
     {"model"},
     {"corpus"},
+    {"listen"},
     {"audio"},
     {"hub"},
     {"settings", "options"},

@@ -163,9 +163,9 @@ def read_clip(path: Path, longest: float = LONGEST) -> tuple[Floats, int]:
     return audio.mono, audio.rate
 
 
-def resample(samples: Floats, rate: int) -> Floats:
-    """Resamples to SAMPLE_RATE. torchaudio would ask for gigabytes at an odd rate, such as 44,101 Hz."""
-    resampled: Floats = samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
+def resample(samples: Floats, rate: int, to: int = SAMPLE_RATE) -> Floats:
+    """Changes the sample rate. torchaudio would ask for gigabytes at an odd rate, such as 44,101 Hz."""
+    resampled: Floats = samples if rate == to else soxr.resample(samples, rate, to)
     return resampled
 
 

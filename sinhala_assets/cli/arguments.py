@@ -131,7 +131,7 @@ def _pack(parser: ArgumentParser) -> None:
 def _audit(parser: ArgumentParser) -> None:
     _data_folder(parser)
     _settings(parser, "corpus", "audio", "layout", "text_column", "clip_column", "speaker_column", "speaker")
-    _settings(parser, "clip_list", "lexicon", "trust_pairing")
+    _settings(parser, "clip_list", "lexicon", "listener", "trust_pairing")
     _json(parser)
 
 
@@ -198,7 +198,7 @@ def _stand_in(parser: ArgumentParser) -> None:
 COMMANDS = {
     "run": (_run, "convert IndicF5 through Dagster, with every check"),
     "ui": (_ui, "serve the Dagster UI, schedule and sensor on loopback"),
-    "audit": (_audit, "measure and judge recordings; needs no weights and no token"),
+    "audit": (_audit, "measure, hear and judge recordings; needs no IndicF5 and no token"),
     "finetune": (_finetune, "build a dataset and fine-tune the checkpoint"),
     "evaluate": (_evaluate, "measure fine-tunes on held-out sentences, with a page to listen"),
     "export": (_export, "write a fine-tune as one folder that speaks on its own"),

@@ -22,7 +22,8 @@ def main(arguments: Namespace) -> int:
 
 
 def _as_json(build: Build) -> dict[str, object]:
-    summary, table = build.manifest(AuditManifest).summary, read_table(build.path)
+    manifest, table = build.manifest(AuditManifest), read_table(build.path)
+    summary, listener = manifest.summary, manifest.listener
     rows = table[["file", "line", "clip", "reason"]]
     return {
         "rows": summary.rows,
@@ -30,6 +31,9 @@ def _as_json(build: Build) -> dict[str, object]:
         "hours": summary.hours,
         "speakers": summary.speakers,
         **{status: rows[table["status"] == status].to_dict("records") for status in ("dropped", "flagged")},
+        "listener": None
+        if listener.error_rate is None
+        else {"features": listener.features, "error_rate": listener.error_rate},
         "page": str(build.folder / PAGE),
         "utterances": str(build.path),
     }

@@ -1,1 +1,1 @@
-"""Transcripts with their recordings. Nothing here needs torch or f5-tts."""
+"""Transcripts with their recordings. Only listening needs torch, and nothing here needs f5-tts."""

@@ -10,7 +10,10 @@ from sinhala_assets.audio.measure import MEASURE_VERSION
 from sinhala_assets.corpus.clips import match_clips
 from sinhala_assets.corpus.decisions import EXCLUDED, RowKey, apply_decisions, key_of, resolve_decisions
 from sinhala_assets.corpus.judge import judge
+from sinhala_assets.corpus.listening import ListenerManifest, Skill, encoder_of, hear_rows
 from sinhala_assets.corpus.measurements import measure_all
+from sinhala_assets.corpus.misfits import pairing_by_ear
+from sinhala_assets.corpus.pairing import Pairing, PairingResult, pairing_by_length
 from sinhala_assets.corpus.parse import corpus_recipe
 from sinhala_assets.corpus.survey import absent_and_rare
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, kind_of
@@ -63,8 +66,8 @@ def remember_decided(store: Store, decided: Iterable[RowKey]) -> None:
     write_json(store.state / _DECIDED, sorted({*_decided_earlier(store), *decided}))
 
 
-def audit(rows: list[Utterance], decided: dict[RowKey, bool], store: Store, settings: Settings) -> list[str]:
-    """Measures and judges rows that have their clips. Returns the user's decisions that were ignored."""
+def measure_rows(rows: list[Utterance], store: Store, settings: Settings) -> list[Utterance]:
+    """Gives rows their spoken texts and measurements, and drops the unusable. Returns the others."""
     lexicon, speakers = settings.read_lexicon(), settings.speaker
     known = list(dict.fromkeys(row.speaker for row in rows))
     for speaker in (speaker for speaker in speakers if speaker not in known):
@@ -89,8 +92,33 @@ def audit(rows: list[Utterance], decided: dict[RowKey, bool], store: Store, sett
     for row in wanted:
         if row.measured.fault:
             row.drop(row.measured.fault)
-    judge([row for row in wanted if row.status != "dropped"])
+    return [row for row in wanted if row.status != "dropped"]
+
+
+def audit(
+    rows: list[Utterance],
+    decided: dict[RowKey, bool],
+    store: Store,
+    settings: Settings,
+    listener: Build | None = None,
+) -> list[str]:
+    """Measures, hears and judges rows with their clips. Returns the decisions that were ignored."""
+    measured = measure_rows(rows, store, settings)
+    if listener and (manifest := listener.manifest(ListenerManifest)).skill == Skill.LEARNT:
+        hear_rows(store, listener, encoder_of(store, settings, manifest), measured)
+    judge(measured)
     return apply_decisions(rows, decided)
+
+
+def check_pairing(table: AuditTable, listener: ListenerManifest) -> PairingResult:
+    """Says whether the texts belong to the clips: by ear if the listener can, and else by their lengths."""
+    if listener.skill == Skill.LEARNT:
+        return pairing_by_ear(table)
+    found = pairing_by_length(table)
+    if listener.skill == Skill.TEXTS_UNRELATED:
+        hint = f": {found.message}" if found.verdict == Pairing.OUT_OF_STEP else ""
+        return PairingResult(Pairing.OUT_OF_STEP, f"no text could be learnt from its clip{hint}")
+    return found
 
 
 def usable(table: AuditTable) -> AuditTable:
@@ -127,6 +155,7 @@ class AuditManifest(Contents):
     summary: Summary
     # The lines of the user's clip list that could not be applied.
     unheeded: list[str]
+    listener: ListenerManifest
 
 
 def audit_recipe(
@@ -140,6 +169,7 @@ def audit_recipe(
         "speaker": sorted(settings.speaker),
         "lexicon": settings.lexicon and store.digest(Path(settings.lexicon)),
         "clip_list": sha256_json(sorted(decided.items())) if decided else "",
+        "listener": settings.listener,
         "measurements": MEASURE_VERSION,
     }
 

@@ -9,7 +9,9 @@ from statistics import median
 
 import numpy as np
 
-from sinhala_assets.corpus.utterance import Utterance
+from sinhala_assets.corpus.misfits import MISFIT, drop_misfits
+from sinhala_assets.corpus.pairing import length_of
+from sinhala_assets.corpus.utterance import Utterance, kind_of
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import letters, sentence_of
 from sinhala_assets.text.verbalize import latin_words
@@ -24,16 +26,10 @@ _RATE_RATIO, _WIDEST_RATE_RATIO = 1.45, 2.0
 # In letters a second: the rates of honest reading, where a speaker has too few clips to have their own.
 _USUAL_RATES, _FEWEST_CLIPS = (5, 22), 5
 _UNLIKELY_RATE, _IMPOSSIBLE_RATE = 30, 60
-# Any utterance takes as long to start and end as this many letters do.
-_EDGE_LETTERS = 4
 _SHORT_TEXT = 12
 _LOOP_ROWS = 10
 # A speaker with more abrupt ends than this share has had their clips trimmed tightly.
 _TRIMMED_SHARE = 0.2
-
-
-def length_of(spoken: str) -> int:
-    return letters(spoken) + _EDGE_LETTERS
 
 
 def judge(rows: list[Utterance]) -> None:
@@ -41,11 +37,14 @@ def judge(rows: list[Utterance]) -> None:
     for row in rows:
         row.letters_a_second = letters(row.spoken) / row.measured.speaking
         _judge_sound(row)
-    _judge_loops(rows)
+    drop_misfits(rows)
+    # The listener has settled what these only guess at.
+    unheard = [row for row in rows if not row.hearing]
+    _judge_loops(unheard)
     _judge_duplicates(rows)
-    for own in _grouped(rows, lambda row: row.speaker):
+    for own in _grouped(unheard, lambda row: row.speaker):
         _judge_against_speaker(own)
-    for row in rows:
+    for row in unheard:
         if re.search(r"\d", row.text) and row.spoken != normalize(row.text):
             row.flag("numbers expanded: the speaker may have read them otherwise")
         if words := latin_words(row.spoken):
@@ -74,6 +73,10 @@ def _judge_sound(row: Utterance) -> None:
         row.flag(f"quiet: speech is at {found.level:.0f} dBFS")
     if found.bandwidth < _NARROW_HZ:
         row.flag(f"narrow band: little above {found.bandwidth / 1000:.1f} kHz")
+    if row.hearing and row.hearing.lacks_start and found.opening > _ABRUPT_START_DB:
+        _flag_cut(row, "starts", found.opening)
+    if row.hearing and row.hearing.lacks_end and found.closing > _ABRUPT_END_DB:
+        _flag_cut(row, "ends", found.closing)
 
 
 def _flag_cut(row: Utterance, edge: str, level: float) -> None:
@@ -91,7 +94,9 @@ def _judge_loops(rows: list[Utterance]) -> None:
 
 
 def _judge_duplicates(rows: list[Utterance]) -> None:
-    for first, *others in _grouped(rows, lambda row: row.measured.digest):
+    for first, *others in _grouped(
+        (row for row in rows if kind_of(row.reason) != MISFIT), lambda row: row.measured.digest
+    ):
         differ = [row for row in others if sentence_of(row.spoken) != sentence_of(first.spoken)]
         for row in others:
             if row in differ:

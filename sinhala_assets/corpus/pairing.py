@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinhala_assets.corpus.decisions import EXCLUDED
-from sinhala_assets.corpus.judge import length_of
 from sinhala_assets.corpus.utterance import AuditTable
 from sinhala_assets.errors import short_names
+from sinhala_assets.text.parts import letters
 
 Values = NDArray[np.float64]
 _WIDEST_OFFSET = 50
@@ -19,6 +19,10 @@ _FEWEST_ROWS, _WINDOW_ROWS, _ROWS_TO_BLOCK = 8, 10, 30
 _EVIDENCE = 7
 # The share of rows that may fit no text, and the closest that real speech follows its length.
 _OUTLIERS, _LEAST_SPREAD = 0.05, 0.07
+# How widely the log of a reader's pace varies between clips, at most.
+_SPREAD_OF_PACE = 0.15
+# Any utterance takes as long to start and end as this many letters do.
+_EDGE_LETTERS = 4
 _WORD_LENGTH = 16
 _NO_FIT = (
     "the clips' lengths fit their texts' at no offset, so the rows may be in another order than the clips"
@@ -37,7 +41,11 @@ class PairingResult:
     message: str
 
 
-def check_pairing(table: AuditTable) -> PairingResult:
+def length_of(spoken: str) -> int:
+    return letters(spoken) + _EDGE_LETTERS
+
+
+def pairing_by_length(table: AuditTable) -> PairingResult:
     """`table` has every row in order, since an offset counts the dropped ones too."""
     table = table.reset_index(drop=True)
     heard = (table["speaking"] > 0) & (table["fault"] == "") & (table["reason"] != EXCLUDED)
@@ -73,7 +81,7 @@ def check_pairing(table: AuditTable) -> PairingResult:
         elif gain > needed - _EVIDENCE / 2 and other[first:last].sum() > needed / 4:
             doubts.append((first, last, offset, gain))
     if slips:
-        return PairingResult(Pairing.OUT_OF_STEP, _describe(table, slips))
+        return PairingResult(Pairing.OUT_OF_STEP, describe_slips(table, slips))
     first, last, misfit = _best_stretch(-own)
     if misfit > _EVIDENCE + math.log(len(x)) and _are_unrelated(x[first:last], y[first:last]):
         cause = f"{_lines(table, first, last)}, {_NO_FIT}"
@@ -81,7 +89,9 @@ def check_pairing(table: AuditTable) -> PairingResult:
             Pairing.OUT_OF_STEP if heard[first:last].sum() >= _ROWS_TO_BLOCK else Pairing.CANNOT_TELL, cause
         )
     if doubts:
-        return PairingResult(Pairing.CANNOT_TELL, f"there are weak signs that {_describe(table, doubts)}")
+        return PairingResult(
+            Pairing.CANNOT_TELL, f"there are weak signs that {describe_slips(table, doubts)}"
+        )
     if min((own - _fit(x, y, offset, spread)).sum() for offset in (1, -1)) > _EVIDENCE and own.sum() > 0:
         return PairingResult(
             Pairing.IN_STEP, f"the lengths of {heard.sum()} clips follow their own texts, and no others"
@@ -95,11 +105,20 @@ def check_pairing(table: AuditTable) -> PairingResult:
 
 
 def _are_unrelated(x: Values, y: Values) -> bool:
-    """By rank, so that a change of pace is no sign. Lengths that hardly vary are none either."""
+    """Says whether the clips' lengths follow the texts' far less than a reader's pace would allow.
+
+    It goes by rank, so that a change of pace is no sign.
+    """
     x, y = x[~np.isnan(y)], y[~np.isnan(y)]
-    if len(x) < _FEWEST_ROWS or x.std() < 0.25 or y.std() < 0.15:
+    if len(x) < _FEWEST_ROWS or min(x.std(), y.std()) < _LEAST_SPREAD:
         return False
-    return bool(np.corrcoef(x.argsort().argsort(), y.argsort().argsort())[0, 1] < 0.3)
+    expected = x.std() / math.hypot(x.std(), _SPREAD_OF_PACE)
+    found = np.corrcoef(x.argsort().argsort(), y.argsort().argsort())[0, 1]
+    # Fisher's z, in standard errors.
+    return bool(
+        found < min(0.3, expected / 2)
+        and (np.arctanh(expected) - np.arctanh(found)) * math.sqrt(len(x) - 3) > 4
+    )
 
 
 def _residuals(x: Values, y: Values, offset: int) -> Values:
@@ -139,7 +158,7 @@ def _best_stretch(gains: Values) -> tuple[int, int, float]:
     return first, last, float(totals[last] - totals[first])
 
 
-def _describe(table: AuditTable, slips: list[tuple[int, int, int, float]]) -> str:
+def describe_slips(table: AuditTable, slips: list[tuple[int, int, int, float]]) -> str:
     """The earliest slip. A weaker one within a stronger one's rows is its echo."""
     real = [s for s in slips if not any(o[3] > s[3] and o[0] <= (s[0] + s[1]) // 2 < o[1] for o in slips)]
     first, last, offset, _ = min(real)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from sinhala_assets.audio.measure import Measurement
 from sinhala_assets.errors import short_names
 from sinhala_assets.files import write_chunks
+from sinhala_assets.listen.hearing import Hearing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,7 @@ class Utterance:
     audio: str = ""
     spoken: str = ""
     measured: Measurement = field(default=Measurement())
+    hearing: Hearing | None = None
     letters_a_second: float | None = None
     status: Literal["kept", "flagged", "dropped"] = "kept"
     reason: str = ""
@@ -64,11 +66,13 @@ def as_table(utterances: Iterable[Utterance]) -> AuditTable:
     import pandas as pd
 
     rows = list(utterances)
-    own = [name for name in Utterance.__slots__ if name not in ("cells", "measured")]
+    own = [name for name in Utterance.__slots__ if name not in ("cells", "measured", "hearing")]
     columns = {name: [getattr(row, name) for row in rows] for name in own}
     columns |= {name: [getattr(row.measured, name) for row in rows] for name in asdict(Measurement())}
+    columns["heard"] = [row.hearing.heard if row.hearing else "" for row in rows]
+    columns["misfit"] = [row.hearing and row.hearing.misfit for row in rows]
     return pd.DataFrame(columns).astype(
-        dict.fromkeys(("start", "end", "duration", "letters_a_second"), float)
+        dict.fromkeys(("start", "end", "duration", "letters_a_second", "misfit"), float)
     )
 
 

@@ -8,8 +8,17 @@ import numpy as np
 
 from sinhala_assets.audio import ClipError, resample
 from sinhala_assets.audio.prepare import audio_of
-from sinhala_assets.corpus.audit import BY_CHOICE, AuditManifest, Summary, enough_data_note, summarise, usable
-from sinhala_assets.corpus.pairing import PairingResult, check_pairing
+from sinhala_assets.corpus.audit import (
+    BY_CHOICE,
+    AuditManifest,
+    Summary,
+    check_pairing,
+    enough_data_note,
+    summarise,
+    usable,
+)
+from sinhala_assets.corpus.listening import ListenerManifest
+from sinhala_assets.corpus.pairing import PairingResult
 from sinhala_assets.corpus.survey import RARE_BELOW
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, as_table, kind_of, write_table
 from sinhala_assets.errors import short_names
@@ -28,6 +37,7 @@ def worst(table: AuditTable) -> AuditTable:
     faulty = table[(table["status"] != "kept") & ~table["reason"].isin(BY_CHOICE)]
     rate = (table["letters_a_second"] / usable(table)["letters_a_second"].median()).astype(float)
     unusualness = np.abs(np.log(rate.fillna(1))) + 10 * table["clipped"] - table["snr"] / 30
+    unusualness += table["misfit"].fillna(0) / 10
     ranked = faulty.assign(kind=faulty["reason"].map(kind_of), unusualness=unusualness[faulty.index])
     ranked = ranked.sort_values("unusualness", ascending=False, kind="stable")
     ranked = ranked.assign(turn=ranked.groupby("kind").cumcount()).sort_values("turn", kind="stable")
@@ -76,13 +86,18 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
     )
 
 
-def write_audit(folder: Path, rows: list[Utterance], ignored: list[str]) -> AuditManifest:
+def write_audit(
+    folder: Path, rows: list[Utterance], ignored: list[str], listener: ListenerManifest
+) -> AuditManifest:
     """Writes the audited rows as a table, a CSV file and a page."""
     table = as_table(rows)
-    summary, columns = summarise(table), ["file", "line", "id", "clip", "speaker", "status", "reason", "text"]
+    summary, columns = (
+        summarise(table),
+        ["file", "line", "id", "clip", "speaker", "status", "reason", "text", "heard"],
+    )
     files = {
         "utterances.parquet": write_table(folder / "utterances.parquet", table),
         ROWS: write_csv(folder / ROWS, columns, table[columns].itertuples(index=False)),
-        PAGE: write_text(folder / PAGE, _page(table, summary, check_pairing(table))),
+        PAGE: write_text(folder / PAGE, _page(table, summary, check_pairing(table, listener))),
     }
-    return AuditManifest("utterances.parquet", files, summary, ignored)
+    return AuditManifest("utterances.parquet", files, summary, ignored, listener)

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from sinhala_assets.errors import DamagedError
 from sinhala_assets.files import copy, sha256_file, stamp
-from sinhala_assets.names import DATASET, SNAPSHOT
+from sinhala_assets.names import DATASET, LISTENER, SNAPSHOT
 from sinhala_assets.records import MANIFEST, Contents, read_record, write_record
 from sinhala_assets.store.schema import BuildPlan, BuildState
 
@@ -30,7 +30,7 @@ class Build:
             )
         self.path, self.sha256 = folder / self.state.main, self.state.files[self.state.main]
         # What dependents are built from: content, so that a rebuild to the same bytes goes no further.
-        self.identity = self.key if asset in (SNAPSHOT, DATASET) else self.sha256
+        self.identity = self.key if asset in (SNAPSHOT, LISTENER, DATASET) else self.sha256
 
     @classmethod
     def seal(cls, folder: Path, plan: BuildPlan, contents: Contents) -> Self:

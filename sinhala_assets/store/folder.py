@@ -25,6 +25,7 @@ from sinhala_assets.names import (
     DATASET,
     EVALUATION,
     FINETUNED,
+    LISTENER,
     PAIR_REPORT,
     VOICE,
 )
@@ -68,9 +69,13 @@ class Store:
     def remedy(self, asset: str, key: str = "") -> str:
         """How to build an asset again, in the UI or a shell."""
         flags = ["--name", key] if asset == FINETUNED and key else []
-        name = {AUDIT: "audit", DATASET: "finetune", FINETUNED: "finetune", EVALUATION: "evaluate"}.get(
-            asset, "run"
-        )
+        name = {
+            LISTENER: "audit",
+            AUDIT: "audit",
+            DATASET: "finetune",
+            FINETUNED: "finetune",
+            EVALUATION: "evaluate",
+        }.get(asset, "run")
         command = self.command(name, *flags)
         return f"Materialize {asset}" + ("" if asset in (PAIR_REPORT, VOICE) else f", or run `{command}`")
 

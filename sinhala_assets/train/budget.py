@@ -12,7 +12,7 @@ from sinhala_assets.model.f5 import require_torchaudio
 from sinhala_assets.settings import Settings
 from sinhala_assets.train.saves import TRAINER_STATE
 
-FRAMES_A_SECOND: float = MEL_SPEC["target_sample_rate"] / MEL_SPEC["hop_length"]
+_MEL_FRAMES_A_SECOND: float = MEL_SPEC["target_sample_rate"] / MEL_SPEC["hop_length"]
 # That of the one published fine-tune of IndicF5. A small dataset gets less, so that an epoch has this many.
 _FRAMES_AN_UPDATE, _FEWEST_UPDATES_AN_EPOCH = 19_200, 20
 # The trainer's state has the weights, their EMA and Adam's two moments.
@@ -37,8 +37,8 @@ def plan_training(
         raise CircumstanceError("fp16", "needs a GPU, and torch finds none", "Set `precision` to fp32")
     processes = settings.processes or max(1, torch.cuda.device_count())
     # f5-tts leaves out, without a word, any clip that is longer than a batch.
-    batch = max(settings.batch_frames, math.ceil(max(durations) * FRAMES_A_SECOND) + 1)
-    epoch = sum(durations) * FRAMES_A_SECOND
+    batch = max(settings.batch_frames, math.ceil(max(durations) * _MEL_FRAMES_A_SECOND) + 1)
+    epoch = sum(durations) * _MEL_FRAMES_A_SECOND
     wanted = min(_FRAMES_AN_UPDATE, epoch / _FEWEST_UPDATES_AN_EPOCH)
     accumulate = settings.accumulate or max(1, round(wanted / batch / processes))
     frames = min(batch, epoch) * accumulate * processes

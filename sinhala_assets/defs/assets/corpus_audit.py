@@ -1,4 +1,4 @@
-"""corpus_audit: every transcript row with its clip, measured and judged. It needs no weights."""
+"""corpus_audit: every transcript row with its clip, measured, heard and judged."""
 
 import dagster as dg
 
@@ -7,6 +7,7 @@ from sinhala_assets.corpus.audit import (
     AuditManifest,
     audit,
     audit_recipe,
+    check_pairing,
     enough_data_note,
     has_passed,
     read_rows,
@@ -14,31 +15,32 @@ from sinhala_assets.corpus.audit import (
     usable,
 )
 from sinhala_assets.corpus.clips import all_audio_folders, unnamed_recordings
-from sinhala_assets.corpus.pairing import Pairing, check_pairing
+from sinhala_assets.corpus.listening import ListenerManifest
+from sinhala_assets.corpus.pairing import Pairing
 from sinhala_assets.corpus.parse import parsed_corpus
 from sinhala_assets.corpus.utterance import read_table
-from sinhala_assets.defs.assets.sources import observe_corpus, observe_recordings, with_recordings
+from sinhala_assets.defs.assets.listener import current_listener, observe_audit_sources, skipped_training
+from sinhala_assets.defs.assets.sources import with_recordings
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, run_checks
 from sinhala_assets.defs.runtime.internals import materialization_by_another_step
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
-from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, short_names, some
-from sinhala_assets.files import log
-from sinhala_assets.names import AUDIT, CHECKPOINT, CORPUS, DATASET, EVALUATION, FINETUNED, RECORDINGS, VOICE
+from sinhala_assets.names import AUDIT, CORPUS, LISTENER, RECORDINGS
 from sinhala_assets.reports import audit_page
 from sinhala_assets.reports.audit_page import PAGE, ROWS, write_audit
 from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
 from sinhala_assets.text.tokens import on_a_circle, visible
 
-VERSION = "1"
+VERSION = "2"
 _MOST_FLAGGED = 0.05
 
 
 def text_matches_audio(run: Run, build: Build) -> Verdict:
-    """Some rows have a usable clip, and the clips' lengths follow their own texts and no others."""
+    """The clips say their texts, but for a few that are dropped. With too little speech, lengths must fit."""
     require_current(run, build)
     rows, page = read_table(build.path), build.folder / PAGE
-    if usable(rows).empty:
+    if usable(rows).empty and rows["misfit"].isna().all():
         first, tally = rows.iloc[0], _tally(build.manifest(AuditManifest).summary.dropped)
         cause = f"has no usable clip for any row ({tally}); line {first['line']} names {first['clip']!r}"
         remedy = (
@@ -52,7 +54,7 @@ def text_matches_audio(run: Run, build: Build) -> Verdict:
             raise UserError(
                 batch, cause, "Give `audio` one folder for each path of `corpus`, or leave this one out"
             )
-    found = check_pairing(rows)
+    found = check_pairing(rows, build.manifest(AuditManifest).listener)
     if found.verdict == Pairing.IN_STEP:
         return Verdict(True, found.message)
     if found.verdict == Pairing.CANNOT_TELL:
@@ -80,31 +82,26 @@ def audio_quality(run: Run, build: Build) -> Verdict:
 CHECKS = [Check(text_matches_audio), Check(audio_quality, blocking=False)]
 
 
-def skipped_training(context: dg.AssetExecutionContext, run: Run) -> list[str]:
-    """A run that also converts, as "Materialize all" does, skips training unless `audio` is set."""
-    if run.settings.has_audio or CHECKPOINT not in steps_of(context):
-        return []
-    log.info("Skipped %s and all that is made from it, since `audio` is not set", context.op_def.name)
-    return [context.op_def.name, DATASET, FINETUNED, EVALUATION, VOICE]
-
-
-@checked_asset(CHECKS, [CORPUS, RECORDINGS], VERSION, "finetuning", "pandas", skips=skipped_training)
+@checked_asset(
+    CHECKS, [CORPUS, RECORDINGS, LISTENER], VERSION, "finetuning", "pandas", skips=skipped_training
+)
 def corpus_audit(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """Each transcript row with its clip, speaker, spoken text and measurements, and whether it is kept,
-    flagged or dropped, with a page on which to hear the worst. It needs no weights and no token."""
-    yield from (sources := _observe_sources(pipeline))
-    build, reused = _build(pipeline)
+    flagged or dropped, with a page on which to hear the worst. It needs no IndicF5 and no token."""
+    listener = yield from current_listener(context, pipeline)
+    yield from (sources := observe_audit_sources(pipeline))
+    build, reused = _build(pipeline, listener)
     yield materialization(build, reused, _describe(pipeline, build), *sources)
 
 
 def bring_up_to_date(context: dg.AssetExecutionContext, run: Run) -> Events:
     """Audits again, for a step whose run has no audit in it. Fails that step if the audit's check blocks."""
     shown = run.store.latest().builds.get(AUDIT)
-    build, reused = _build(run)
+    build, reused = _build(run, (yield from current_listener(context, run)))
     verdict = build.state.verdicts.get(text_matches_audio.__name__)
     if reused and build.key == shown and verdict and (verdict.passed or verdict.doubt == Doubt.CANNOT_TELL):
         return
-    yield from (sources := _observe_sources(run))
+    yield from (sources := observe_audit_sources(run))
     yield materialization_by_another_step(
         materialization(build, reused, _describe(run, build), *sources), VERSION
     )
@@ -119,16 +116,16 @@ def passed_audit(run: Run) -> Build:
     return build
 
 
-def _observe_sources(run: Run) -> list[dg.AssetObservation]:
-    return [observe_recordings(run.store, run.settings), observe_corpus(run.store, run.settings)]
-
-
-def _build(run: Run) -> tuple[Build, bool]:
+def _build(run: Run, listener: Build) -> tuple[Build, bool]:
     store, settings = run.store, with_recordings(run.store, run.settings)
     rows, decided = read_rows(store, settings)
     built = run.build(
-        lambda: BuildPlan(AUDIT, VERSION, audit_recipe(rows, decided, store, settings), {}),
-        lambda folder: write_audit(folder, rows, audit(rows, decided, store, settings)),
+        lambda: BuildPlan(
+            AUDIT, VERSION, audit_recipe(rows, decided, store, settings), {LISTENER: listener.identity}
+        ),
+        lambda folder: write_audit(
+            folder, rows, audit(rows, decided, store, settings, listener), listener.manifest(ListenerManifest)
+        ),
     )
     if decided:
         remember_decided(store, decided)
@@ -158,6 +155,8 @@ def _describe(run: Run, build: Build) -> Metadata:
     run.notice(f"{summary.kept} of {summary.rows} rows are kept: {summary.hours:.3g} hours, {speakers}")
     folders = all_audio_folders(with_recordings(run.store, run.settings))
     run.notice(f"The clips are from {', '.join(map(str, folders))}")
+    if (rate := manifest.listener.error_rate) is not None:
+        run.notice(f"The listener ({manifest.listener.features}) mishears {rate:.1%} of the sounds")
     run.notice(enough_data_note(summary.hours))
     run.notice(f"Audit: {build.folder / PAGE}")
     metadata: Metadata = {}

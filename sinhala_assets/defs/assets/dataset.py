@@ -11,6 +11,7 @@ from sinhala_assets.corpus.parse import corpus_files
 from sinhala_assets.corpus.split import HeldOut, hold_out
 from sinhala_assets.corpus.utterance import read_table
 from sinhala_assets.defs.assets import corpus_audit
+from sinhala_assets.defs.assets.listener import skipped_training
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
@@ -62,7 +63,7 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
 CHECKS = [Check(loads_in_f5_tts)]
 
 
-@checked_asset(CHECKS, [AUDIT, VOCAB], VERSION, "finetuning", "arrow", skips=corpus_audit.skipped_training)
+@checked_asset(CHECKS, [AUDIT, VOCAB], VERSION, "finetuning", "arrow", skips=skipped_training)
 def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """f5-tts's raw.arrow and duration.json, with the spoken text and a prepared copy of each clip that the
     audit kept. Some sentences are held out, and stay the same as data is added."""

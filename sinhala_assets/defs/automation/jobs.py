@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from sinhala_assets.names import AUDIT, CONVERSION, DATASET, EVALUATION, FINETUNED, VOICE
+from sinhala_assets.names import AUDIT, CONVERSION, DATASET, EVALUATION, FINETUNED, LISTENER, VOICE
 
 convert_indicf5 = dg.define_asset_job(
     "convert_indicf5",
@@ -12,11 +12,13 @@ convert_indicf5 = dg.define_asset_job(
 JOBS = [
     convert_indicf5,
     dg.define_asset_job(
-        "audit", [AUDIT], description="Measures and judges the recordings. It needs no weights and no token."
+        "audit",
+        [LISTENER, AUDIT],
+        description="Measures, hears and judges the recordings. It needs no IndicF5 and no token.",
     ),
     dg.define_asset_job(
         "finetune",
-        [AUDIT, DATASET, FINETUNED],
+        [LISTENER, AUDIT, DATASET, FINETUNED],
         description="Audits, builds the dataset and fine-tunes. Nothing starts this automatically.",
     ),
     dg.define_asset_job(

@@ -20,7 +20,7 @@ from sinhala_assets.defs.runtime.metadata import full_result
 from sinhala_assets.defs.runtime.run import COMMAND_TAG, UNSAVED_TAG
 from sinhala_assets.errors import CircumstanceError, UserError, printable
 from sinhala_assets.files import locked, write_chunks
-from sinhala_assets.names import CONVERSION
+from sinhala_assets.names import CONVERSION, LISTENER
 from sinhala_assets.store import Build, Store
 
 MODULE = "sinhala_assets.definitions"
@@ -116,7 +116,9 @@ def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: 
         with store.runs.editing(run_id) as state:
             # An earlier run of this command may have left its conversion for this one to use and publish.
             state.builds = {
-                asset: build.key for asset, build in outcome.builds.items() if asset in CONVERSION
+                asset: build.key
+                for asset, build in outcome.builds.items()
+                if asset in (*CONVERSION, LISTENER)
             }
             state.to_publish = outcome.to_publish
         result = definition.execute_in_process(

@@ -1,0 +1,93 @@
+"""Gets the encoder of a Whisper model, from the Hub or a folder, and keeps it in the data folder."""
+
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError
+from sinhala_assets.files import locked, sha256_json
+from sinhala_assets.names import DEFAULT_LISTENER, MEL, WEIGHTS
+from sinhala_assets.store import Store
+from sinhala_assets.weights.formats import local_files, open_weights
+from sinhala_assets.weights.header import Layout
+from sinhala_assets.weights.writers import write_safetensors
+
+_PINNED = {DEFAULT_LISTENER: "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"}
+# A model's last layers serve its decoder, and tell sounds apart less well.
+_FEWEST_LAYERS, _SHARE_OF_LAYERS = 4, 0.75
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`path` is None for `mel`. `notice` says why another was asked for and is not used."""
+
+    name: str
+    path: Path | None = None
+    notice: str = ""
+
+    @property
+    def identity(self) -> str:
+        return self.path.stem if self.path else MEL
+
+
+def find_encoder(store: Store, name: str) -> Encoder:
+    """Asks the Hub only if the data folder has no copy. Offline, the default model gives way to `mel`."""
+    is_local = os.path.isabs(name)
+    if name == MEL or (store.is_demo and not is_local):
+        return Encoder(MEL)
+    key = sha256_json([store.digest(file) for file in local_files(Path(name))] if is_local else name)[:16]
+    folder = store.state / "encoders"
+    with locked(folder / "lock"):
+        for path in folder.glob(f"{key}-*.safetensors"):
+            if store.digest(path).startswith(path.stem.partition("-")[2]):
+                return Encoder(name, path)
+        download, extracted = folder / "download.safetensors", folder / "next.safetensors"
+        try:
+            sha256 = _extract(Path(name) if is_local else _download(name, download), name, extracted)
+        except CircumstanceError as error:
+            if name != DEFAULT_LISTENER:
+                raise CircumstanceError(
+                    name, error.cause, "Check `listener` and the connection, or set it to mel"
+                ) from None
+            return Encoder(
+                MEL,
+                notice=f"{name} is not available ({error.cause}), so the listener uses mel and misses more",
+            )
+        finally:
+            download.unlink(missing_ok=True)
+        return Encoder(name, extracted.replace(folder / f"{key}-{sha256[:16]}.safetensors"))
+
+
+def _download(name: str, path: Path) -> Path:
+    from sinhala_assets.hub.client import CachedHub, Hub
+
+    repo, _, given = name.partition("@")
+    revision = given or _PINNED.get(repo)
+    try:
+        file = Hub(attempts=2).file(repo, revision, WEIGHTS)
+    except UnreachableError as error:
+        try:
+            cache = CachedHub()
+            file = cache.file(repo, cache.listing(repo, revision)[0], WEIGHTS)
+        except UserError:
+            raise error from None
+    Hub().download(file, path)
+    return path
+
+
+def _extract(source: Path, name: str, path: Path) -> str:
+    weights = open_weights(source)
+    names = {found[1]: n for n in weights.names() if (found := re.fullmatch(r"(?:model\.)?encoder\.(.+)", n))}
+    if not {"conv1.weight", "embed_positions.weight", "layers.0.fc1.weight"} <= names.keys():
+        raise UserError(
+            name, "is not a Whisper model as transformers saves one", "Set `listener` to one, or to mel"
+        )
+    depth = max(_FEWEST_LAYERS, math.ceil(_SHARE_OF_LAYERS * sum("fc1.weight" in short for short in names)))
+    layout: Layout = {
+        short: ("F32", weights.shape(stored))
+        for short, stored in names.items()
+        if not short.startswith("layers.") or int(short.split(".")[1]) < depth
+    }
+    return write_safetensors(path, layout, lambda short: [weights.load_float32(names[short]).data])

@@ -1,0 +1,124 @@
+"""A small CTC network that turns frames of features into sounds, and its training."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from statistics import median
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from sinhala_assets.listen.sounds import SOUNDS
+
+_WIDTH, _DILATIONS, _CLASSES = 160, (1, 2, 1), len(SOUNDS) + 1
+_FRAMES_A_STEP = 1500
+_ADAM_RATE, _MUON_RATE, _MUON_DECAY = 4e-3, 0.02, 0.2
+_DROPPED_FEATURES, _DROPPED_STATES = 0.35, 0.25
+# A clip whose loss for each sound is above both limits probably has a wrong text, and is not learnt from.
+_WRONG_LOSS, _WRONG_RATIO = 1.5, 2.5
+
+
+class Head(nn.Module):  # type: ignore[misc]
+    """It works on pairs of frames, which halves its cost. Class 0 is CTC's blank, and n + 1 is SOUNDS[n]."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("spread", torch.ones(features))
+        self.first = nn.Linear(2 * features, _WIDTH)
+        self.blocks = nn.ModuleList(nn.Linear(3 * _WIDTH, _WIDTH) for _ in _DILATIONS)
+        self.last = nn.Linear(_WIDTH, 2 * _CLASSES)
+
+    def forward(self, frames: Any, drop: Callable[[Any, float], Any] = lambda values, _: values) -> Any:
+        """From an even number of frames as [frame, feature], to log-probabilities as [frame, class]."""
+        pairs = ((frames - self.mean) / self.spread).reshape(len(frames) // 2, -1)
+        states = self.first(drop(pairs, _DROPPED_FEATURES))
+        for block, reach in zip(self.blocks, _DILATIONS, strict=True):
+            # A convolution of width 3, as one matrix product, which is quicker on a CPU.
+            padded = functional.pad(functional.layer_norm(states, (_WIDTH,)), (0, 0, reach, reach))
+            around = torch.cat([padded[: -2 * reach], padded[reach:-reach], padded[2 * reach :]], dim=1)
+            states = states + drop(functional.relu(block(around)), _DROPPED_STATES)
+        return self.last(functional.layer_norm(states, (_WIDTH,))).view(-1, _CLASSES).log_softmax(dim=1)
+
+
+def train_head(
+    clips: list[tuple[Any, str]], steps: int, seed: int, device: Any, on_step: Callable[[], None]
+) -> Head:
+    """Learns from pairs of frames and sounds. Its own generator makes it repeatable in any thread."""
+    generator = torch.Generator().manual_seed(seed)
+    head = _new_head([frames for frames, _ in clips], generator)
+    head.to(device)
+    noise = torch.rand(4 * _FRAMES_A_STEP * max(_WIDTH, len(head.mean)), generator=generator).to(device)
+
+    def drop(values: Any, share: float) -> Any:
+        # Drawing new noise for each step would take as long as the step.
+        start = int(torch.randint(len(noise) - values.numel(), (), generator=generator))
+        return values * (noise[start : start + values.numel()].view_as(values) > share) / (1 - share)
+
+    momenta = {layer.weight: torch.zeros_like(layer.weight) for layer in (head.first, *head.blocks)}
+    adam = torch.optim.AdamW([values for values in head.parameters() if values not in momenta], fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, _ADAM_RATE, total_steps=steps, pct_start=0.15)
+    recent: deque[float] = deque(maxlen=60)
+    for batch in islice(_batches(clips, generator), steps):
+        lengths, counts = (
+            [len(frames) for frames, _ in batch],
+            torch.tensor([len(sounds) for _, sounds in batch]),
+        )
+        # The clips are joined end to end, so nothing is spent on padding. CTC is repeatable only on the CPU.
+        scores = head(torch.cat([frames for frames, _ in batch]).to(device).float(), drop).cpu()
+        targets = torch.tensor([SOUNDS.index(sound) + 1 for _, sounds in batch for sound in sounds])
+        padded = nn.utils.rnn.pad_sequence(scores.split(lengths))
+        losses = (
+            functional.ctc_loss(
+                padded, targets, lengths, counts.tolist(), reduction="none", zero_infinity=True
+            )
+            / counts
+        )
+        recent.extend(losses.tolist())
+        head.zero_grad()
+        (losses * (losses < max(_WRONG_LOSS, _WRONG_RATIO * median(recent)))).mean().backward()
+        nn.utils.clip_grad_norm_(head.parameters(), 1.0)
+        for weight, momentum in momenta.items():
+            _muon_step(
+                weight.data, weight.grad, momentum, _MUON_RATE * schedule.get_last_lr()[0] / _ADAM_RATE
+            )
+        adam.step()
+        schedule.step()
+        on_step()
+    return head
+
+
+def _batches(clips: list[tuple[Any, str]], generator: Any) -> Iterator[list[tuple[Any, str]]]:
+    """Each time at another pace and from another first frame, so that a few clips teach as much as many."""
+    batch = []
+    while True:
+        for at in torch.randperm(len(clips), generator=generator).tolist():
+            frames, sounds = clips[at]
+            phase, pace = torch.rand(2, generator=generator).tolist()
+            picked = torch.arange(2 * phase, len(frames) - 1, 0.85 + 0.3 * pace).long()
+            batch.append((frames[picked[: len(picked) // 2 * 2]], sounds))
+            if sum(len(frames) for frames, _ in batch) >= _FRAMES_A_STEP:
+                yield batch
+                batch = []
+
+
+def _muon_step(weight: Any, gradient: Any, momentum: Any, rate: float) -> None:
+    """Muon learns in far fewer steps than Adam. torch's own works in bfloat16, which most CPUs emulate."""
+    update = gradient.lerp(momentum.lerp_(gradient, 0.1), 0.9)
+    update = update / (update.norm() + 1e-7)
+    for _ in range(4):
+        square = update @ update.T
+        update = 3.4445 * update + (2.0315 * square @ square - 4.775 * square) @ update
+    weight.mul_(1 - rate * _MUON_DECAY).sub_(update, alpha=rate)
+
+
+def _new_head(clips: list[Any], generator: Any) -> Head:
+    sample = torch.cat([frames[::8] for frames in clips]).float()
+    head = Head(sample.shape[1])
+    head.mean[:], head.spread[:] = sample.mean(dim=0), sample.std(dim=0) + 1e-3
+    for values in head.parameters():
+        limit = values.shape[1] ** -0.5 if values.ndim == 2 else 0
+        nn.init.uniform_(values, -limit, limit, generator)
+    return head

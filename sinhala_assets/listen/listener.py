@@ -1,0 +1,88 @@
+"""Two heads, each of which learns from half of the clips, so that every clip has one that never saw it.
+
+A head memorises the wrong texts that it learns from. Importing this imports torch.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import torch
+from safetensors.torch import load_file, save
+
+from sinhala_assets.files import Progress, write_chunks
+from sinhala_assets.listen.align import FRAMES_A_SECOND
+from sinhala_assets.listen.head import Head, train_head
+from sinhala_assets.listen.hearing import Hearing, compare_with_text
+from sinhala_assets.listen.sounds import sounds_of
+
+T = TypeVar("T")
+R = TypeVar("R")
+_FEWEST_STEPS, _MOST_STEPS = 500, 1400
+
+
+@contextmanager
+def _workers() -> Iterator[ThreadPoolExecutor]:
+    """Two threads with half of the cores each. Small matrices gain little from more cores at once."""
+    before, pool = torch.get_num_threads(), ThreadPoolExecutor(2)
+    torch.set_num_threads(max(1, min(4, before // 2)))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(before)
+
+
+def in_parallel(label: str, work: Callable[[T], R], items: list[T]) -> Iterator[R]:
+    progress = Progress(label, len(items))
+    with _workers() as pool:
+        for result in pool.map(work, items):
+            progress.advance(1)
+            yield result
+
+
+class Listener:
+    def __init__(self, heads: list[Head]) -> None:
+        self._heads = torch.nn.ModuleList(heads).requires_grad_(False)
+
+    @classmethod
+    def learn(cls, halves: list[list[tuple[Any, str]]], device: Any) -> Self:
+        """Trains a head on each half's pairs of frames and texts, for about a step a second of speech."""
+        seconds = max(sum(len(frames) for frames, _ in half) for half in halves) // FRAMES_A_SECOND
+        steps, stop = min(max(seconds, _FEWEST_STEPS), _MOST_STEPS), threading.Event()
+        progress = Progress("Learning the speech", steps * len(halves))
+
+        def on_step() -> None:
+            if stop.is_set():
+                raise CancelledError
+            progress.advance(1)
+
+        def train(seed: int) -> Head:
+            clips = [(frames, sounds_of(text)) for frames, text in halves[seed]]
+            return train_head(clips, steps, seed, device, on_step)
+
+        with _workers() as pool:
+            try:
+                return cls(list(pool.map(train, range(len(halves)))))
+            finally:
+                # Ctrl-C reaches only this thread.
+                stop.set()
+
+    @classmethod
+    def load(cls, path: Path, device: Any) -> Self:
+        state = load_file(path)
+        listener = cls([Head(len(state["0.mean"])) for _ in range(2)])
+        listener._heads.to(device).load_state_dict(state)
+        return listener
+
+    def write(self, path: Path) -> str:
+        return write_chunks(
+            path, [save({name: values.cpu() for name, values in self._heads.state_dict().items()})]
+        )
+
+    def hear(self, frames: Any, text: str, head: int) -> Hearing:
+        chosen = self._heads[head]
+        return compare_with_text(chosen(frames.to(chosen.mean.device).float()).cpu().numpy(), text)

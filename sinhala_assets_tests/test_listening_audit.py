@@ -1,0 +1,168 @@
+"""The audit listens. The speech here has a chord for each sound, so that a head learns it in seconds."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors.numpy import save_file
+
+from sinhala_assets import UserError, open_weights
+from sinhala_assets.corpus.lessons import Lesson, still_serve
+from sinhala_assets.corpus.listening import read_lessons
+from sinhala_assets.hub.encoder import find_encoder
+from sinhala_assets.listen.sounds import SOUNDS, sounds_of
+from sinhala_assets.store import Store
+from sinhala_assets_tests.loopback_hub import REPO
+from sinhala_assets_tests.project import free_port
+from sinhala_assets_tests.support import flip_bit, normal, write_clip
+
+SYLLABLES = [c + v for c in "කගතනපමයරලස" for v in ("", "ි", "ු")]
+
+
+def sentence(n):
+    draw = np.random.default_rng(n)
+    return " ".join("".join(draw.choice(SYLLABLES, 3)) for _ in range(4))
+
+
+def say(path, text):
+    time, noise = np.arange(1120) / 16000, np.random.default_rng(len(path.name) + sum(map(ord, text)))
+    pitches = [200 + 110 * SOUNDS.index(sound) for sound in sounds_of(text)]
+    chords = [
+        np.hanning(1120) * (np.sin(2 * np.pi * p * time) + np.sin(2 * np.pi * (7000 - p) * time))
+        for p in pitches
+    ]
+    samples = np.pad(0.2 * np.concatenate(chords), 2400)
+    write_clip(path, samples + 1e-3 * noise.standard_normal(len(samples)), 16000)
+
+
+@pytest.fixture
+def audit(cli, project, tmp_path, monkeypatch):
+    """Sixty sentences of one length. Returns the command's result for the given texts by row number."""
+    monkeypatch.setattr("sinhala_assets.corpus.lessons.FEWEST_SECONDS", 60)
+    monkeypatch.setattr("sinhala_assets.listen.listener._FEWEST_STEPS", 120)
+    monkeypatch.setattr("sinhala_assets.listen.head._FRAMES_A_STEP", 400)
+    for n in range(60):
+        say(tmp_path / f"wavs/c{n}.wav", sentence(n))
+    project.set(audio=str(tmp_path / "wavs"), listener="mel")
+
+    def run(texts=(), *flags):
+        rows = {n: sentence(n) for n in range(60)} | dict(texts)
+        project.with_corpus(*(f"c{n}|{text}" for n, text in rows.items()))
+        return cli("audit", "--data-dir", project.root, "--json", *flags)
+
+    return run
+
+
+def dropped(result):
+    return {Path(row["clip"]).stem: row["reason"] for row in result.json["dropped"]}
+
+
+def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, project, tmp_path):
+    words = sentence(2).split()
+    wrong = {1: sentence(99), 2: " ".join([words[0], "කුකිලු", *words[2:]]), 3: sentence(3).partition(" ")[2]}
+    say(tmp_path / "wavs/c60.wav", f"{sentence(60)} තුන")
+    say(tmp_path / "wavs/c61.wav", f"{sentence(61)} ගුගලි")
+    first = audit(wrong | {60: f"{sentence(60)} 3", 61: f"{sentence(61)} Google"})
+    assert (first.status, list(dropped(first)), first.json["flagged"]) == (0, ["c1", "c2", "c3"], [])
+    assert (dropped(first)["c1"], "කුකිලු" in dropped(first)["c2"]) == (
+        "does not say its text: it says something else",
+        True,
+    )
+    assert (first.json["listener"]["features"], first.json["listener"]["error_rate"] < 0.1) == ("mel", True)
+    table = pd.read_parquet(first.json["utterances"])
+    assert (table["heard"][0], table["misfit"][0] < 14 < table["misfit"][1]) == (sentence(0), True)
+    assert f"heard: {table['heard'][2]}" in Path(first.json["page"]).read_text()
+    assert project.stale() == []
+
+    # One text is corrected, one is overruled, and a number was not read as it is written.
+    (mine := tmp_path / "mine.txt").write_text("keep c3\n")
+    second = audit(wrong | {1: sentence(1), 60: f"{sentence(60)} 90"}, "--clip-list", mine)
+    assert (second.json["assets"]["sinhala_listener"]["reused"], list(dropped(second))) == (
+        True,
+        ["c2", "c60"],
+    )
+
+    # A slip of a few rows drops them, and is named.
+    assert audit({n: sentence(n - 2) for n in range(20, 28)}).status == 0
+    slipped = project.materialize("corpus_audit")
+    assert "(offset +2)" in slipped.checks["corpus_audit.text_matches_audio"].description
+
+
+def test_learning_is_seeded_and_no_head_judges_what_it_learnt(audit, project, tmp_path):
+    say(tmp_path / "wavs/c60.wav", sentence(5) + " ")
+    first = audit({60: sentence(5)}).json["assets"]
+    lessons = read_lessons(project.store.builds("sinhala_listener")[0])
+    assert len({(lesson.sentence, lesson.head) for lesson in lessons}) == len(lessons) - 1
+    shutil.rmtree(project.root / "builds")
+    assert audit({60: sentence(5)}).json["assets"] == first
+
+
+def test_texts_that_cannot_be_learnt_block(audit, project):
+    result = audit({n: sentence(n + 1000) for n in range(60)})
+    assert (result.status, "no text could be learnt" in result.err) == (1, True)
+    assert (
+        "as if they had other texts"
+        in project.check("sinhala_listener", "learnt_the_speech").failed.popitem()[1]
+    )
+    assert audit().status == 0
+
+
+def test_a_batch_that_misfits_blocks_and_its_offset_is_named(audit, project, tmp_path):
+    for n in range(12):
+        say(tmp_path / f"two/n{n}.wav", sentence(100 + n))
+    (second := tmp_path / "two/list.txt").write_text(
+        "".join(f"n{n}|{sentence(101 + n)}\n" for n in range(12))
+    )
+    assert audit().status == 0
+    result = audit((), "--corpus", *project.settings().corpus, second)
+    assert result.status == 1
+    assert "12 of the 12 clips of list.txt do not say their texts" in result.err
+    assert "(offset -1)" in result.err
+
+
+def test_a_new_speaker_or_much_more_speech_is_learnt():
+    def lessons(numbers, speaker="a", folder="one", text=""):
+        return [Lesson(f"{n}", f"{n}{text}", speaker, folder, 6.0, n % 2) for n in numbers]
+
+    then = lessons(range(100))
+    assert still_serve(then, then + lessons(range(100, 110), folder="two"))
+    assert still_serve(then, then[5:] + lessons(range(5), text="corrected"))
+    assert not still_serve(then, then + lessons([100], speaker="b"))
+    assert not still_serve(then, then + lessons(range(100, 160)))
+    assert not still_serve(then, then + lessons(range(100, 140), folder="two"))
+    assert not still_serve(then, then[30:] + lessons(range(30), text="corrected"))
+
+
+def test_with_too_little_speech_it_says_how_much_is_needed(ready, hub):
+    run = ready.run(job="audit")
+    assert (run.ok, hub.requests) == (True, [])
+    assert "needs 8 minutes of speech" in run.failed["sinhala_listener.learnt_the_speech"]
+
+
+def test_offline_it_goes_on_with_mel_and_says_so(audit, project, monkeypatch, hub):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    result = audit((), "--listener", "openai/whisper-tiny")
+    assert (result.status, result.json["listener"]["features"]) == (0, "mel")
+    assert "openai/whisper-tiny is not available" in result.err
+    assert "Check --listener and the connection" in audit((), "--listener", "someone/whisper").err
+
+
+def test_an_encoder_from_a_folder_or_the_hub_is_kept(tmp_path, hub, stand_in):
+    names = ("conv1.weight", "embed_positions.weight", *(f"layers.{n}.fc1.weight" for n in range(8)))
+    (folder := tmp_path / "whisper").mkdir()
+    save_file(
+        {f"model.{part}.{name}": normal(2, 2) for part in ("encoder", "decoder") for name in names},
+        folder / "model.safetensors",
+    )
+    hub.commit({"model.safetensors": (folder / "model.safetensors").read_bytes()})
+    store = Store(tmp_path / "data")
+    local, remote = find_encoder(store, str(folder)), find_encoder(store, REPO)
+    assert sorted(open_weights(local.path).names()) == sorted(names[:8])
+    hub.requests.clear()
+    assert (find_encoder(store, REPO), hub.requests) == (remote, [])
+    flip_bit(remote.path, -1)
+    assert find_encoder(store, REPO).path.read_bytes() == local.path.read_bytes()
+    with pytest.raises(UserError, match="is not a Whisper model"):
+        find_encoder(store, str(stand_in))
