@@ -9,7 +9,8 @@ import pytest
 import soundfile
 
 from sinhala_assets.audio import read_clip, resample
-from sinhala_assets.evaluate.scores import Heard, character_error_rate, hear, load_recogniser
+from sinhala_assets.evaluate.scores import Ears, Heard, Score, character_error_rate, load_recogniser
+from sinhala_assets.evaluate.verdict import verdict_on
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets_tests.support import require_public_hub, speech_like
 
@@ -35,6 +36,35 @@ def test_the_page_plays_each_model_beside_the_real_clip(cli, tuned, monkeypatch)
     monkeypatch.setattr("sinhala_assets.evaluate.comparison.load_recogniser", lambda _: lambda samples: "")
     heard = cli(*flags, "--asr-model", "deaf/model", "--sentences", 1, "--json").json
     assert (heard["real_cer"], [model["cer"] for model in heard["models"]]) == (1, [1, 1, 1])
+
+
+def test_saves_are_compared_and_each_has_the_loss_that_training_gave_it(cli, tuned):
+    result = cli("evaluate", "--data-dir", tuned.root, "--update", 2, "--update", 4, "--steps", 1, "--json")
+    trained = {entry["update"]: entry.get("validation") for entry in tuned.losses()}
+    assert {model["update"]: model["loss"] for model in result.json["models"]} == pytest.approx(
+        {update: trained[update] for update in (0, 2, 4)}, abs=1e-5
+    )
+    assert ("update 4 (best)" in Path(result.json["page"]).read_text(), "--update=4" in result.err) == (
+        True,
+        True,
+    )
+    assert result.json["checks"] == [{"asset": "voice_evaluation", "name": "intelligible", "passed": False}]
+    assert (result.status, "ignores its text" in result.json["verdict"]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("shuffled_loss", "rate", "passed", "words"),
+    [
+        (1.2, 0.15, True, "about as clear"),
+        (1.2, 0.3, True, "somewhat less clear"),
+        (1.2, 0.6, False, "far less clear"),
+        (1.0, 0.15, False, "ignores its text"),
+        (1.2, None, False, "cannot tell"),
+    ],
+)
+def test_the_verdict(shuffled_loss, rate, passed, words):
+    verdict = verdict_on(Score("a", 1, 1.0, shuffled_loss, 0, 0, None, rate), rate and 0.1)
+    assert (verdict.passed, words in verdict.message) == (passed, True)
 
 
 def test_evaluate_says_what_is_wrong(cli, tuned, tmp_path):
@@ -77,7 +107,7 @@ def test_the_error_rate_counts_letters_and_not_their_writing():
 def test_a_real_recogniser_on_real_speech():
     require_public_hub()
     clip = Path(str(files("f5_tts") / "infer/examples/basic/basic_ref_en.wav"))
-    speech, recogniser = resample(*read_clip(clip)), load_recogniser("openai/whisper-tiny")
+    speech, recogniser = resample(*read_clip(clip)), load_recogniser("openai/whisper-tiny", "en")
     text = ["Some call me nature, others call me mother nature."]
-    assert character_error_rate(text, [hear(speech, recogniser)]) < 0.1
-    assert character_error_rate(text, [hear(speech[: len(speech) // 2], recogniser)]) > 0.4
+    assert character_error_rate(text, [Ears(recogniser).hear(speech, "")]) < 0.1
+    assert character_error_rate(text, [Ears(recogniser).hear(speech[: len(speech) // 2], "")]) > 0.4

@@ -9,9 +9,11 @@ import pytest
 from safetensors.numpy import save_file
 
 from sinhala_assets import UserError, open_weights
+from sinhala_assets.audio import read_clip, resample
 from sinhala_assets.corpus.lessons import Lesson, still_serve
-from sinhala_assets.corpus.listening import read_lessons
-from sinhala_assets.hub.encoder import find_encoder
+from sinhala_assets.corpus.listening import open_listener, read_lessons
+from sinhala_assets.evaluate.scores import Ears, listeners_error_rate
+from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.listen.sounds import SOUNDS, sounds_of
 from sinhala_assets.store import Store
 from sinhala_assets_tests.loopback_hub import REPO
@@ -30,7 +32,7 @@ def say(path, text):
     time, noise = np.arange(1120) / 16000, np.random.default_rng(len(path.name) + sum(map(ord, text)))
     pitches = [200 + 110 * SOUNDS.index(sound) for sound in sounds_of(text)]
     chords = [
-        np.hanning(1120) * (np.sin(2 * np.pi * p * time) + np.sin(2 * np.pi * (7000 - p) * time))
+        np.hanning(1120) * (np.sin(2 * np.pi * p * time) + np.sin(2 * np.pi * 1.5 * p * time))
         for p in pitches
     ]
     samples = np.pad(0.2 * np.concatenate(chords), 2400)
@@ -166,3 +168,26 @@ def test_an_encoder_from_a_folder_or_the_hub_is_kept(tmp_path, hub, stand_in):
     assert find_encoder(store, REPO).path.read_bytes() == local.path.read_bytes()
     with pytest.raises(UserError, match="is not a Whisper model"):
         find_encoder(store, str(stand_in))
+
+
+def test_the_error_rate_orders_real_speech_damaged_speech_and_the_stand_in(
+    cli, audit, project, in_process, tmp_path
+):
+    assert (
+        audit().status
+        == cli("finetune", "--data-dir", project.root, "--updates", 1, "--batch-frames", 300).status
+        == 0
+    )
+    result = cli("evaluate", "--data-dir", project.root, "--steps", 1, "--json").json
+    assert (result["real_error_rate"] < 0.1, result["models"][1]["error_rate"] > 0.7) == (True, True)
+    assert "the listener mishears" in result["verdict"]
+
+    ears = Ears(listener=open_listener(project.store.builds("sinhala_listener")[0], Encoder("mel")))
+    a, b, c, d = sentence(7).split()
+    rates = []
+    for words in ((a, b, c, d), (a, c, d), (d, c, b, a)):
+        say(tmp_path / "said.wav", " ".join(words))
+        rates.append(
+            listeners_error_rate([ears.hear(resample(*read_clip(tmp_path / "said.wav")), sentence(7))])
+        )
+    assert rates[0] < 0.1 < rates[1] < rates[2] < result["models"][1]["error_rate"]

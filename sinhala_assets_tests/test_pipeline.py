@@ -34,7 +34,7 @@ def test_the_graph(project):
         "corpus_audit": {"sinhala_corpus", "sinhala_recordings", "sinhala_listener"},
         "training_dataset": {"corpus_audit", "sinhala_vocab"},
         "finetuned_model": {"ema_checkpoint", "training_dataset"},
-        "voice_evaluation": {"finetuned_model", "training_dataset"},
+        "voice_evaluation": {"finetuned_model", "training_dataset", "sinhala_listener"},
         "sinhala_voice": {"finetuned_model", "indicf5_snapshot"},
     }
     assert all(

@@ -3,6 +3,7 @@
 from sinhala_assets.audio.activity import find_activity, trimmed
 from sinhala_assets.audio.io import (
     AUDIO_SUFFIXES,
+    LONGEST,
     SAMPLE_RATE,
     SHORTEST,
     ClipError,
@@ -15,6 +16,6 @@ from sinhala_assets.audio.io import (
 )
 
 __all__ = [
-    "AUDIO_SUFFIXES", "SAMPLE_RATE", "SHORTEST", "ClipError", "can_seek_in", "decode_to_flac",
+    "AUDIO_SUFFIXES", "LONGEST", "SAMPLE_RATE", "SHORTEST", "ClipError", "can_seek_in", "decode_to_flac",
     "find_activity", "is_signed", "read_clip", "resample", "trimmed", "write_wav",
 ]  # fmt: skip

@@ -23,7 +23,7 @@ def _options(
         if kind is bool:
             options["action"] = BooleanOptionalAction
         elif get_origin(kind) is list or name == "audio":
-            options |= {"action": "extend", "nargs": "+"}
+            options |= {"action": "extend", "nargs": "+", "type": int if kind == list[int] else str}
         elif get_origin(kind) is Literal:
             options["choices"] = get_args(kind)
         else:

@@ -8,6 +8,7 @@ from sinhala_assets.cli.data_folder import given_options, open_store
 from sinhala_assets.cli.jobs import execute, print_summary
 from sinhala_assets.defs.assets.finetune import export_command
 from sinhala_assets.defs.runtime.launch import Launch
+from sinhala_assets.evaluate.verdict import best_of, verdict_on
 from sinhala_assets.names import EVALUATION
 from sinhala_assets.options import EvaluationOptions
 from sinhala_assets.reports.evaluation_page import EvaluationManifest
@@ -25,12 +26,12 @@ def main(arguments: Namespace) -> int:
     if not (build := outcome.builds.get(EVALUATION)):
         return print_summary(arguments, store, outcome, [])
     manifest = build.manifest(EvaluationManifest)
-    best = min(manifest.models[1:], key=lambda score: score.loss)
+    best = best_of(manifest.models)
     found = {key: value for key, value in asdict(manifest).items() if key not in ("main", "files")}
     return print_summary(
         arguments,
         store,
         outcome,
         [export_command(store, best.name or "", best.update)],
-        found | {"page": str(build.path)},
+        found | {"verdict": verdict_on(best, manifest.real_error_rate).message, "page": str(build.path)},
     )

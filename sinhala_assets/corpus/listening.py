@@ -1,6 +1,6 @@
 """Trains a listener on a corpus, and has it hear each clip. What it heard is remembered."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +9,7 @@ from sinhala_assets.audio import resample
 from sinhala_assets.audio.prepare import audio_of
 from sinhala_assets.corpus.lessons import Lesson, sentence_hash
 from sinhala_assets.corpus.utterance import Utterance
+from sinhala_assets.errors import CircumstanceError
 from sinhala_assets.files import log, sha256_json, write_json
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.listen.align import RATE
@@ -95,7 +96,7 @@ def _skill(texts: list[str], hearings: list[Hearing]) -> tuple[Skill, float]:
 
 
 def encoder_of(store: Store, settings: Settings, listener: ListenerManifest) -> Encoder:
-    """Finds the encoder of the run's listener, which is `mel` if the one in the settings was not available."""
+    """Finds the encoder of the run's listener: `mel` if the one in the settings was not available."""
     return find_encoder(store, MEL if listener.features == MEL else settings.listener)
 
 
@@ -116,25 +117,31 @@ def hear_rows(store: Store, build: Build, encoder: Encoder, rows: list[Utterance
         row.hearing = known[_key(row)]
 
 
-def _hear(build: Build, encoder: Encoder, rows: list[Utterance]) -> Iterator[Hearing]:
+def open_listener(build: Build, encoder: Encoder) -> Callable[[Floats, str, str], Hearing]:
+    """Returns a function that hears samples at RATE, given their text and, for a real clip, its digest."""
     from sinhala_assets.listen.features import Features
-    from sinhala_assets.listen.listener import Listener, in_parallel
+    from sinhala_assets.listen.listener import Listener
 
-    features, lessons = Features(encoder.path), read_lessons(build)
+    if encoder.identity != build.plan.recipe["encoder"]:
+        cause = "was learnt with an encoder that is not available now"
+        raise CircumstanceError(LISTENER, cause, "Go online, or audit the recordings again")
+    features, taught = Features(encoder.path), [one for one in read_lessons(build) if one.head is not None]
     listener = Listener.load(build.path, features.device)
-    learnt_by = {
-        key: lesson.head
-        for lesson in lessons
-        if lesson.head is not None
-        for key in (lesson.audio, lesson.sentence)
-    }
+    learnt_by = {key: lesson.head or 0 for lesson in taught for key in (lesson.audio, lesson.sentence)}
 
-    def hear(row: Utterance) -> Hearing:
+    def hear(samples: Floats, text: str, digest: str) -> Hearing:
         # A corrected text may be one that the other head has learnt. Then the unseen clip counts for more.
-        head = 1 - learnt_by.get(row.measured.digest, learnt_by.get(sentence_hash(row.spoken), 0))
-        return listener.hear(features(_samples(row)), row.spoken, head)
+        head = 1 - learnt_by.get(digest, learnt_by.get(sentence_hash(text), 0))
+        return listener.hear(features(samples), text, head)
 
-    return in_parallel("Listening", hear, rows)
+    return hear
+
+
+def _hear(build: Build, encoder: Encoder, rows: list[Utterance]) -> Iterator[Hearing]:
+    from sinhala_assets.listen.listener import in_parallel
+
+    hear = open_listener(build, encoder)
+    return in_parallel("Listening", lambda row: hear(_samples(row), row.spoken, row.measured.digest), rows)
 
 
 def _key(row: Utterance) -> str:

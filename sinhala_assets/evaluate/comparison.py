@@ -7,8 +7,19 @@ from functools import cache
 from itertools import islice
 
 from sinhala_assets.audio import read_clip, resample
-from sinhala_assets.evaluate.scores import Heard, Score, character_error_rate, evaluate, hear, load_recogniser
-from sinhala_assets.names import STAND_IN_NOTICE
+from sinhala_assets.corpus.arrow import read_split
+from sinhala_assets.corpus.listening import ListenerManifest, open_listener
+from sinhala_assets.evaluate.scores import (
+    Ears,
+    Heard,
+    Score,
+    character_error_rate,
+    evaluate,
+    listeners_error_rate,
+    load_recogniser,
+)
+from sinhala_assets.hub.encoder import Encoder, find_encoder
+from sinhala_assets.names import MEL, STAND_IN_NOTICE
 from sinhala_assets.options import EvaluationOptions, SamplingOptions
 from sinhala_assets.settings import Settings, absolute
 from sinhala_assets.speech.reference import Reference, read_reference
@@ -18,6 +29,7 @@ from sinhala_assets.store import Build, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.train.models import SavedModel, heard_speakers
+from sinhala_assets.train.start import VALIDATION_FRAMES, own_held_out
 
 
 @dataclass(frozen=True)
@@ -29,15 +41,25 @@ class Evaluation:
     results: list[tuple[Score, list[Heard]]]
     clips: int
     real_cer: float | None
+    real_error_rate: float | None
     asr_model: str
     notes: list[str]
 
 
 def compare(
-    store: Store, settings: Settings, config: EvaluationOptions, dataset: Build, models: list[SavedModel]
+    store: Store,
+    settings: Settings,
+    config: EvaluationOptions,
+    dataset: Build,
+    listener: Build | None,
+    models: list[SavedModel],
 ) -> Evaluation:
     """Each sentence is spoken in its own speaker's voice, if the last model has heard that speaker."""
-    held_out, options = dataset.folder / "validation", SamplingOptions(steps=config.steps, seed=settings.seed)
+    options, own = SamplingOptions(steps=config.steps, seed=settings.seed), own_held_out(models[-1].folder)
+    # The clips and batches that training measured on, so that a save has one loss everywhere.
+    held_out = (
+        (own.folder, own.plan.recipe["frames"]) if own else (dataset.folder / "validation", VALIDATION_FRAMES)
+    )
     clips, speakers = (
         [clip for clip in list_clips(dataset) if clip.held_out],
         heard_speakers(models[-1].clips),
@@ -59,16 +81,27 @@ def compare(
         [(reference_of(clip.speaker), clip.text) for clip in spoken],
     )
     vocoders = [model.vocoder(store, absolute(config.vocoder, store.root)) for model in models]
+    encoder = find_encoder(store, listener.manifest(ListenerManifest).features) if listener else Encoder(MEL)
     recogniser = load_recogniser(config.asr_model) if config.asr_model else None
-    real = [hear(resample(*read_clip(dataset.folder / clip.prepared)), recogniser) for clip in spoken]
+    ears = Ears(recogniser, open_listener(listener, encoder) if listener else None)
+    real = [ears.hear(resample(*read_clip(dataset.folder / clip.prepared)), clip.text) for clip in spoken]
     results = [
-        evaluate(model, vocoder, held_out, prompts, options, recogniser)
+        evaluate(model, vocoder, held_out, prompts, options, ears)
         for model, vocoder in zip(models, vocoders, strict=True)
     ]
     notes = [STAND_IN_NOTICE] if any(model.origin.stand_in for model in models) else []
-    notes += filter(None, (_may_have_heard(model, sentences) for model in models[1:]))
+    notes += filter(None, dict.fromkeys(_may_have_heard(model, sentences) for model in models[1:]))
     real_cer = character_error_rate(texts, real)
-    return Evaluation(texts, real, results, len(clips), real_cer, config.asr_model, notes)
+    return Evaluation(
+        texts,
+        real,
+        results,
+        len(read_split(held_out[0])),
+        real_cer,
+        listeners_error_rate(real),
+        config.asr_model,
+        notes,
+    )
 
 
 def _spread(clips: list[DatasetClip], count: int, fits: Callable[[DatasetClip], bool]) -> list[DatasetClip]:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
-import soxr
 
-from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.audio import LONGEST, SAMPLE_RATE, resample
 from sinhala_assets.errors import CircumstanceError, printable
 from sinhala_assets.files import log
+from sinhala_assets.listen.align import RATE
+from sinhala_assets.listen.hearing import Hearing
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.model.vocoder import Vocoder
@@ -23,13 +23,11 @@ from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import expand
 from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.train.models import SavedModel
-from sinhala_assets.train.start import VALIDATION_FRAMES
 from sinhala_assets.weights.source import Floats
 
 Recogniser = Callable[[Floats], str]
 # -50 dB of full scale, and one sample in a thousand.
 _SILENT_RMS, _CLIPPED_SHARE = 0.003, 0.001
-_NOISE_DRAWS = 2
 
 
 @dataclass(frozen=True)
@@ -43,12 +41,15 @@ class Score:
     silent: int
     clipped: int
     cer: float | None
+    # The share of the sounds that the listener mishears.
+    error_rate: float | None = None
 
 
 @dataclass(frozen=True)
 class Heard:
     samples: Floats
     transcript: str | None
+    hearing: Hearing | None = None
 
     @property
     def is_silent(self) -> bool:
@@ -59,7 +60,7 @@ class Heard:
         return bool(np.mean(np.abs(self.samples) >= 0.999) > _CLIPPED_SHARE)
 
 
-def load_recogniser(name: str) -> Recogniser:
+def load_recogniser(name: str, language: str = "si") -> Recogniser:
     """Loads any speech recogniser that transformers can, from the Hub or a folder."""
     from transformers import pipeline
 
@@ -71,14 +72,35 @@ def load_recogniser(name: str) -> Recogniser:
             name, cause, "Set `asr_model` to a Hub repository or a folder of one"
         ) from None
     rate = recognise.feature_extractor.sampling_rate
-    # Whisper takes 30 s at most.
-    return lambda samples: str(
-        recognise(soxr.resample(samples, SAMPLE_RATE, rate)[: 30 * rate])["text"]
-    ).strip()
+    # Left to guess, a multilingual Whisper may write another language, or translate.
+    is_multilingual = getattr(getattr(recognise.model, "generation_config", None), "is_multilingual", False)
+    told = {"generate_kwargs": {"language": language, "task": "transcribe"}} if is_multilingual else {}
+    return lambda samples: str(recognise(_for_a_recogniser(samples, rate), **told)["text"]).strip()
 
 
-def hear(samples: Floats, recogniser: Recogniser | None) -> Heard:
-    return Heard(samples, recogniser(samples) if recogniser else None)
+def _for_a_recogniser(samples: Floats, rate: int) -> Floats:
+    return resample(samples, SAMPLE_RATE, rate)[: int(LONGEST * rate)]
+
+
+@dataclass(frozen=True)
+class Ears:
+    """The user's recogniser and the corpus's own listener. Either may be absent."""
+
+    recogniser: Recogniser | None = None
+    listener: Callable[[Floats, str, str], Hearing] | None = None
+
+    def hear(self, samples: Floats, text: str) -> Heard:
+        transcript = self.recogniser(samples) if self.recogniser else None
+        return Heard(
+            samples,
+            transcript,
+            self.listener(_for_a_recogniser(samples, RATE), text, "") if self.listener else None,
+        )
+
+
+def listeners_error_rate(heard: list[Heard]) -> float | None:
+    hearings = [one.hearing for one in heard if one.hearing]
+    return sum(h.errors for h in hearings) / max(1, sum(h.sounds for h in hearings)) if hearings else None
 
 
 def character_error_rate(texts: list[str], heard: list[Heard]) -> float | None:
@@ -97,12 +119,12 @@ def character_error_rate(texts: list[str], heard: list[Heard]) -> float | None:
 def evaluate(
     model: SavedModel,
     vocoder: Vocoder,
-    held_out: Path,
+    held_out: tuple[Path, int],
     prompts: list[tuple[Reference, str]],
     options: SamplingOptions,
-    recogniser: Recogniser | None,
+    ears: Ears,
 ) -> tuple[Score, list[Heard]]:
-    """Measures a model's losses on `held_out`, and has it speak each text with that text's reference."""
+    """Measures a model's losses on a folder of clips in batches of so many frames, and has it speak."""
     f5_module("model")
     from sinhala_assets.train.loss import held_out_loss, load_batches, with_other_texts
 
@@ -114,12 +136,13 @@ def evaluate(
     texts = [text for _, text in prompts]
     for number, (reference, text) in enumerate(prompts):
         log.info("Speaking sentence %d of %d with %s", number + 1, len(texts), model.name or model.about)
-        heard.append(hear(sampler.sample(reference, text, options, number), recogniser))
-    batches = load_batches(held_out, VALIDATION_FRAMES)
+        heard.append(ears.hear(sampler.sample(reference, text, options, number), text))
+    batches = load_batches(*held_out)
     loss, shuffled_loss = (
-        fmean(held_out_loss(sampler.model, own, seed) for seed in range(_NOISE_DRAWS))
-        for own in (batches, with_other_texts(batches, prompts[0][0].text))
+        held_out_loss(sampler.model, own) for own in (batches, with_other_texts(batches, prompts[0][0].text))
     )
     silent, clipped = sum(one.is_silent for one in heard), sum(one.is_clipped for one in heard)
     cer = character_error_rate(texts, heard)
-    return Score(model.name, model.save.update, loss, shuffled_loss, silent, clipped, cer), heard
+    return Score(
+        model.name, model.save.update, loss, shuffled_loss, silent, clipped, cer, listeners_error_rate(heard)
+    ), heard

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sinhala_assets.evaluate.comparison import Evaluation
 from sinhala_assets.evaluate.scores import Score
+from sinhala_assets.evaluate.verdict import best_of, verdict_on
 from sinhala_assets.files import write_text
 from sinhala_assets.records import Contents
 from sinhala_assets.reports.pages import playable, render
@@ -12,14 +13,16 @@ from sinhala_assets.reports.pages import playable, render
 _PAGE = "evaluation.html"
 
 
-def label(score: Score) -> str:
-    return f"{score.name}, update {score.update}" if score.name else "converted"
+def label(score: Score, scores: list[Score]) -> str:
+    mark = " (best)" if len(scores) > 2 and score == best_of(scores) else ""
+    return f"{score.name}, update {score.update}{mark}" if score.name else "converted"
 
 
 def figures(score: Score) -> dict[str, str]:
     return {
         "loss": f"{score.loss:.4f}",
         "with shuffled text": f"{score.shuffled_loss:.4f} ({score.shuffled_loss / score.loss - 1:+.1%})",
+        **({} if score.error_rate is None else {"listener's error rate": f"{score.error_rate:.1%}"}),
         "silent": str(score.silent),
         "clipped": str(score.clipped),
         **({} if score.cer is None else {"CER": f"{score.cer:.1%}"}),
@@ -35,18 +38,27 @@ class EvaluationManifest(Contents):
     models: list[Score]
     real_cer: float | None
     notes: list[str]
+    real_error_rate: float | None = None
 
 
 def write_evaluation(folder: Path, found: Evaluation) -> EvaluationManifest:
     scores, speech = zip(*found.results, strict=True)
     page = render(
         _PAGE,
-        models=[(label(score), figures(score)) for score in scores],
+        models=[(label(score, list(scores)), figures(score)) for score in scores],
+        verdict=verdict_on(best_of(list(scores)), found.real_error_rate),
         rows=list(zip(found.texts, zip(found.real, *speech, strict=True), strict=True)),
         playable=playable,
         **vars(found),
     )
     files = {_PAGE: write_text(folder / _PAGE, page)}
     return EvaluationManifest(
-        _PAGE, files, found.clips, len(found.texts), list(scores), found.real_cer, found.notes
+        _PAGE,
+        files,
+        found.clips,
+        len(found.texts),
+        list(scores),
+        found.real_cer,
+        found.notes,
+        found.real_error_rate,
     )

@@ -4,81 +4,108 @@ from pathlib import Path
 
 import dagster as dg
 
+from sinhala_assets.corpus.listening import ListenerManifest, Skill
+from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
 from sinhala_assets.errors import UserError
 from sinhala_assets.evaluate.comparison import compare
+from sinhala_assets.evaluate.verdict import best_of, verdict_on
 from sinhala_assets.files import log, stamp
-from sinhala_assets.names import DATASET, EVALUATION, FINETUNED
+from sinhala_assets.names import AUDIT, DATASET, EVALUATION, FINETUNED, LISTENER
 from sinhala_assets.options import EvaluationOptions
 from sinhala_assets.reports import evaluation_page
 from sinhala_assets.reports.evaluation_page import EvaluationManifest, write_evaluation
-from sinhala_assets.store import Build, BuildPlan
+from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.train.models import choose_model, find_converted
 
-VERSION = "2"
+VERSION = "3"
 
 
 class EvaluationConfig(dg.Config, EvaluationOptions):
     pass
 
 
-@dg.asset(
-    deps=[FINETUNED, DATASET],
-    kinds={"pytorch"},
-    group_name="finetuning",
-    code_version=VERSION,
-    output_required=False,
-)
+def intelligible(run: Run, build: Build) -> Verdict:
+    """The best save uses its text, and the listener does not hear it far worse than the real clips."""
+    found = build.manifest(EvaluationManifest)
+    return verdict_on(best_of(found.models), found.real_error_rate)
+
+
+def _skipped(context: dg.AssetExecutionContext, run: Run, config: EvaluationConfig) -> list[str]:
+    if len(steps_of(context)) == 1 or _holds_out(run.store.find(DATASET, run.keys().get(DATASET))):
+        return []
+    log.warning("Skipped %s, since no sentence is held out", EVALUATION)
+    return [EVALUATION]
+
+
+def _holds_out(dataset: Build | None) -> bool:
+    return bool(dataset and "validation/raw.arrow" in dataset.state.files)
+
+
+CHECKS = [Check(intelligible, blocking=False)]
+
+
+@checked_asset(CHECKS, [FINETUNED, DATASET, LISTENER], VERSION, "finetuning", "pytorch", skips=_skipped)
 def voice_evaluation(
-    context: dg.AssetExecutionContext, config: EvaluationConfig, pipeline: Pipeline
+    context: dg.AssetExecutionContext, pipeline: Pipeline, config: EvaluationConfig
 ) -> Events:
-    """A page that plays held-out sentences from the converted model and each named fine-tune beside the real
-    clip, with the held-out loss, the loss with shuffled text, and the character error rate if asked."""
-    with pipeline.working(context):
-        store, settings = pipeline.store, pipeline.settings
-        tuned = [choose_model(store, settings, name) for name in dict.fromkeys(config.name or [""])]
-        # The latest dataset may have been made for another fine-tune, with other speakers.
-        own = store.find(DATASET, tuned[-1].origin.builds.get(DATASET))
-        has_own = own and "validation/raw.arrow" in own.state.files and not own.rehash()
-        dataset = own if own and has_own else pipeline.input(DATASET)
-        if "validation/raw.arrow" not in dataset.state.files:
-            if len(steps_of(context)) > 1:
-                log.warning("Skipped %s, since no sentence is held out", EVALUATION)
-                return
-            raise UserError(
-                dataset.folder, "holds out no sentence", "Raise `validation_share`, and fine-tune again"
-            )
-        if config.sentences < 1:
-            raise UserError("`sentences`", f"is {config.sentences}", "Give at least 1")
-        names, models = [model.name for model in tuned], [find_converted(store), *tuned]
-        local = [path for path in (config.asr_model, config.vocoder) if path]
-        recipe = config.model_dump() | {
-            "name": [model.about for model in models],
-            "weights": [model.save.sha256 for model in models],
-            "stamps": [stamp(file) for path in local for file in (Path(path), *sorted(Path(path).glob("*")))],
-            "seed": settings.seed,
-        }
-        finished = store.find(FINETUNED, settings.name if settings.name in names else names[-1])
-        inputs = {DATASET: dataset.identity} | ({FINETUNED: finished.identity} if finished else {})
-        build, reused = pipeline.build(
-            lambda: BuildPlan(EVALUATION, VERSION, recipe, inputs),
-            lambda folder: write_evaluation(folder, compare(store, settings, config, dataset, models)),
+    """A page that plays held-out sentences from the converted model and each named save beside the real clip,
+    with the held-out loss, the loss with shuffled text, the listener's error rate and a verdict."""
+    store, settings = pipeline.store, pipeline.settings
+    if config.sentences < 1:
+        raise UserError("`sentences`", f"is {config.sentences}", "Give at least 1")
+    updates: list[int | None] = [*dict.fromkeys(config.update)] or [None]
+    tuned = [
+        choose_model(store, settings, name, update)
+        for name in dict.fromkeys(config.name or [""])
+        for update in updates
+    ]
+    # The latest dataset may have been made for another fine-tune, with other speakers.
+    own = store.find(DATASET, tuned[-1].origin.builds.get(DATASET))
+    dataset = own if own and _holds_out(own) and not own.rehash() else pipeline.input(DATASET)
+    if not _holds_out(dataset):
+        raise UserError(
+            dataset.folder, "holds out no sentence", "Raise `validation_share`, and fine-tune again"
         )
-        with store.lock():
-            # It has no check, and only builds that passed are kept.
-            build.state.passed = True
-            build.save()
-            store.prune(EVALUATION, settings.keep_builds)
-        yield materialization(build, reused, _describe(pipeline, build))
+    models, listener = [find_converted(store), *tuned], _listener_for(store, dataset)
+    local = [path for path in (config.asr_model, config.vocoder) if path]
+    recipe = config.model_dump() | {
+        "name": [model.about for model in models],
+        "weights": [model.save.sha256 for model in models],
+        "stamps": [stamp(file) for path in local for file in (Path(path), *sorted(Path(path).glob("*")))],
+        "seed": settings.seed,
+    }
+    is_named = any(model.name == settings.name for model in tuned)
+    finished = store.find(FINETUNED, settings.name if is_named else tuned[-1].name)
+    inputs = {build.asset: build.identity for build in (dataset, finished, listener) if build}
+    build, reused = pipeline.build(
+        lambda: BuildPlan(EVALUATION, VERSION, recipe, inputs),
+        lambda folder: write_evaluation(folder, compare(store, settings, config, dataset, listener, models)),
+    )
+    yield materialization(build, reused, _describe(pipeline, build))
+
+
+def _listener_for(store: Store, dataset: Build) -> Build | None:
+    """Finds the listener that audited a dataset, or else the latest one that has learnt any speech."""
+    audit = store.find(AUDIT, dataset.plan.inputs.get(AUDIT))
+    own = audit and store.find(LISTENER, audit.plan.inputs.get(LISTENER))
+    intact = (build for build in ([own] if own else store.builds(LISTENER)) if not build.rehash())
+    return next((build for build in intact if build.manifest(ListenerManifest).skill == Skill.LEARNT), None)
 
 
 def _describe(run: Run, build: Build) -> Metadata:
     manifest = build.manifest(EvaluationManifest)
-    rows = {evaluation_page.label(score): evaluation_page.figures(score) for score in manifest.models}
+    rows = {
+        evaluation_page.label(score, manifest.models): evaluation_page.figures(score)
+        for score in manifest.models
+    }
     for label, figures in rows.items():
         run.notice(f"{label}: " + ", ".join(f"{name} {value}" for name, value in figures.items()))
-    metadata: Metadata = {"notes": " ".join(map(run.notice, manifest.notes))} if manifest.notes else {}
+    verdict = verdict_on(best_of(manifest.models), manifest.real_error_rate)
+    # The summary of a command shows a check that warns by itself.
+    metadata: Metadata = {"result": run.notice(verdict.message) if verdict.passed else verdict.message}
+    metadata |= {"notes": " ".join(map(run.notice, manifest.notes))} if manifest.notes else {}
     metadata |= {"page": build.path, "held-out clips": manifest.clips, "sentences spoken": manifest.sentences}
     if manifest.real_cer is not None:
         metadata["CER on the real clips"] = manifest.real_cer

@@ -30,7 +30,7 @@ def materialization(
     """
     versions = {name: version for name, version in build.plan.inputs.items() if name != "headers"}
     versions |= {source.asset_key.path[0]: source.tags[DATA_VERSION_TAG] for source in sources}
-    about = {"path": build.path, "sha256": build.sha256, "reused": reused}
+    about: Metadata = {"path": build.path, "sha256": build.sha256, "reused": reused}
     return dg.MaterializeResult(
         asset_key=build.asset,
         metadata=metadata | about if "result" in metadata else about | metadata,

@@ -1,0 +1,33 @@
+"""Says in words whether a voice can be understood."""
+
+from sinhala_assets.evaluate.scores import Score
+from sinhala_assets.store import Doubt, Verdict
+
+# Shuffling the texts must raise the loss by this share, or the model does not use its text.
+_LEAST_USE_OF_TEXT = 0.01
+# Above the real clips' rate. A clear synthetic voice scores 0.2 worse, only for being unfamiliar.
+_AS_CLEAR, _FAR_WORSE = 0.1, 0.3
+
+
+def best_of(scores: list[Score]) -> Score:
+    """Picks the fine-tuned save with the lowest error rate, or with no listener the lowest loss."""
+    return min(
+        (score for score in scores if score.name), key=lambda score: (score.error_rate or 0, score.loss)
+    )
+
+
+def verdict_on(score: Score, real_rate: float | None) -> Verdict:
+    who = f"'{score.name}' at update {score.update}"
+    rates = ""
+    if score.error_rate is not None and real_rate is not None:
+        rates = f"the listener mishears {score.error_rate:.1%} of it, and {real_rate:.1%} of the real clips"
+    if score.shuffled_loss < (1 + _LEAST_USE_OF_TEXT) * score.loss:
+        evidence = " and ".join(filter(None, ("other texts give the same loss", rates)))
+        return Verdict(False, f"{who} ignores its text: {evidence}. Train it for longer, or on more speech")
+    if score.error_rate is None or real_rate is None:
+        cause = f"{who} uses its text, but no listener could be learnt from these recordings"
+        return Verdict(False, f"cannot tell: {cause}. Listen to it", doubt=Doubt.CANNOT_TELL)
+    if score.error_rate > real_rate + _FAR_WORSE:
+        return Verdict(False, f"{who} is far less clear than the real clips: {rates}. Listen to it")
+    how = "about as clear as" if score.error_rate <= real_rate + _AS_CLEAR else "somewhat less clear than"
+    return Verdict(True, f"{who} is {how} the real clips: {rates}")
