@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -19,6 +20,8 @@ from sinhala_assets.demo.stand_in import write_stand_in  # noqa: E402
 from sinhala_assets_tests.loopback_hub import LoopbackHub  # noqa: E402
 from sinhala_assets_tests.support import ROOT, TINY, Result  # noqa: E402
 
+# With torch and Dagster loaded, each full collection takes most of a second.
+gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 

@@ -79,7 +79,9 @@ def test_a_check_run_alone_reads_the_file_on_disk(project, asset):
     assert project.check(asset, name).ok
 
 
-@pytest.mark.parametrize("asset", BREAKS)
+@pytest.mark.parametrize(
+    "asset", [pytest.param(a, marks=[pytest.mark.large] * (a == "ema_checkpoint")) for a in BREAKS]
+)
 def test_a_checks_remedy_works_when_followed(cli, project, asset):
     project.with_corpus("මම")
     path = Path(project.run().assets[asset]["path"])

@@ -137,7 +137,7 @@ def test_each_save_has_its_own_data(finetune, export, project, tmp_path):
     assert {"amal", "bimal"} <= export("--name", "child")["speakers"].keys()
 
 
-@pytest.mark.parametrize("route", ["command", "materialize all"])
+@pytest.mark.parametrize("route", ["command", pytest.param("materialize all", marks=pytest.mark.large)])
 def test_a_fine_tune_that_fails_before_training_moves_nothing(finetune, project, tmp_path, route):
     def state():
         records = [*project.root.glob("finetunes/*/finetune.json"), project.root / "settings.toml"]

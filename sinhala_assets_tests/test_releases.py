@@ -115,6 +115,7 @@ def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
     assert contents(demo / "current") == current
 
 
+@pytest.mark.large
 def test_a_released_fine_tune_gets_its_own_speakers_back(cli, in_process, tmp_path):
     """74ae409 kept only the last fine-tune's speakers and settings, in settings.toml."""
     place, demo = ("--demo", "--data-dir", tmp_path / "data"), tmp_path / "data/demo"
