@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gguf
+import ml_dtypes  # noqa: F401  (safetensors finds bfloat16 in numpy only once this is imported)
 import numpy as np
 import pytest
 import soundfile
