@@ -157,3 +157,24 @@ def log_records(monkeypatch):
     handler.emit = lambda record: lines.append(record.getMessage())
     monkeypatch.setattr(logging.getLogger("sinhala_assets"), "handlers", [handler])
     return lines
+
+
+@pytest.fixture
+def top(tmp_path):
+    (tmp_path / "my corpus").mkdir()
+    return tmp_path / "my corpus"
+
+
+@pytest.fixture
+def audited(tmp_path):
+    from sinhala_assets.corpus.audit import audit, read_rows
+    from sinhala_assets.settings import Settings
+    from sinhala_assets.store import Store
+
+    def run(corpus, audio="", **given):
+        store, settings = Store(tmp_path / "data"), Settings(corpus=[str(corpus)], audio=str(audio), **given)
+        rows, decided = read_rows(store, settings)
+        audit(rows, decided, store, settings)
+        return rows
+
+    return run

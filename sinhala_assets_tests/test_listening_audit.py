@@ -92,7 +92,7 @@ def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, proje
     assert "(offset +2)" in slipped.checks["corpus_audit.text_matches_audio"].description
 
 
-def test_learning_is_seeded_and_no_head_judges_what_it_learnt(audit, project, tmp_path):
+def test_learning_is_seeded_and_a_sentence_goes_to_one_head(audit, project, tmp_path):
     say(tmp_path / "wavs/c60.wav", sentence(5) + " ")
     first = audit({60: sentence(5)}).json["assets"]
     lessons = read_lessons(project.store.builds("sinhala_listener")[0])
