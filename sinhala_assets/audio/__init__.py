@@ -12,10 +12,13 @@ from sinhala_assets.audio.io import (
     is_signed,
     read_clip,
     resample,
+    seconds_of,
+    stream_mono,
     write_wav,
 )
 
 __all__ = [
     "AUDIO_SUFFIXES", "LONGEST", "SAMPLE_RATE", "SHORTEST", "ClipError", "can_seek_in", "decode_to_flac",
-    "find_activity", "is_signed", "read_clip", "resample", "trimmed", "write_wav",
+    "find_activity", "is_signed", "read_clip", "resample", "seconds_of", "stream_mono", "trimmed",
+    "write_wav",
 ]  # fmt: skip

@@ -5,7 +5,7 @@ import os
 import re
 import struct
 import wave
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -144,6 +144,27 @@ def can_seek_in(path: Path) -> bool:
     with suppress(soundfile.SoundFileError, OSError, TypeError), path.open("rb") as file:
         return bool(soundfile.info(file).format != "MP3")
     return False
+
+
+def seconds_of(path: Path) -> float:
+    """The length of a recording. For one that must be decoded, any length over LONGEST may stand for more."""
+    try:
+        if can_seek_in(path):
+            with path.open("rb") as file:
+                return float(soundfile.info(file).duration)
+        audio = read_audio(path)
+    except ClipError as error:
+        return error.duration or 0
+    return len(audio.samples) / audio.rate
+
+
+def stream_mono(path: Path, to: int) -> Iterator[Floats]:
+    """Yields a recording that `can_seek_in`, a piece at a time, at another rate. It ends at any damage."""
+    with suppress(soundfile.SoundFileError), path.open("rb") as stream, soundfile.SoundFile(stream) as file:
+        resampler = soxr.ResampleStream(file.samplerate, to, 1)
+        while len(piece := file.read(4 * file.samplerate, "float32", always_2d=True)):
+            yield resampler.resample_chunk(Audio(np.nan_to_num(piece), file.samplerate, 0).mono)
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def decode_to_flac(path: Path, output: Path) -> None:

@@ -11,13 +11,14 @@ from sinhala_assets.corpus.clips import match_clips
 from sinhala_assets.corpus.decisions import EXCLUDED, RowKey, apply_decisions, key_of, resolve_decisions
 from sinhala_assets.corpus.judge import judge
 from sinhala_assets.corpus.listening import ListenerManifest, Skill, encoder_of, hear_rows
+from sinhala_assets.corpus.long_recordings import OTHER_SCRIPT
 from sinhala_assets.corpus.measurements import measure_all
 from sinhala_assets.corpus.misfits import pairing_by_ear
 from sinhala_assets.corpus.pairing import Pairing, PairingResult, pairing_by_length
 from sinhala_assets.corpus.parse import corpus_recipe
 from sinhala_assets.corpus.survey import absent_and_rare
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, kind_of
-from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.errors import UserError, printable, short_names, some
 from sinhala_assets.files import sha256_json, stamp, write_json
 from sinhala_assets.records import Contents, find_record
 from sinhala_assets.settings import Settings
@@ -112,6 +113,9 @@ def audit(
 
 def check_pairing(table: AuditTable, listener: ListenerManifest) -> PairingResult:
     """Says whether the texts belong to the clips: by ear if the listener can, and else by their lengths."""
+    if len(strays := table["clip"][table["reason"].map(kind_of) == OTHER_SCRIPT]):
+        names = some([*short_names(strays).values()])
+        return PairingResult(Pairing.OUT_OF_STEP, f"the sentences of its script were not found in {names}")
     if listener.skill == Skill.LEARNT:
         return pairing_by_ear(table)
     found = pairing_by_length(table)
@@ -162,7 +166,10 @@ def audit_recipe(
     rows: list[Utterance], decided: dict[RowKey, bool], store: Store, settings: Settings
 ) -> dict[str, Any]:
     # Stamps and not hashes: there may be hours of audio.
-    clips = [(row.id, row.speaker, row.clip, row.audio and stamp(Path(row.audio))) for row in rows]
+    clips = [
+        (row.id, row.speaker, row.clip, row.start, row.end, row.audio and stamp(Path(row.audio)))
+        for row in rows
+    ]
     return {
         **corpus_recipe(store, settings),
         "clips": sha256_json(clips),

@@ -15,6 +15,7 @@ from sinhala_assets.audio import AUDIO_SUFFIXES, can_seek_in, decode_to_flac
 from sinhala_assets.corpus.clip_index import ClipIndex, Nearness, audio_files, bare, path_beside
 from sinhala_assets.corpus.layouts.kaldi import is_kaldi_text
 from sinhala_assets.corpus.layouts.parquet import EMBEDDED, embedded_audio
+from sinhala_assets.corpus.long_recordings import cut_long_recordings, is_a_script
 from sinhala_assets.corpus.parse import parsed_corpus, transcript_files
 from sinhala_assets.corpus.transcripts import TranscriptFile
 from sinhala_assets.corpus.utterance import UNKNOWN_SPEAKER, Utterance
@@ -59,6 +60,7 @@ def match_clips(store: Store, settings: Settings) -> list[Utterance]:
         str(path): (index_of(audio_folders(path, own.audio)), own) for path, own in settings.batches.items()
     }
     files_in = Counter(file.batch for file in corpus.files)
+    scripts: set[str] = set()
     homes = {Path(name).parent for name in files}
     folders = homes | {parent for home in homes for parent in home.parents}
     for name, group in groupby(rows, lambda row: row.file):
@@ -67,18 +69,26 @@ def match_clips(store: Store, settings: Settings) -> list[Utterance]:
         if EMBEDDED in file.columns:
             unpacked.add(folder := _unpack(store, Path(name)))
         place, nearness = _clip_column(file, own, index, described.clip_column), Nearness(name, folders)
-        recording = nearness.nearest(index.recording_of(name)) if file.is_timed or len(own) == 1 else []
+        recording = nearness.nearest(index.recording_of(name))
         if file.is_timed and files_in[file.batch] == 1:
             recording = recording or index.only_recording()
         names = [_cell(row, place) for row in own]
         clips = [nearness.nearest(index.find(written, name)) for written in names]
         if len(homes) > 1:
             clips = _without_strays(clips, names, name, nearness)
+        is_prose = not (file.is_fixed or EMBEDDED in file.columns) and not any(clips)
+        if is_prose and len(recording) == 1 and is_a_script(own, recording[0]):
+            scripts.add(name)
+            for row in own:
+                row.id, row.start = Path(name).stem, 0.0
+                _assign(row, recording, "")
+            continue
         for row, written, found in zip(own, names, clips, strict=True):
             if EMBEDDED in file.columns and (folder / str(row.line)).exists():
                 row.clip, row.audio = name, str(folder / str(row.line))
             else:
-                found = found or ([] if written and file.is_timed else recording)
+                is_its_own = not written if file.is_timed else len(own) == 1
+                found = found or (recording if is_its_own else [])
                 _assign(row, found, written or (row.cells[0] if len(row.cells) > 1 else ""))
             own_name = bare(written) or Path(name).stem
             is_whole = row.start is None and (written or len(own) == 1)
@@ -89,6 +99,7 @@ def match_clips(store: Store, settings: Settings) -> list[Utterance]:
         shutil.rmtree(folder)
     _refuse_shared_clips(rows)
     _decode_long_recordings(store, rows)
+    rows = cut_long_recordings(store, settings, rows, files, scripts)
     _add_speakers(rows)
     return rows
 

@@ -14,6 +14,7 @@ from sinhala_assets.files import log, sha256_json, write_json
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.listen.align import RATE
 from sinhala_assets.listen.hearing import Hearing, distance
+from sinhala_assets.listen.sounds import sounds_of
 from sinhala_assets.names import LISTENER, MEL
 from sinhala_assets.records import Contents, find_record, read_record
 from sinhala_assets.settings import Settings
@@ -65,7 +66,8 @@ def write_listener(
     frames = list(in_parallel("Reading clips for the listener", lambda row: features(_samples(row)), rows))
     clips = [(own, row.spoken, head) for own, (head, row) in zip(frames, taught, strict=True)]
     listener = Listener.learn(
-        [[clip[:2] for clip in clips if clip[2] == head] for head in (0, 1)], features.device
+        [[(own, sounds_of(text)) for own, text, by in clips if by == head] for head in (0, 1)],
+        features.device,
     )
     hearings = list(
         in_parallel("Listening", lambda clip: listener.hear(clip[0], clip[1], 1 - clip[2]), clips)

@@ -19,7 +19,7 @@ from sinhala_assets.store import Store
 _VERSION = 3
 _SUFFIXES = (
     ".txt", ".tsv", ".csv", ".psv", ".tab", ".list", ".data", ".lab", ".json", ".jsonl", ".ndjson", ".xlsx",
-    ".xls", ".ods", ".parquet", ".srt", ".vtt",
+    ".xls", ".ods", ".parquet", ".srt", ".vtt", ".docx",
 )  # fmt: skip
 _NOT_TRANSCRIPTS = ("~$", "readme.", "licence.", "license.", "vocab.", "stand-in.", "duration.")
 # Marks the pipeline's own data folder, whose files would change the corpus with every run.

@@ -18,32 +18,53 @@ def best_sounds(scores: Floats) -> list[tuple[int, str]]:
     return [(int(frame), SOUNDS[best[frame] - 1]) for frame in starts]
 
 
-def align(scores: Floats, sounds: str) -> tuple[NDArray[np.intp], Floats] | None:
-    """Finds the best CTC path. Returns, for each frame, its state and what it costs beyond the best class.
-
-    State 2n + 1 is sound n, and even states are blanks. None if there are too few frames for the sounds.
-    """
-    costs = np.column_stack([scores.max(axis=1, keepdims=True) - scores, np.full(len(scores), _COST_OF_ANY)])
-    own = costs.copy()
+def sound_costs(scores: Floats) -> Floats:
+    """What each class costs in each frame, beyond the best one. The last column is for ANY."""
+    own = scores.max(axis=1, keepdims=True) - scores
+    costs = np.column_stack([own, np.full(len(own), _COST_OF_ANY, np.float32)])
     for pair in ALIKE:
         both = [SOUNDS.index(sound) + 1 for sound in pair]
         costs[:, both] = np.minimum(costs[:, both], own[:, both[::-1]] + _COST_OF_ALIKE)
-    classes = np.zeros(2 * len(sounds) + 1, int)
+    return costs
+
+
+def ctc_states(sounds: str) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Each state's class, and whether a path may jump to it over a blank. State 2n + 1 is sound n."""
+    classes = np.zeros(2 * len(sounds) + 1, np.intp)
     classes[1::2] = [(SOUNDS + ANY).index(sound) + 1 for sound in sounds]
-    costs = costs[:, classes].astype(np.float32)
-    # A path may jump over a blank, unless the same sound is on both sides of it.
-    jump = np.where((classes > 0) & (classes != np.roll(classes, 2)), 0, np.inf).astype(np.float32)
-    totals = np.full((len(scores) + 1, len(classes) + 2), np.inf, np.float32)
-    totals[0, 2] = 0
-    for before, now, cost in zip(totals, totals[1:], costs, strict=False):
-        now[2:] = np.minimum(np.minimum(before[2:], before[1:-1]), before[:-2] + jump) + cost
-    state = len(classes) - 1 - int(totals[-1, -2] < totals[-1, -1])
-    if totals[-1, state + 2] == np.inf:
+    return classes, (classes > 0) & (classes != np.roll(classes, 2))
+
+
+class Viterbi:
+    """The best paths along a chain of states. `costs` is [frame, state], and `start` the totals before."""
+
+    def __init__(self, start: Floats, costs: Floats, may_jump: NDArray[np.bool_]) -> None:
+        self._jump = np.where(may_jump, 0, np.inf).astype(np.float32)
+        self._totals = np.full((len(costs) + 1, len(start) + 2), np.inf, np.float32)
+        self._totals[0, 2:] = start
+        for before, now, cost in zip(self._totals, self._totals[1:], costs, strict=False):
+            now[2:] = np.minimum(np.minimum(before[2:], before[1:-1]), before[:-2] + self._jump) + cost
+        self.totals = self._totals[-1, 2:]
+
+    def path_to(self, state: int) -> NDArray[np.intp]:
+        """The state before the first frame, and then that of each frame."""
+        path = [state]
+        for totals in self._totals[-2::-1]:
+            jumped, stepped, stayed = totals[state : state + 3].tolist()
+            options = [stayed, stepped, jumped + self._jump[state]]
+            state -= options.index(min(options))
+            path.append(state)
+        return np.array(path[::-1])
+
+
+def align(scores: Floats, sounds: str) -> tuple[NDArray[np.intp], Floats] | None:
+    """Finds the best CTC path, as each frame's state and cost. None if the sounds need more frames."""
+    classes, may_jump = ctc_states(sounds)
+    costs, start = sound_costs(scores)[:, classes], np.full(len(classes), np.inf, np.float32)
+    start[0] = 0
+    paths = Viterbi(start, costs, may_jump)
+    state = len(classes) - 1 - int(paths.totals[::-1][:2].argmin())
+    if paths.totals[state] == np.inf:
         return None
-    path = np.zeros(len(scores), np.intp)
-    for frame in reversed(range(len(scores))):
-        path[frame] = state
-        jumped, stepped, stayed = totals[frame, state : state + 3].tolist()
-        options = [stayed, stepped, jumped + jump[state]]
-        state -= options.index(min(options))
+    path = paths.path_to(state)[1:]
     return path, costs[np.arange(len(scores)), path]

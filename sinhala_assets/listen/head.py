@@ -14,6 +14,7 @@ from sinhala_assets.listen.sounds import SOUNDS
 
 _WIDTH, _DILATIONS, _CLASSES = 160, (1, 2, 1), len(SOUNDS) + 1
 _FRAMES_A_STEP = 1500
+_FLAT_START_STEPS, _FLAT_START_FRAMES, _FLAT_START_WEIGHT = 60, 10, 4
 _ADAM_RATE, _MUON_RATE, _MUON_DECAY = 4e-3, 0.02, 0.2
 _DROPPED_FEATURES, _DROPPED_STATES = 0.35, 0.25
 # A clip whose loss for each sound is above both limits probably has a wrong text, and is not learnt from.
@@ -61,7 +62,7 @@ def train_head(
     adam = torch.optim.AdamW([values for values in head.parameters() if values not in momenta], fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(adam, _ADAM_RATE, total_steps=steps, pct_start=0.15)
     recent: deque[float] = deque(maxlen=60)
-    for batch in islice(_batches(clips, generator), steps):
+    for step, batch in enumerate(islice(_batches(clips, generator), steps)):
         lengths, counts = (
             [len(frames) for frames, _ in batch],
             torch.tensor([len(sounds) for _, sounds in batch]),
@@ -78,7 +79,10 @@ def train_head(
         )
         recent.extend(losses.tolist())
         head.zero_grad()
-        (losses * (losses < max(_WRONG_LOSS, _WRONG_RATIO * median(recent)))).mean().backward()
+        loss = (losses * (losses < max(_WRONG_LOSS, _WRONG_RATIO * median(recent)))).mean()
+        if step < _FLAT_START_STEPS:
+            loss = loss + _flat_start_loss(scores, lengths, targets.split(counts.tolist()))
+        loss.backward()
         nn.utils.clip_grad_norm_(head.parameters(), 1.0)
         for weight, momentum in momenta.items():
             _muon_step(
@@ -88,6 +92,16 @@ def train_head(
         schedule.step()
         on_step()
     return head
+
+
+def _flat_start_loss(scores: Any, lengths: list[int], targets: list[Any]) -> Any:
+    """Teaches each clip's sounds as evenly spaced. With CTC alone, a head may never find where they are."""
+    wanted = []
+    for length, classes in zip(lengths, targets, strict=True):
+        distances = torch.linspace(0, length, len(classes) + 2)[1:-1] - torch.arange(length)[:, None]
+        nearness = (-(distances / _FLAT_START_FRAMES).square() / 2).softmax(dim=1)
+        wanted.append(nearness @ functional.one_hot(classes - 1, len(SOUNDS)).float())
+    return _FLAT_START_WEIGHT * functional.cross_entropy(scores[:, 1:], torch.cat(wanted))
 
 
 def _batches(clips: list[tuple[Any, str]], generator: Any) -> Iterator[list[tuple[Any, str]]]:

@@ -4,9 +4,11 @@ A head memorises the wrong texts that it learns from. Importing this imports tor
 """
 
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from operator import length_hint
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,11 +19,12 @@ from sinhala_assets.files import Progress, write_chunks
 from sinhala_assets.listen.align import FRAMES_A_SECOND
 from sinhala_assets.listen.head import Head, train_head
 from sinhala_assets.listen.hearing import Hearing, compare_with_text
-from sinhala_assets.listen.sounds import sounds_of
+from sinhala_assets.weights.source import Floats
 
 T = TypeVar("T")
 R = TypeVar("R")
 _FEWEST_STEPS, _MOST_STEPS = 500, 1400
+_AHEAD = 8
 
 
 @contextmanager
@@ -36,12 +39,16 @@ def _workers() -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(before)
 
 
-def in_parallel(label: str, work: Callable[[T], R], items: list[T]) -> Iterator[R]:
-    progress = Progress(label, len(items))
+def in_parallel(label: str, work: Callable[[T], R], items: Iterable[T], count: int = 0) -> Iterator[R]:
+    """Takes only a few items ahead, so they may be a stream. Then `count` is about how many there are."""
+    progress, running = Progress(label, count or length_hint(items)), deque[Future[R]]()
     with _workers() as pool:
-        for result in pool.map(work, items):
-            progress.advance(1)
-            yield result
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > _AHEAD:
+                progress.advance(1)
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 class Listener:
@@ -49,10 +56,10 @@ class Listener:
         self._heads = torch.nn.ModuleList(heads).requires_grad_(False)
 
     @classmethod
-    def learn(cls, halves: list[list[tuple[Any, str]]], device: Any) -> Self:
-        """Trains a head on each half's pairs of frames and texts, for about a step a second of speech."""
+    def learn(cls, halves: list[list[tuple[Any, str]]], device: Any, steps: int = 0) -> Self:
+        """Trains a head on each half's pairs of frames and sounds. By default, a step for each second."""
         seconds = max(sum(len(frames) for frames, _ in half) for half in halves) // FRAMES_A_SECOND
-        steps, stop = min(max(seconds, _FEWEST_STEPS), _MOST_STEPS), threading.Event()
+        steps, stop = steps or min(max(seconds, _FEWEST_STEPS), _MOST_STEPS), threading.Event()
         progress = Progress("Learning the speech", steps * len(halves))
 
         def on_step() -> None:
@@ -61,8 +68,7 @@ class Listener:
             progress.advance(1)
 
         def train(seed: int) -> Head:
-            clips = [(frames, sounds_of(text)) for frames, text in halves[seed]]
-            return train_head(clips, steps, seed, device, on_step)
+            return train_head(halves[seed], steps, seed, device, on_step)
 
         with _workers() as pool:
             try:
@@ -83,6 +89,10 @@ class Listener:
             path, [save({name: values.cpu() for name, values in self._heads.state_dict().items()})]
         )
 
-    def hear(self, frames: Any, text: str, head: int) -> Hearing:
+    def scores(self, frames: Any, head: int) -> Floats:
         chosen = self._heads[head]
-        return compare_with_text(chosen(frames.to(chosen.mean.device).float()).cpu().numpy(), text)
+        scores: Floats = chosen(frames.to(chosen.mean.device).float()).cpu().numpy()
+        return scores
+
+    def hear(self, frames: Any, text: str, head: int) -> Hearing:
+        return compare_with_text(self.scores(frames, head), text)

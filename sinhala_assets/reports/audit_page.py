@@ -18,6 +18,7 @@ from sinhala_assets.corpus.audit import (
     usable,
 )
 from sinhala_assets.corpus.listening import ListenerManifest
+from sinhala_assets.corpus.long_recordings import UNREAD, UNSCRIPTED
 from sinhala_assets.corpus.pairing import PairingResult
 from sinhala_assets.corpus.survey import RARE_BELOW
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, as_table, kind_of, write_table
@@ -35,6 +36,7 @@ _MOST_WORST, _SAMPLES = 40, 5
 def worst(table: AuditTable) -> AuditTable:
     """The dropped, then the flagged: of each kind in turn, those furthest from the other clips."""
     faulty = table[(table["status"] != "kept") & ~table["reason"].isin(BY_CHOICE)]
+    faulty = faulty.drop(index=left_out(faulty).index)
     rate = (table["letters_a_second"] / usable(table)["letters_a_second"].median()).astype(float)
     unusualness = np.abs(np.log(rate.fillna(1))) + 10 * table["clipped"] - table["snr"] / 30
     unusualness += table["misfit"].fillna(0) / 10
@@ -42,6 +44,11 @@ def worst(table: AuditTable) -> AuditTable:
     ranked = ranked.sort_values("unusualness", ascending=False, kind="stable")
     ranked = ranked.assign(turn=ranked.groupby("kind").cumcount()).sort_values("turn", kind="stable")
     return ranked.head(_MOST_WORST).sort_values(["status", "kind", "turn"])
+
+
+def left_out(table: AuditTable) -> AuditTable:
+    """The speech of long recordings that is not in their scripts, and the script that was not read."""
+    return table[table["reason"].map(kind_of).isin((UNSCRIPTED, UNREAD))]
 
 
 def _histogram(title: str, values: Any, step: int) -> str:
@@ -82,6 +89,7 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
         rare=" ".join(map(on_a_circle, summary.rare)),
         rare_below=RARE_BELOW,
         worst=[(row, _sound(row)) for row in worst(table).itertuples()],
+        left_out=list(left_out(table).itertuples()),
         samples=[(row, _sound(row)) for row in kept.iloc[spread].itertuples()],
     )
 
@@ -93,11 +101,13 @@ def write_audit(
     table = as_table(rows)
     summary, columns = (
         summarise(table),
-        ["file", "line", "id", "clip", "speaker", "status", "reason", "text", "heard"],
+        ["file", "line", "id", "clip", "start", "end", "speaker", "status", "reason", "text", "heard"],
     )
     files = {
         "utterances.parquet": write_table(folder / "utterances.parquet", table),
-        ROWS: write_csv(folder / ROWS, columns, table[columns].itertuples(index=False)),
+        ROWS: write_csv(
+            folder / ROWS, columns, table[columns].astype(object).fillna("").itertuples(index=False)
+        ),
         PAGE: write_text(folder / PAGE, _page(table, summary, check_pairing(table, listener))),
     }
     return AuditManifest("utterances.parquet", files, summary, ignored, listener)

@@ -14,6 +14,7 @@ from sinhala_assets.corpus.layouts.kaldi import is_kaldi_text, read_kaldi
 from sinhala_assets.corpus.layouts.parquet import read_parquet
 from sinhala_assets.corpus.layouts.spreadsheet import read_spreadsheet
 from sinhala_assets.corpus.layouts.table import Table
+from sinhala_assets.corpus.layouts.word import is_word
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.tokens import has_sinhala
@@ -30,8 +31,8 @@ READERS: dict[str, Callable[[Path], Table]] = {
     "xlsx": read_spreadsheet,
     "parquet": read_parquet,
     "kaldi": read_kaldi,
-    "srt": partial(timed.read_subtitles, "SRT"),
-    "vtt": partial(timed.read_subtitles, "WebVTT"),
+    "srt": partial(timed.read_subtitles, timed.SRT),
+    "vtt": partial(timed.read_subtitles, timed.WEBVTT),
     "audacity": timed.read_labels,
 }
 _SAMPLE_LINES = 2000
@@ -44,6 +45,8 @@ _has_machinery = re.compile(
 
 
 def guess_layout(path: Path) -> str:
+    if is_word(path):
+        return "whole_file"
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith(b"PK\x03\x04") or path.suffix.lower() == ".xlsx":
@@ -51,7 +54,7 @@ def guess_layout(path: Path) -> str:
     if start.startswith(b"PAR1") or path.suffix.lower() == ".parquet":
         return "parquet"
     if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise UserError(path, "is an old .xls or .doc file", "Save it as .xlsx, or as CSV in UTF-8")
+        raise UserError(path, "is an old .xls or .doc file", "Save it as .xlsx or .docx, or as text in UTF-8")
     if is_kaldi_text(path):
         return "kaldi"
     first = next((line for _, line in read_lines(path, MAX_JSON_BYTES) if line.lstrip()[:2] != "//"), "")

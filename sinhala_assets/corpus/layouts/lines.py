@@ -6,8 +6,10 @@ from pathlib import Path
 
 from sinhala_assets.corpus.layouts.delimited import unquote
 from sinhala_assets.corpus.layouts.table import Table
+from sinhala_assets.corpus.layouts.word import is_word, read_paragraphs
 from sinhala_assets.text.decoding import read_lines
 
+WHOLE_FILE = "the text of one clip"
 _festival_start = re.compile(r'\s*+\(\s*+([^\s"]++)\s*+"').match
 _id_then_text = re.compile(
     r"\s*+((?=[!-~]*[0-9])(?=[!-~]*[A-Za-z_])[!-~]{3,}+|[0-9]++[.)]?) ++(.*)"
@@ -44,6 +46,11 @@ def read_sentences(path: Path) -> Table:
     return _by_line("one sentence a line", path, lambda line: [unquote(line) if is_quoted else line])
 
 
+def read_prose(path: Path) -> list[tuple[int, str]]:
+    """The numbered lines of a text file, or paragraphs of a Word document, that are not blank."""
+    return read_paragraphs(path) if is_word(path) else list(read_lines(path))
+
+
 def read_whole_file(path: Path) -> Table:
-    words = [word for _, line in read_lines(path) for word in line.split()]
-    return Table("the text of one clip", lambda: iter([(1, [" ".join(words)])]))
+    words = [word for _, line in read_prose(path) for word in line.split()]
+    return Table(WHOLE_FILE, lambda: iter([(1, [" ".join(words)])]))

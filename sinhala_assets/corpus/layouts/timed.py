@@ -10,6 +10,7 @@ from sinhala_assets.errors import UserError, printable
 from sinhala_assets.text.decoding import decode_lines, read_lines
 from sinhala_assets.text.tokens import has_sinhala
 
+SRT, WEBVTT = "SRT", "WebVTT"
 _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[.,](\d{1,6}))?"
 cue_times = re.compile(rf"\s*+{_TIME} *+--> *+{_TIME}(?!\S)").match
 # Audacity writes tabs and six decimals. A spreadsheet may have saved it again, with neither.

@@ -1,5 +1,7 @@
 """corpus_audit: every transcript row with its clip, measured, heard and judged."""
 
+from pathlib import Path
+
 import dagster as dg
 
 from sinhala_assets.corpus.audit import (
@@ -16,9 +18,10 @@ from sinhala_assets.corpus.audit import (
 )
 from sinhala_assets.corpus.clips import all_audio_folders, unnamed_recordings
 from sinhala_assets.corpus.listening import ListenerManifest
+from sinhala_assets.corpus.long_recordings import OTHER_SCRIPT, TOO_LITTLE_TO_CUT
 from sinhala_assets.corpus.pairing import Pairing
 from sinhala_assets.corpus.parse import parsed_corpus
-from sinhala_assets.corpus.utterance import read_table
+from sinhala_assets.corpus.utterance import kind_of, read_table
 from sinhala_assets.defs.assets.listener import current_listener, observe_audit_sources, skipped_training
 from sinhala_assets.defs.assets.sources import with_recordings
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, run_checks
@@ -42,6 +45,14 @@ def text_matches_audio(run: Run, build: Build) -> Verdict:
     rows, page = read_table(build.path), build.folder / PAGE
     if usable(rows).empty and rows["misfit"].isna().all():
         first, tally = rows.iloc[0], _tally(build.manifest(AuditManifest).summary.dropped)
+        if kind_of(first["reason"]) == TOO_LITTLE_TO_CUT:
+            raise UserError(
+                first["clip"], first["reason"], "Add more recordings, or give subtitles for this one"
+            )
+        if kind_of(first["reason"]) == OTHER_SCRIPT:
+            raise UserError(
+                first["clip"], first["reason"], f"Check that {first['file']} is what is read in it"
+            )
         cause = f"has no usable clip for any row ({tally}); line {first['line']} names {first['clip']!r}"
         remedy = (
             "Each row needs the id or path of a clip of 0.3 to 30 s. Set `audio` to the folder of the clips"
@@ -170,6 +181,9 @@ def _describe(run: Run, build: Build) -> Metadata:
     names = short_names(file.file for file in files)
     if skipped := [f"{names[file.file]} line {line}" for file in files for line in file.skipped]:
         metadata["lines left out"] = run.notice(f"Left out, as titles or for want of a text: {some(skipped)}")
+    if len(gaps := audit_page.left_out(rows)):
+        listed = [f"{Path(str(row.clip)).name} {row.reason}" for row in gaps.itertuples()]
+        metadata["left out of long recordings"] = run.notice(f"Left out: {some(listed)}")
     metadata |= {
         "page": build.folder / PAGE,
         "rows": summary.rows,

@@ -1,0 +1,199 @@
+"""Cuts a long recording into the sentences of its script, given what a head heard in it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
+
+from sinhala_assets.audio import LONGEST
+from sinhala_assets.listen.align import FRAMES_A_SECOND, best_sounds
+from sinhala_assets.listen.locate import locate
+from sinhala_assets.listen.pauses import SHORTEST_PAUSE, Span, pause_lengths
+from sinhala_assets.weights.source import Floats
+
+# Frames of a pause that stay with the speech beside it, whose edges may be too soft to be found.
+_MARGIN = 12
+# A sentence of many more sounds is sought in passages, so that a part of it can be left unread.
+_PASSAGE_SOUNDS = 300
+_CLAUSE_FRAMES, _SHORTEST_PART = 25, 2 * FRAMES_A_SECOND
+# Less is a breath or a noise.
+_FEWEST_UNSCRIPTED_SOUNDS, _FEWEST_UNSCRIPTED_FRAMES = 4, 15
+
+
+class Ending(IntEnum):
+    WORD = 0
+    CLAUSE = 1
+    SENTENCE = 2
+
+
+class Word(NamedTuple):
+    """A piece of a script that is never cut. It has at least one sound."""
+
+    sounds: str
+    ending: Ending
+
+
+# Frames, and the sounds that are said in them.
+Piece = tuple[Span, str]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`key` tells its sound from others, and `read` yields it at RATE. `guesses` are subtitles' own times."""
+
+    name: str
+    key: str
+    read: Callable[[], Iterable[Floats]]
+    seconds: float
+    words: list[Word]
+    guesses: list[Piece]
+
+
+class Cut(NamedTuple):
+    """The words from `first` up to `last`, and the frames in which they are said."""
+
+    first: int
+    last: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Cutting:
+    """`found` is the matched share of the script or of the speech, whichever is more."""
+
+    cuts: list[Cut]
+    unscripted: list[Span]
+    found: float
+    error_rate: float
+
+    @property
+    def quality(self) -> float:
+        return self.found * max(0, 1 - self.error_rate)
+
+    @property
+    def is_usable(self) -> bool:
+        """Otherwise the matches are chance."""
+        return self.found > 0.2 and self.error_rate < 0.55
+
+    @property
+    def is_settled(self) -> bool:
+        """Says whether more learning would change little."""
+        return self.found > 0.8 and self.error_rate < 0.25
+
+
+def passages_of(words: list[Word]) -> list[range]:
+    """The words of each sentence, or of each part of a very long one."""
+    sentences = pairwise([0, *(at for at, word in enumerate(words, 1) if word.ending == Ending.SENTENCE)])
+    passages = []
+    for first, last in sentences:
+        left, count = sum(len(word.sounds) for word in words[first:last]), 0
+        for at in range(first, last):
+            count, left = count + len(words[at].sounds), left - len(words[at].sounds)
+            is_full = count > _PASSAGE_SOUNDS / (2 if words[at].ending else 1) and left > _PASSAGE_SOUNDS
+            if is_full or at + 1 == last:
+                passages.append(range(first, at + 1))
+                first, count = at + 1, 0
+    return passages
+
+
+def sounds_in(words: list[Word], first: int, last: int) -> str:
+    return "".join(word.sounds for word in words[first:last])
+
+
+def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
+    """`scores` are a head's log-probabilities, and `levels` are in dB. The last word must end a sentence."""
+    pauses, passages = pause_lengths(levels), passages_of(words)
+    located = locate(scores, pauses, [sounds_in(words, own.start, own.stop) for own in passages])
+    heard = best_sounds(scores)
+    heard_at, said = np.array([frame for frame, _ in heard]), "".join(sound for _, sound in heard)
+
+    def heard_in(start: int, end: int) -> str:
+        return said[slice(*np.searchsorted(heard_at, (start, end)))]
+
+    # The frames of each word's first and last sound.
+    times, sentences = np.zeros((len(words), 2), np.intp), list[Cut]()
+    for at, found in located.items():
+        own = passages[at]
+        ends = np.cumsum([len(words[word].sounds) for word in own])
+        times[own] = np.column_stack([found.frames[[0, *ends[:-1]]], found.frames[ends - 1]])
+        cut = Cut(own.start, own.stop, _start(pauses, found.before), _end(pauses, found.after))
+        goes_on = at - 1 in located and words[own.start - 1].ending != Ending.SENTENCE
+        if goes_on and len(heard_in(sentences[-1].end, cut.start)) < _FEWEST_UNSCRIPTED_SOUNDS:
+            cut = sentences.pop()._replace(last=cut.last, end=cut.end)
+        sentences.append(cut)
+    cuts = [part for cut in sentences for part in _parts(cut, words, times, pauses)]
+    unscripted = []
+    for end, start in zip(
+        [0, *(cut.end for cut in cuts)], [*(cut.start for cut in cuts), len(pauses)], strict=True
+    ):
+        speech = end + np.flatnonzero(pauses[end:start] < SHORTEST_PAUSE)
+        if (
+            len(speech) >= _FEWEST_UNSCRIPTED_FRAMES
+            and len(heard_in(end, start)) >= _FEWEST_UNSCRIPTED_SOUNDS
+        ):
+            unscripted.append(Span(max(end, int(speech[0]) - _MARGIN), min(start, int(speech[-1]) + _MARGIN)))
+    pairs = [(sounds_in(words, cut.first, cut.last), heard_in(cut.start, cut.end)) for cut in cuts]
+    matched = sum(len(sounds) for sounds, _ in pairs)
+    of_the_speech = sum(cut.end - cut.start for cut in cuts) / max(1, int((pauses < SHORTEST_PAUSE).sum()))
+    return Cutting(
+        cuts,
+        unscripted,
+        found=min(1, max(matched / sum(len(word.sounds) for word in words), of_the_speech)),
+        error_rate=sum(Levenshtein.distance(*pair) for pair in pairs) / matched if matched else 1,
+    )
+
+
+def _pause_at(pauses: NDArray[np.intp], frame: int) -> Span:
+    length = int(pauses[frame])
+    start = frame - int(np.append(pauses[max(0, frame - length) : frame][::-1], 0).argmin())
+    return Span(start, start + length)
+
+
+def _start(pauses: NDArray[np.intp], frame: int) -> int:
+    """Where the speech after a frame's pause starts. Row ids hold this, so it depends on the pause alone."""
+    start, end = _pause_at(pauses, frame)
+    return max(end - _MARGIN, start and (start + end) // 2)
+
+
+def _end(pauses: NDArray[np.intp], frame: int) -> int:
+    start, end = _pause_at(pauses, frame)
+    return min(start + _MARGIN, end if end == len(pauses) else (start + end) // 2)
+
+
+def _parts(cut: Cut, words: list[Word], times: NDArray[np.intp], pauses: NDArray[np.intp]) -> Iterator[Cut]:
+    """Cuts a sentence that is too long to train on: at a clause with a pause, or else at a long pause."""
+    longest = int(LONGEST * FRAMES_A_SECOND)
+    while cut.end - cut.start > longest:
+        options: list[tuple[bool, int, int, int]] = []
+        for at in range(cut.first + 1, cut.last):
+            after, before = times[at - 1, 1], times[at, 0]
+            if before > cut.start + longest and options:
+                break
+            frame = (
+                int(after + pauses[after:before].argmax())
+                if pauses[after:before].any()
+                else int(after + before) // 2
+            )
+            is_central = cut.start + _SHORTEST_PART < frame < cut.end - _SHORTEST_PART
+            is_clause = words[at - 1].ending == Ending.CLAUSE and pauses[frame] >= SHORTEST_PAUSE
+            needs_one_cut = cut.end - frame <= longest
+            options.append(
+                (
+                    is_central,
+                    pauses[frame] + _CLAUSE_FRAMES * is_clause + SHORTEST_PAUSE * needs_one_cut,
+                    at,
+                    frame,
+                )
+            )
+        if not options:
+            break
+        *_, at, frame = max(options)
+        yield cut._replace(last=at, end=_end(pauses, frame))
+        cut = cut._replace(first=at, start=_start(pauses, frame))
+    yield cut

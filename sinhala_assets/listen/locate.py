@@ -1,0 +1,158 @@
+"""Finds where each passage of a script is said in a long recording, in linear time and memory.
+
+Between two passages lies a filler state, which takes any speech. On each side of it is a cut state, which is
+cheap only in a pause. A path may skip from a filler to any later one, which leaves passages unread.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sinhala_assets.listen.align import Viterbi, best_sounds, ctc_states, sound_costs
+from sinhala_assets.listen.pauses import SHORTEST_PAUSE, Span, runs_of
+from sinhala_assets.listen.sounds import SOUNDS
+from sinhala_assets.weights.source import Floats
+
+_ANY, _FILLER, _CUT, _EDGE = range(len(SOUNDS) + 1, len(SOUNDS) + 5)
+# What the filler pays for each sound and frame. A passage that costs more is taken as unread.
+_FILLER_SOUND, _FILLER_FRAME = 3.5, 0.1
+_MOST_COST, _COST_OF_NO_PAUSE, _FULL_PAUSE = 10.0, 8.0, 20
+_LONGEST_BLOCK, _PADDING = 250, 10
+# An anchor is a run of sounds that is both heard and in the script. The path is sought between near ones.
+_ANCHOR_SOUNDS, _MOST_REPEATS, _NEAR_ANCHORS, _MARGIN_STATES, _MOST_STATES = 7, 30, 25, 100, 10_000
+# A shorter chain, against the sounds heard, may be common words that match by chance.
+_FEWEST_ANCHORS = 0.08
+
+
+@dataclass(frozen=True)
+class Located:
+    """The frames of the cuts before and after a passage, and the frame of each of its sounds."""
+
+    before: int
+    after: int
+    frames: NDArray[np.intp]
+
+
+def locate(scores: Floats, pauses: NDArray[np.intp], passages: list[str]) -> dict[int, Located]:
+    """Returns the passages that were read, by their place in the list. Each is a string of sounds."""
+    gap = np.array([_CUT, _FILLER, _CUT]), np.array([True, False, True])
+    chain = [gap]
+    for sounds in passages:
+        classes, may_jump = ctc_states(sounds)
+        classes[[0, -1]], may_jump[1] = _EDGE, True
+        chain += [(classes, may_jump), gap]
+    classes, may_jump = map(np.concatenate, zip(*chain, strict=True))
+    sounds_at = np.flatnonzero((classes > 0) & (classes < _FILLER))
+    frames, places = _anchors(scores, "".join(passages))
+    anchors = (
+        np.array([0, *(frames + _PADDING), len(scores) + 2 * _PADDING]),
+        np.array([0, *sounds_at[places], len(classes)]),
+    )
+    path = _best_path(_costs(scores, pauses), classes, may_jump, _blocks(pauses), anchors)
+    found = {}
+    for at, (first, last) in enumerate(pairwise(np.flatnonzero(classes == _FILLER))):
+        # Paths never go back, so the states are sorted.
+        entered = np.searchsorted(path, np.arange(first + 2, last)) - _PADDING
+        if entered[0] < entered[-1]:
+            entered = np.clip(entered, 1, len(scores) - 1)
+            found[at] = Located(int(entered[0]) - 1, int(entered[-1]), entered[1:-1:2])
+    return found
+
+
+def _costs(scores: Floats, pauses: NDArray[np.intp]) -> Floats:
+    """A column for each class, with silence added at both ends."""
+    costs = np.minimum(sound_costs(scores), _MOST_COST)
+    filler = np.minimum(costs[:, 0], _FILLER_SOUND + costs[:, 1:_ANY].min(axis=1)) + _FILLER_FRAME
+    # What the head hears in a long pause is noise.
+    costs[pauses >= _FULL_PAUSE, 0] = filler[pauses >= _FULL_PAUSE] = 0
+    cut = costs[:, 0] + _COST_OF_NO_PAUSE / 2 * np.maximum(1 - pauses / _FULL_PAUSE, 0)
+    costs[:, _ANY] = filler + 0.05
+    # The blank at a passage's edge costs a little, so that the nearest pause is taken.
+    costs = np.column_stack([costs, filler, cut, costs[:, 0] + 0.02]).astype(np.float32)
+    silence = np.full((_PADDING, _EDGE + 1), np.inf, np.float32)
+    silence[:, [_FILLER, _CUT]] = 0
+    return np.concatenate([silence, costs, silence])
+
+
+def _blocks(pauses: NDArray[np.intp]) -> list[Span]:
+    """Stretches from pause to pause. Passages are skipped between them."""
+    middles = [(start + end) // 2 + _PADDING for start, end in runs_of(pauses >= SHORTEST_PAUSE)]
+    ends = [0, *middles, len(pauses) + 2 * _PADDING]
+    starts = [at for start, end in pairwise(ends) for at in range(start, end, _LONGEST_BLOCK)]
+    return [Span(*block) for block in pairwise([*starts, ends[-1]])]
+
+
+def _anchors(scores: Floats, script: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The longest chain of anchors that keeps its order, as frames and places in the script."""
+    places = defaultdict(list)
+    for at in range(len(script) - _ANCHOR_SOUNDS + 1):
+        places[script[at : at + _ANCHOR_SOUNDS]].append(at)
+    heard = best_sounds(scores)
+    said = "".join(sound for _, sound in heard)
+    # A longest increasing subsequence: the chain of each length that ends soonest, as a linked list.
+    ends: list[int] = []
+    chains: list[int] = []
+    links: list[tuple[int, int, int]] = []
+    for at, (frame, _) in enumerate(heard):
+        own = places.get(said[at : at + _ANCHOR_SOUNDS], [])
+        for place in reversed(own) if len(own) <= _MOST_REPEATS else ():
+            length = bisect_left(ends, place)
+            if ends[length : length + 1] != [place]:
+                links.append((frame, place, chains[length - 1] if length else -1))
+                ends[length : length + 1], chains[length : length + 1] = [place], [len(links) - 1]
+    chain, link = [], chains[-1] if chains else -1
+    while link >= 0:
+        frame, place, link = links[link]
+        chain.append((frame, place))
+    is_sure = len(chain) > _FEWEST_ANCHORS * min(len(heard), len(script))
+    frames, sounds = np.array(chain[::-1] if is_sure else [], np.intp).reshape(-1, 2).T
+    return frames, sounds
+
+
+def _band(block: Span, frames: NDArray[np.intp], states: NDArray[np.intp]) -> slice:
+    first, last = np.clip(
+        np.add(np.searchsorted(frames, block), (-_NEAR_ANCHORS, _NEAR_ANCHORS)), 0, len(frames) - 1
+    )
+    middle = int(np.interp(sum(block) / 2, frames, states))
+    low = max(0, states[first] - _MARGIN_STATES, middle - _MOST_STATES // 2)
+    return slice(low, min(states[-1], states[last] + _MARGIN_STATES, middle + _MOST_STATES // 2))
+
+
+def _best_path(
+    costs: Floats,
+    classes: NDArray[np.intp],
+    may_jump: NDArray[np.bool_],
+    blocks: list[Span],
+    anchors: tuple[NDArray[np.intp], NDArray[np.intp]],
+) -> NDArray[np.intp]:
+    """Keeps only each block's first totals, and computes the block again on the way back."""
+
+    def paths(block: Span, band: slice, start: Floats) -> Viterbi:
+        return Viterbi(start, costs[slice(*block), classes[band]], may_jump[band])
+
+    fillers, totals = np.flatnonzero(classes == _FILLER), np.full(len(classes), np.inf, np.float32)
+    totals[fillers[0]], band, kept = 0, slice(0), []
+    for block in blocks:
+        waiting = np.minimum.accumulate(totals[fillers])
+        was_skipped_to = waiting < totals[fillers]
+        totals[fillers], old, band = waiting, band, _band(block, *anchors)
+        kept.append((block, band, totals[band].copy(), was_skipped_to))
+        totals[old] = np.inf
+        totals[fillers] = waiting + costs[slice(*block), _FILLER].sum()
+        totals[band] = paths(block, band, kept[-1][2]).totals
+    state = int(fillers[totals[fillers].argmin()])
+    path = np.zeros(len(costs), np.intp)
+    for block, band, start, was_skipped_to in reversed(kept):
+        path[slice(*block)] = state
+        if band.start <= state < band.stop:
+            low = max(band.start, state - 2 * (block.end - block.start))
+            reach = start[low - band.start : state + 1 - band.start]
+            states = low + paths(block, slice(low, state + 1), reach).path_to(state - low)
+            state, path[slice(*block)] = int(states[0]), states[1:]
+        if classes[state] == _FILLER:
+            state = int(fillers[np.flatnonzero(~was_skipped_to[: np.searchsorted(fillers, state) + 1])[-1]])
+    return path
