@@ -11,14 +11,18 @@ import resource
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from sinhala_assets.audio import read_clip, resample
 from sinhala_assets.corpus.audit import measure_rows, read_rows
-from sinhala_assets.corpus.listening import ListenerManifest, hear_rows
+from sinhala_assets.corpus.listening import ListenerManifest, hear_rows, open_listener
 from sinhala_assets.corpus.misfits import drop_misfits
 from sinhala_assets.hub.encoder import find_encoder
+from sinhala_assets.listen.align import RATE
 from sinhala_assets.listen.sounds import sounds_of
 from sinhala_assets.settings import load_settings
 from sinhala_assets.store import Store
@@ -79,6 +83,26 @@ def recall(store: Store, texts: dict[str, str], kind: str, draw: random.Random) 
     return [row.status == "dropped" if row.hearing else None for row in faulty]
 
 
+def error_rates(store: Store) -> dict[str, float]:
+    """The rate that `evaluate` reports, on every fourth clip: whole, damaged, and as noise of its length."""
+    settings, listener = load_settings(store.root), store.builds("sinhala_listener")[0]
+    hear = open_listener(listener, find_encoder(store, listener.manifest(ListenerManifest).features))
+    noise, hearings = np.random.default_rng(0), defaultdict(list)
+    for row in measure_rows(read_rows(store, settings)[0], store, settings)[::4]:
+        a, b, c, d, e = np.array_split(samples := resample(*read_clip(Path(row.audio)), RATE), 5)
+        for kind, parts in {
+            "real": [samples],
+            "a fifth cut out": [a, b, d, e],
+            "two fifths swapped": [a, d, c, b, e],
+            "noise": [0.1 * noise.standard_normal(len(samples), np.float32)],
+        }.items():
+            hearings[kind].append(hear(np.concatenate(parts), row.spoken, row.measured.digest))
+    return {
+        kind: round(sum(h.errors for h in own) / sum(h.sounds for h in own), 3)
+        for kind, own in hearings.items()
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("transcript", type=Path, help="id|text or id|text|speaker, with the clips beside it")
@@ -112,8 +136,9 @@ def main() -> None:
         print(
             f"| {kind} |", *(f"{sum(half)} of {len(half)} ({sum(half) / len(half):.1%}) |" for half in halves)
         )
+    print("\nError rates:", error_rates(Store(scratch / "data")))
     print(
-        "\nGood clips by reason:",
+        "Good clips by reason:",
         table.drop(index=planted)["reason"].str.partition(":")[0].value_counts().to_dict(),
     )
 

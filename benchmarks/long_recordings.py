@@ -68,7 +68,7 @@ def join(path: Path, rows: list[tuple[Path, str]], seed: int, arguments: argpars
 
 
 def seconds_held(row, said: list[Said]) -> float | None:
-    """The speech in a row that holds exactly its text, and else None. It may be a part of a sentence."""
+    """The speech in a row that holds exactly its text, or None. It may be part of one."""
     inside = [one for one in said if min(one.end, row.end) - max(one.start, row.start) > SLACK]
     if len(inside) != 1 or row.text not in (whole := " ".join(inside[0].text.split())):
         return None
@@ -83,7 +83,7 @@ def report(name: str, rows: pd.DataFrame, truth: dict[str, list[Said]]) -> None:
     exact = [seconds for seconds in held if seconds is not None]
     speech = sum(one.end - one.start for said in truth.values() for one in said if one.text)
     print(
-        f"{name}: {len(exact)} of {len(held)} ({len(exact) / max(1, len(held)):.1%}) hold exactly their text, "
+        f"{name}: {len(exact)} of {len(held)} ({len(exact) / max(1, len(held)):.1%}) are exact, "
         f"with {sum(exact) / speech:.1%} of the scripted speech"
     )
 

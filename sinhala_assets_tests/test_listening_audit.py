@@ -14,29 +14,11 @@ from sinhala_assets.corpus.lessons import Lesson, still_serve
 from sinhala_assets.corpus.listening import open_listener, read_lessons
 from sinhala_assets.evaluate.scores import Ears, listeners_error_rate
 from sinhala_assets.hub.encoder import Encoder, find_encoder
-from sinhala_assets.listen.sounds import SOUNDS, sounds_of
 from sinhala_assets.store import Store
+from sinhala_assets_tests.chords import say, sentence
 from sinhala_assets_tests.loopback_hub import REPO
 from sinhala_assets_tests.project import free_port
-from sinhala_assets_tests.support import flip_bit, normal, write_clip
-
-SYLLABLES = [c + v for c in "කගතනපමයරලස" for v in ("", "ි", "ු")]
-
-
-def sentence(n):
-    draw = np.random.default_rng(n)
-    return " ".join("".join(draw.choice(SYLLABLES, 3)) for _ in range(4))
-
-
-def say(path, text):
-    time, noise = np.arange(1120) / 16000, np.random.default_rng(len(path.name) + sum(map(ord, text)))
-    pitches = [200 + 110 * SOUNDS.index(sound) for sound in sounds_of(text)]
-    chords = [
-        np.hanning(1120) * (np.sin(2 * np.pi * p * time) + np.sin(2 * np.pi * 1.5 * p * time))
-        for p in pitches
-    ]
-    samples = np.pad(0.2 * np.concatenate(chords), 2400)
-    write_clip(path, samples + 1e-3 * noise.standard_normal(len(samples)), 16000)
+from sinhala_assets_tests.support import flip_bit, normal
 
 
 @pytest.fixture
@@ -92,13 +74,19 @@ def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, proje
     assert "(offset +2)" in slipped.checks["corpus_audit.text_matches_audio"].description
 
 
-def test_learning_is_seeded_and_a_sentence_goes_to_one_head(audit, project, tmp_path):
+def test_learning_is_seeded_and_a_sentence_is_judged_by_the_other_head(audit, project, tmp_path, monkeypatch):
     say(tmp_path / "wavs/c60.wav", sentence(5) + " ")
-    first = audit({60: sentence(5)}).json["assets"]
+    result = audit({60: sentence(5)}).json
     lessons = read_lessons(project.store.builds("sinhala_listener")[0])
     assert len({(lesson.sentence, lesson.head) for lesson in lessons}) == len(lessons) - 1
+    listener, row = project.store.builds("sinhala_listener")[0], pd.read_parquet(result["utterances"]).iloc[0]
+    hear, heads = open_listener(listener, Encoder("mel")), []
+    with monkeypatch.context() as patch:
+        patch.setattr("sinhala_assets.listen.listener.Listener.hear", lambda *given: heads.append(given[-1]))
+        hear(np.zeros(16000, np.float32), row["spoken"], row["digest"])
+    assert heads == [1 - lesson.head for lesson in lessons if lesson.audio == row["digest"]]
     shutil.rmtree(project.root / "builds")
-    assert audit({60: sentence(5)}).json["assets"] == first
+    assert audit({60: sentence(5)}).json["assets"] == result["assets"]
 
 
 def test_texts_that_cannot_be_learnt_block(audit, project):

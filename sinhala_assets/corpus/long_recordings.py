@@ -72,10 +72,10 @@ def cut_long_recordings(
     for name, cutting in zip(recordings, cutter.cut(), strict=True):
         whole = by_file[name][0]
         if name in cues:
-            for cut in cutting.cuts if cutting and cutting.is_usable else ():
+            for cut in cutting.cuts if cutting and cutting.is_trusted else ():
                 cue = cues[name][cut.first]
                 cue.start, cue.end = cut.start / FRAMES_A_SECOND, cut.end / FRAMES_A_SECOND
-        elif cutting and cutting.is_usable:
+        elif cutting and cutting.is_trusted:
             by_file[name] = [*_sentences(whole, phrases[name], cutting)]
         else:
             whole.measured, by_file[name] = Measurement(duration=recordings[name].seconds), [whole]
@@ -91,6 +91,8 @@ def _why_not_cut(cutting: Cutting | None, seconds: float) -> str:
     if not cutting or seconds < FEWEST_SECONDS_TO_CUT:
         needed = FEWEST_SECONDS_TO_CUT // 60
         return f"{TOO_LITTLE_TO_CUT}: that needs {needed} minutes in all, and there are {seconds / 60:.1f}"
+    if cutting.is_usable:
+        return f"{TOO_LITTLE_TO_CUT}: {cutting.error_rate:.0%} of its sounds are still misheard"
     return f"{OTHER_SCRIPT}: its sentences were not found in it"
 
 

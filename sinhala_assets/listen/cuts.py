@@ -14,12 +14,14 @@ from sinhala_assets.audio import LONGEST
 from sinhala_assets.listen.align import FRAMES_A_SECOND, best_sounds
 from sinhala_assets.listen.locate import locate
 from sinhala_assets.listen.pauses import SHORTEST_PAUSE, Span, pause_lengths
+from sinhala_assets.listen.sounds import ANY
 from sinhala_assets.weights.source import Floats
 
 # Frames of a pause that stay with the speech beside it, whose edges may be too soft to be found.
 _MARGIN = 12
 # A sentence of many more sounds is sought in passages, so that a part of it can be left unread.
 _PASSAGE_SOUNDS = 300
+_FAR_WORSE, _SOUNDS_IN_A_WORD = 0.35, 8
 _CLAUSE_FRAMES, _SHORTEST_PART = 25, 2 * FRAMES_A_SECOND
 # Less is a breath or a noise.
 _FEWEST_UNSCRIPTED_SOUNDS, _FEWEST_UNSCRIPTED_FRAMES = 4, 15
@@ -82,6 +84,11 @@ class Cutting:
         return self.found > 0.2 and self.error_rate < 0.55
 
     @property
+    def is_trusted(self) -> bool:
+        """Otherwise one cut in ten or more is wrong."""
+        return self.is_usable and self.error_rate < 0.35
+
+    @property
     def is_settled(self) -> bool:
         """Says whether more learning would change little."""
         return self.found > 0.8 and self.error_rate < 0.25
@@ -116,6 +123,15 @@ def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
     def heard_in(start: int, end: int) -> str:
         return said[slice(*np.searchsorted(heard_at, (start, end)))]
 
+    rates = {
+        at: _error_rate(
+            sounds_in(words, passages[at].start, passages[at].stop), heard_in(found.before, found.after)
+        )
+        for at, found in located.items()
+    }
+    # An unread sentence may have been laid over unscripted speech of about its length.
+    limit = _FAR_WORSE + float(np.median([*rates.values()] or [0]))
+    located = {at: found for at, found in located.items() if rates[at] < limit}
     # The frames of each word's first and last sound.
     times, sentences = np.zeros((len(words), 2), np.intp), list[Cut]()
     for at, found in located.items():
@@ -145,8 +161,12 @@ def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
         cuts,
         unscripted,
         found=min(1, max(matched / sum(len(word.sounds) for word in words), of_the_speech)),
-        error_rate=sum(Levenshtein.distance(*pair) for pair in pairs) / matched if matched else 1,
+        error_rate=sum(_error_rate(*pair) * len(pair[0]) for pair in pairs) / matched if matched else 1,
     )
+
+
+def _error_rate(sounds: str, heard: str) -> float:
+    return max(0, Levenshtein.distance(sounds, heard) - _SOUNDS_IN_A_WORD * sounds.count(ANY)) / len(sounds)
 
 
 def _pause_at(pauses: NDArray[np.intp], frame: int) -> Span:

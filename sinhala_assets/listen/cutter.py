@@ -85,12 +85,11 @@ def read_sample(recording: Recording, features: Features, seconds: float) -> Sam
     return Sample(recording, len(frames), torch.cat(frames), np.concatenate(levels), np.concatenate(hiss))
 
 
-def _score(listener: Listener, frames: Any, taught: Iterable[tuple[Span, int]] = ()) -> Floats:
-    """The mean of both heads, except in a span that one of them was `taught`, and may have memorised."""
-    both = [listener.scores(frames, head) for head in (0, 1)]
-    scores: Floats = np.logaddexp(*both) - np.float32(np.log(2))
-    for (start, end), head in taught:
-        scores[start:end] = both[1 - head][start:end]
+def _score(listener: Listener, frames: Any, taught: list[tuple[Span, int]]) -> Floats:
+    """The first head's scores, except in the spans that it was `taught`, and may have memorised."""
+    scores, others = (listener.scores(frames, head) for head in (0, 1))
+    for span in (span for span, head in taught if head == 0):
+        scores[slice(*span)] = others[slice(*span)]
     return scores
 
 
@@ -111,7 +110,7 @@ def score_the_rest(
     recording = sample.recording
     rest = in_parallel(
         f"Listening to {recording.name}",
-        lambda window: (_score(listener, features(window)), _levels(window)),
+        lambda window: (listener.scores(features(window), 0), _levels(window)),
         islice(_windows(recording.read()), sample.windows, None),
         round(recording.seconds / _WINDOW_SECONDS) - sample.windows,
     )

@@ -34,7 +34,7 @@ def guess_spans(
 ) -> dict[int, Span]:
     """The frames are the first `share` of the recording. Both speech and sentences may be left out."""
     is_speech = pauses < SHORTEST_PAUSE
-    if not is_speech.any():
+    if is_speech.sum() < FRAMES_A_SECOND:
         return {}
     starts, ends = np.array([(0, 0), *runs_of(pauses >= _SHORTEST_GAP), (len(pauses), len(pauses))]).T
     # Time is counted in frames of speech. A sentence that ends in a pause starts in one of the `earlier`.

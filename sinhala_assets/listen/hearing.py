@@ -12,7 +12,9 @@ from sinhala_assets.weights.source import Floats
 # About one word. Over a whole clip, one wrong word would be lost among the right ones.
 _WINDOW_FRAMES = 40
 # A frame costs about this much whenever the head is unsure, which says nothing about the text.
-_DOUBT = 2.0
+_DOUBT = 4.0
+# A longer clip has more windows, so its worst is worse by chance. Misfits are scaled to this length.
+_USUAL_FRAMES, _GROWTH = 300, 0.2
 _MISSING_SOUND, _EDGE_FRAMES = 16.0, 10
 WORST_MISFIT = 999.0
 
@@ -65,7 +67,7 @@ def compare_with_text(scores: Floats, text: str) -> Hearing:
     forced = np.where(path % 2, costs, 0)
     return Hearing(
         heard=" ".join(filter(None, map(as_letters, by_word))),
-        misfit=round(float(sums.max()), 1),
+        misfit=round(float(sums.max() * (_USUAL_FRAMES / len(path)) ** _GROWTH), 1),
         errors=Levenshtein.distance(said, "".join(by_word[at] for at in known)),
         sounds=len(said),
         written=" ".join(words[span]),

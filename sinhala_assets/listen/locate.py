@@ -17,9 +17,11 @@ from sinhala_assets.listen.pauses import SHORTEST_PAUSE, Span, runs_of
 from sinhala_assets.listen.sounds import SOUNDS
 from sinhala_assets.weights.source import Floats
 
-_ANY, _FILLER, _CUT, _EDGE = range(len(SOUNDS) + 1, len(SOUNDS) + 5)
-# What the filler pays for each sound and frame. A passage that costs more is taken as unread.
-_FILLER_SOUND, _FILLER_FRAME = 3.5, 0.1
+_ANY, _FILLER, _CUT = range(len(SOUNDS) + 1, len(SOUNDS) + 4)
+# What a path pays for a sound that is heard in the filler, and for a sound that it leaves unread.
+_COST_OF_UNSCRIPTED, _COST_OF_UNREAD = 3.5, 0.7
+# And for each frame inside a passage, so that none is stretched over its neighbour's speech.
+_COST_OF_WAITING = 0.05
 _MOST_COST, _COST_OF_NO_PAUSE, _FULL_PAUSE = 10.0, 8.0, 20
 _LONGEST_BLOCK, _PADDING = 250, 10
 # An anchor is a run of sounds that is both heard and in the script. The path is sought between near ones.
@@ -43,7 +45,7 @@ def locate(scores: Floats, pauses: NDArray[np.intp], passages: list[str]) -> dic
     chain = [gap]
     for sounds in passages:
         classes, may_jump = ctc_states(sounds)
-        classes[[0, -1]], may_jump[1] = _EDGE, True
+        may_jump[1] = True
         chain += [(classes, may_jump), gap]
     classes, may_jump = map(np.concatenate, zip(*chain, strict=True))
     sounds_at = np.flatnonzero((classes > 0) & (classes < _FILLER))
@@ -66,14 +68,14 @@ def locate(scores: Floats, pauses: NDArray[np.intp], passages: list[str]) -> dic
 def _costs(scores: Floats, pauses: NDArray[np.intp]) -> Floats:
     """A column for each class, with silence added at both ends."""
     costs = np.minimum(sound_costs(scores), _MOST_COST)
-    filler = np.minimum(costs[:, 0], _FILLER_SOUND + costs[:, 1:_ANY].min(axis=1)) + _FILLER_FRAME
+    filler = np.minimum(costs[:, 0], _COST_OF_UNSCRIPTED + costs[:, 1:_ANY].min(axis=1))
     # What the head hears in a long pause is noise.
     costs[pauses >= _FULL_PAUSE, 0] = filler[pauses >= _FULL_PAUSE] = 0
     cut = costs[:, 0] + _COST_OF_NO_PAUSE / 2 * np.maximum(1 - pauses / _FULL_PAUSE, 0)
-    costs[:, _ANY] = filler + 0.05
-    # The blank at a passage's edge costs a little, so that the nearest pause is taken.
-    costs = np.column_stack([costs, filler, cut, costs[:, 0] + 0.02]).astype(np.float32)
-    silence = np.full((_PADDING, _EDGE + 1), np.inf, np.float32)
+    costs[:, _ANY] = filler + _COST_OF_WAITING / 3
+    costs[:, :_ANY] += _COST_OF_WAITING
+    costs = np.column_stack([costs, filler, cut]).astype(np.float32)
+    silence = np.full((_PADDING, _CUT + 1), np.inf, np.float32)
     silence[:, [_FILLER, _CUT]] = 0
     return np.concatenate([silence, costs, silence])
 
@@ -136,15 +138,17 @@ def _best_path(
 
     fillers, totals = np.flatnonzero(classes == _FILLER), np.full(len(classes), np.inf, np.float32)
     totals[fillers[0]], band, kept = 0, slice(0), []
+    # What it costs to skip from each filler to the end. A sound has two states.
+    unread = _COST_OF_UNREAD * (fillers[-1] - fillers) / 2
     for block in blocks:
-        waiting = np.minimum.accumulate(totals[fillers])
-        was_skipped_to = waiting < totals[fillers]
+        best = np.minimum.accumulate(if_ending := totals[fillers] + unread)
+        was_skipped_to, waiting = best < if_ending, best - unread
         totals[fillers], old, band = waiting, band, _band(block, *anchors)
         kept.append((block, band, totals[band].copy(), was_skipped_to))
         totals[old] = np.inf
         totals[fillers] = waiting + costs[slice(*block), _FILLER].sum()
         totals[band] = paths(block, band, kept[-1][2]).totals
-    state = int(fillers[totals[fillers].argmin()])
+    state = int(fillers[(totals[fillers] + unread).argmin()])
     path = np.zeros(len(costs), np.intp)
     for block, band, start, was_skipped_to in reversed(kept):
         path[slice(*block)] = state

@@ -16,7 +16,7 @@ def is_word(path: Path) -> bool:
 
 
 def read_paragraphs(path: Path) -> list[tuple[int, str]]:
-    """Numbered paragraphs that are not blank, in tables too, with tracked changes accepted."""
+    """Lines that are not blank, each with its paragraph's number, with tracked changes accepted."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.getinfo("word/document.xml").file_size > _MOST_BYTES:
@@ -35,4 +35,6 @@ def read_paragraphs(path: Path) -> list[tuple[int, str]]:
         # These hold a second copy of some text, or settings.
         if name not in ("Fallback", "moveFrom", "pPr"):
             waiting += reversed(element)
-    return [(number, text) for number, text in enumerate(paragraphs) if text.strip()]
+    return [
+        (number, line) for number, text in enumerate(paragraphs) for line in text.split("\n") if line.strip()
+    ]
