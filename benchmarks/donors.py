@@ -33,8 +33,9 @@ from sinhala_assets.model.architecture import Architecture
 from sinhala_assets.model.f5 import build_model
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.train import trainer
+from sinhala_assets.train.batches import load_batches
 from sinhala_assets.train.launcher import TrainerArguments
-from sinhala_assets.train.loss import held_out_loss, load_batches
+from sinhala_assets.train.loss import held_out_loss
 from sinhala_assets.train.saves import TRAINER_STATE, validation_losses
 from sinhala_assets.weights.q4nx.codec import decode, from_tiles
 from sinhala_assets.weights.q4nx.pack import pack
@@ -115,10 +116,11 @@ def unpacked(packed: WeightSource, source: WeightSource, name: str, flavour: str
 
 def probe_pretrained(work: Path, source: WeightSource, tokens: list[str]) -> dict[str, list[float]]:
     """Held-out loss under five draws of noise: as trained, with other words' text, and packed."""
-    batches = load_batches(work / "donor-data/validation", BATCH_FRAMES)
+    vocab = {token: i for i, token in enumerate(tokens)}
+    batches = load_batches(work / "donor-data/validation", BATCH_FRAMES, vocab)
     # Within a batch the clips are of like length, so length gives nothing away.
-    shuffled = [batch | {"text": batch["text"][1:] + batch["text"][:1]} for batch in batches]
-    model = build_model(ARCHITECTURE, len(tokens), {token: i for i, token in enumerate(tokens)})
+    shuffled = [batch._replace(tokens=batch.tokens.roll(-1, 0)) for batch in batches]
+    model = build_model(ARCHITECTURE, len(tokens), vocab)
     model.to("cuda" if torch.cuda.is_available() else "cpu")
     names = [name for name in source.names() if name.startswith("ema_model.")]
 

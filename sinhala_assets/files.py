@@ -202,8 +202,11 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path], may_replace: bool) ->
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[int]:
-    """Holds an exclusive lock, which the kernel frees if the process dies. Yields the descriptor."""
+def locked(path: Path, wait: bool = True) -> Iterator[int]:
+    """Holds an exclusive lock, which the kernel frees if the process dies. Yields the descriptor.
+
+    Without `wait`, it raises BlockingIOError if another process holds the lock.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     while True:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -211,6 +214,8 @@ def locked(path: Path) -> Iterator[int]:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
+                if not wait:
+                    raise
                 log.info("Waiting for another process that holds %s", path)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             # The last holder may have renamed or removed the file.

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from sinhala_assets.errors import UserError
+from sinhala_assets.errors import UserError, printable
+
+PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
 
 
 @dataclass(frozen=True)
@@ -17,11 +19,25 @@ class SamplingOptions:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, low, high in (("speed", 0.3, 3), ("cfg", 0, 20), ("steps", 1, 10_000)):
+        for name, low, high in (("speed", 0.3, 3), ("cfg", 0, 20), ("steps", 1, 1000)):
             if not low <= getattr(self, name) <= high:
                 raise UserError(
                     f"`{name}`", f"is {getattr(self, name)}", f"Give a number from {low} to {high}"
                 )
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where a voice speaks, and in which number type."""
+
+    device: str = "auto"
+    precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise UserError(
+                "`precision`", f"is {printable(self.precision)}", f"Give one of {', '.join(PRECISIONS)}"
+            )
 
 
 class VoiceChoice(BaseModel):

@@ -103,10 +103,12 @@ class Settings(CorpusSettings, frozen=True):
     name: str = _about("default", "The fine-tune to start or resume.")
     updates: int = _about(5000, "Train until this update.", gt=0)
     learning_rate: _Number = _about(1e-5, "The peak learning rate.", gt=0)
-    batch_frames: int = _about(3200, "Mel frames in a batch on each GPU.", gt=0)
+    batch_frames: int = _about(0, "Mel frames in a batch on each GPU; 0 takes as many as fit.", ge=0)
     accumulate: int = _about(0, "Batches in an update; 0 aims at 19,200 frames.", ge=0, le=10_000)
-    precision: Literal["fp32", "bf16", "fp16"] = _about("fp32", "IndicF5 is reported to give NaN in bf16.")
-    checkpoint_activations: bool = _about(False, "Recompute activations: less memory, more time.")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = _about(
+        "auto", "auto is the fastest that agrees with fp32."
+    )
+    checkpoint_activations: bool = _about(False, "Recompute activations even if memory suffices.")
     adam_8bit: bool = _about(False, "Keep Adam's moments in 8 bits: 2 GB less memory.")
     save_every: int = _about(500, "Updates between saves.", gt=0)
     keep_saves: int = _about(3, "The last saves whose weights are kept, besides the best.", gt=0)

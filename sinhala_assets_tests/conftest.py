@@ -66,6 +66,7 @@ def hub_cache(monkeypatch, tmp_path_factory):
     """No test reads or fills the developer's own cache."""
     folder = tmp_path_factory.getbasetemp() / f"hub-cache-{uuid.uuid4().hex}"
     monkeypatch.setenv("HF_HUB_CACHE", str(folder))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder.with_name(f"{folder.name}-own")))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder))
     return folder
 
@@ -178,3 +179,69 @@ def audited(tmp_path):
         return rows
 
     return run
+
+
+@pytest.fixture
+def trainer():
+    from sinhala_assets.model.f5 import f5_module
+
+    f5_module("model")
+    from accelerate.state import AcceleratorState
+
+    from sinhala_assets.train import trainer
+
+    # accelerate remembers its precision for the whole process.
+    AcceleratorState._reset_state(reset_partial_state=True)
+    yield trainer
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
+@pytest.fixture
+def train(trainer, pristine_tuned, tmp_path):
+    """Trains from the checkpoint without Dagster, and returns the folder."""
+    from dataclasses import replace
+
+    from sinhala_assets.records import read_record
+    from sinhala_assets.train.launcher import TrainerArguments
+
+    def run(name="work", **changes):
+        (tmp_path / name).mkdir(exist_ok=True)
+        job = read_record(pristine_tuned / "finetunes/default/trainer/job.json", TrainerArguments)
+        trainer.main(replace(job, folder=str(tmp_path / name), **{"save_every": 500} | changes))
+        return tmp_path / name
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, pristine_stand_in, instance_template):
+    """A data folder with a fine-tune, and its voice in `exported`. No test changes them."""
+    from sinhala_assets_tests.project import Project
+    from sinhala_assets_tests.support import SENTENCES, speech_like, write_clip
+
+    top = tmp_path_factory.mktemp("trained")
+    project = Project(top / "data", pristine_stand_in, instance_template)
+    for n, text in enumerate(SENTENCES):
+        write_clip(
+            top / f"audio/c{n}.wav", speech_like(len(text) / 12, seed=n, noise=0.0002 if n == 1 else 0.01)
+        )
+    project.with_corpus(*(f"c{n}|{text}" for n, text in enumerate(SENTENCES)))
+    (top / "words.csv").write_text("TV,රූපවාහිනිය\n# my private note\n", encoding="utf-8")
+    project.set(
+        audio=str(top / "audio"),
+        updates=1,
+        write_pt=False,
+        name="my <b>|voice",
+        lexicon=str(top / "words.csv"),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        train_in_process(patch)
+        assert main(["finetune", "--data-dir", str(project.root)]) == 0
+    assert main(["export", "--data-dir", str(project.root), "--output", str(top / "exported")]) == 0
+    project.instance.dispose()
+    return top
+
+
+@pytest.fixture
+def voice_folder(trained, tmp_path):
+    return shutil.copytree(trained / "exported", tmp_path / "a voice")

@@ -137,3 +137,25 @@ def require_public_hub():
         Hub(attempts=1).listing("openai/whisper-tiny", None)
     except CircumstanceError as error:
         pytest.skip(f"the Hugging Face Hub is not available: {error.cause}")
+
+
+# Flags that take each of the branches in f5-tts's DiT. The first are IndicF5's.
+VARIANTS = [
+    {"text_mask_padding": False, "pe_attn_head": 1},
+    {"qk_norm": "rms_norm", "long_skip_connection": True, "text_embedding_average_upsampling": True},
+    {"conv_layers": 0},
+]
+
+
+def random_model(flags):
+    """A small CFM in which no weight is zero, as many are in a new one."""
+    import torch
+
+    from sinhala_assets.model.architecture import Architecture
+    from sinhala_assets.model.f5 import build_model
+
+    sizes = {"dim": 32, "depth": 2, "heads": 2, "dim_head": 16, "text_dim": 16, "conv_layers": 1}
+    model, generator = build_model(Architecture("custom", sizes | flags), 9), torch.Generator().manual_seed(0)
+    for values in model.parameters():
+        values.data += 0.1 * torch.randn(values.shape, generator=generator)
+    return model.eval()

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from safetensors.numpy import save_file
 
-from sinhala_assets import UserError, open_weights
+from sinhala_assets import UserError, Voice, open_weights
 from sinhala_assets.audio import read_clip, resample
 from sinhala_assets.corpus.lessons import Lesson, still_serve
 from sinhala_assets.corpus.listening import open_listener, read_lessons
@@ -159,16 +159,25 @@ def test_an_encoder_from_a_folder_or_the_hub_is_kept(tmp_path, hub, stand_in):
 
 
 def test_the_error_rate_orders_real_speech_damaged_speech_and_the_stand_in(
-    cli, audit, project, in_process, tmp_path
+    cli, audit, project, in_process, tmp_path, monkeypatch
 ):
     assert (
         audit().status
         == cli("finetune", "--data-dir", project.root, "--updates", 1, "--batch-frames", 300).status
         == 0
     )
-    result = cli("evaluate", "--data-dir", project.root, "--steps", 1, "--json").json
+    result = cli("evaluate", "--data-dir", project.root, "--sentences", 2, "--json").json
     assert (result["real_error_rate"] < 0.1, result["models"][1]["error_rate"] > 0.7) == (True, True)
     assert "the listener mishears" in result["verdict"]
+    assert list(result["models"][1]["error_rates"]) == ["7", "16", "32"]
+    export = "export", "--data-dir", project.root, "--output", tmp_path / "voice"
+    assert (cli(*export).status, Voice.load(tmp_path / "voice").steps) == (0, 32)
+    monkeypatch.setattr(
+        "sinhala_assets.reports.evaluation_page.fewest_steps", lambda score, _: min(score.error_rates)
+    )
+    assert "It speaks in 7 steps" in cli(*export).out
+    voice = Voice.load(tmp_path / "voice")
+    assert np.array_equal(voice.speak("මම").samples, voice.speak("මම", steps=7).samples)
 
     ears = Ears(listener=open_listener(project.store.builds("sinhala_listener")[0], Encoder("mel")))
     a, b, c, d = sentence(7).split()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sinhala_assets.files import is_locked
 from sinhala_assets.store.trained_data import list_clips
 from sinhala_assets_tests.support import speech_like, write_clip
 
@@ -162,3 +163,15 @@ def test_a_fine_tune_that_fails_before_training_moves_nothing(finetune, project,
     finetune("--corpus", other, "--name", "new")
     assert "€" in project.current()["vocab.txt"].decode()
     assert "Nothing changed" in project.sensor()
+
+
+def test_an_audit_under_way_does_not_hold_up_a_conversion(ready, monkeypatch):
+    from sinhala_assets.defs.assets import corpus_audit
+
+    held, write = [], corpus_audit.write_audit
+    monkeypatch.setattr(
+        corpus_audit,
+        "write_audit",
+        lambda *a: held.append(is_locked(ready.store.state / "lock")) or write(*a),
+    )
+    assert (ready.run(job="audit").ok, held) == (True, [False])

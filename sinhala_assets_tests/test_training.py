@@ -4,7 +4,6 @@ import json
 import math
 import shutil
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,41 +13,13 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 from sinhala_assets import UserError
-from sinhala_assets.model.f5 import f5_module
-from sinhala_assets.records import read_record
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import FinetuneRecord
 from sinhala_assets.train import launcher
-from sinhala_assets.train.budget import plan_training
+from sinhala_assets.train.budget import Budget, plan_training
 from sinhala_assets.train.divergence import DivergenceDetector
 from sinhala_assets.train.launcher import TrainerArguments
 from sinhala_assets.train.saves import Loss, add_save, list_saves, read_losses, save_path, write_losses
-
-
-@pytest.fixture
-def trainer():
-    f5_module("model")
-    from accelerate.state import AcceleratorState
-
-    from sinhala_assets.train import trainer
-
-    # accelerate remembers its precision for the whole process.
-    AcceleratorState._reset_state(reset_partial_state=True)
-    yield trainer
-    AcceleratorState._reset_state(reset_partial_state=True)
-
-
-@pytest.fixture
-def train(trainer, pristine_tuned, tmp_path):
-    """Trains from the checkpoint without Dagster, and returns the folder."""
-
-    def run(name="work", **changes):
-        (tmp_path / name).mkdir(exist_ok=True)
-        job = read_record(pristine_tuned / "finetunes/default/trainer/job.json", TrainerArguments)
-        trainer.main(replace(job, folder=str(tmp_path / name), **{"save_every": 500} | changes))
-        return tmp_path / name
-
-    return run
 
 
 def state_of(folder):
@@ -71,39 +42,32 @@ def test_the_warm_up_fits_the_run():
 
 @pytest.mark.parametrize("updates", [1010, 5000])
 def test_the_ema_keeps_up_at_any_length(trainer, tmp_path, updates):
-    """The Trainer's own EMA, following one weight that moves as the rate does."""
-    import threading
-
+    """It follows one weight that moves as the rate does."""
     import torch
 
     job, model = TrainerArguments(str(tmp_path), "", "", "", updates, 1, 3200, 500, 0), torch.nn.Linear(1, 1)
     model.bias.data.zero_()
-    ema = trainer.FineTuner(model, job, [], threading.Event()).ema_model
+    ema = trainer.TrainerState(model, job, True).ema
     for done in range(updates):
         model.bias.data += job.rate_factor(done)
         ema.update()
     assert 0.97 < (ema.ema_model.bias / model.bias).item() <= 1
 
 
-@pytest.mark.parametrize("processes", [1, 2, 4])
-def test_every_epoch_has_a_new_order_and_every_clip(trainer, processes):
-    from accelerate.data_loader import BatchSamplerShard
-
-    epochs = trainer.Epochs([[n] for n in range(11)], 44, seed=0)
-    shards = [BatchSamplerShard(epochs, processes, rank, even_batches=False) for rank in range(processes)]
-    seen = [clip for step in zip(*shards, strict=True) for (clip,) in step]
-    orders = {tuple(seen[at : at + 11]) for at in range(0, 44, 11)}
+def test_every_epoch_has_a_new_order_and_every_clip(trainer):
+    epochs = trainer.epochs_of([[n] for n in range(11)], seed=0)
+    orders = {tuple(next(epochs)[0] for _ in range(11)) for _ in range(4)}
     assert [sorted(order) for order in orders] == [list(range(11))] * 4
 
 
 def test_a_resume_takes_the_clips_that_were_next(train, trainer, monkeypatch):
-    texts, forward = [], f5_module("model").CFM.forward
+    texts, forward = [], trainer.FlowLoss.forward
 
-    def listening(model, mel, text, **options):
-        texts.extend(map(tuple, text) if model.training else [])
-        return forward(model, mel, text, **options)
+    def listening(loss, batch, *rest):
+        texts.extend((tuple(own[own >= 0].tolist()) for own in batch.tokens) if loss.training else [])
+        return forward(loss, batch, *rest)
 
-    monkeypatch.setattr(f5_module("model").CFM, "forward", listening)
+    monkeypatch.setattr(trainer.FlowLoss, "forward", listening)
     train("whole", updates=5, accumulate=2)
     whole = texts.copy()
     texts.clear()
@@ -114,7 +78,7 @@ def test_a_resume_takes_the_clips_that_were_next(train, trainer, monkeypatch):
 
 
 def test_checkpointing_gives_the_same_weights(train, monkeypatch):
-    import torch.utils.checkpoint as theirs
+    from sinhala_assets.train import loss as theirs
 
     plain, calls, checkpoint = state_of(train("plain")), [], theirs.checkpoint
     monkeypatch.setattr(theirs, "checkpoint", lambda *a, **k: calls.append(1) or checkpoint(*a, **k))
@@ -143,16 +107,20 @@ def test_bf16_computes_in_bf16_and_saves_float32(train, pristine_tuned):
 
 
 def test_the_plan(tmp_path, log_records):
-    def plan(hours, **settings):
-        return plan_training(Settings(**settings), [6.0] * int(hours * 600), 0, 1_350_000, tmp_path)
+    def plan(hours, gpus=0, **settings):
+        return plan_training(Settings(**settings), [6.0] * int(hours * 600), 0, 1_350_000, tmp_path, gpus)
 
     assert [plan(hours).accumulate for hours in (0.1, 0.6, 10)] == [1, 3, 6]
     assert log_records[-1] == (
-        "Plan: 10 hours in 6000 clips; updates 1 to 5000; up to 19,200 frames an update (3,200 a batch, "
-        "6 accumulated, 1 process); about 28.4 epochs in all; 0.019 GB of disk needed"
+        "Plan: 10 hours in 6000 clips; updates 1 to 5000; up to 19,200 frames an update, in 1 process; "
+        "about 28.4 epochs in all; 0.019 GB of disk needed"
     )
     assert (plan(10, processes=2).accumulate, plan(10, accumulate=1).accumulate) == (3, 1)
     assert plan(1, batch_frames=100).batch_frames == 564
+    assert (plan(10, gpus=2), plan(10, gpus=1, batch_frames=6400)) == (
+        Budget(2, 9600, 1, True, True),
+        Budget(1, 6400, 3, True, False),
+    )
 
 
 def test_only_a_lack_of_memory_names_the_settings(train, monkeypatch, tmp_path):
@@ -162,7 +130,7 @@ def test_only_a_lack_of_memory_names_the_settings(train, monkeypatch, tmp_path):
         def forward(*_, **__):
             raise error
 
-        monkeypatch.setattr(f5_module("model").CFM, "forward", forward)
+        monkeypatch.setattr("sinhala_assets.train.loss.FlowLoss.forward", forward)
 
     failing(torch.OutOfMemoryError("CUDA out of memory"))
     with pytest.raises(UserError, match=r"ran out of memory.*`batch_frames`.*`adam_8bit`"):

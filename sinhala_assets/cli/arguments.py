@@ -165,7 +165,7 @@ def _export(parser: ArgumentParser) -> None:
 
 
 def _speak(parser: ArgumentParser) -> None:
-    from sinhala_assets.options import SamplingOptions
+    from sinhala_assets.options import PRECISIONS, SamplingOptions
 
     add, text = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="what to say, in Sinhala")
@@ -177,14 +177,13 @@ def _speak(parser: ArgumentParser) -> None:
     add("--voice", metavar="DIR", help="a folder that `export` wrote; no data folder is then needed")
     add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")
     _voice_choice(parser)
-    abouts = {
-        "speed": "from 0.3 to 3",
-        "cfg": "the strength of guidance",
-        "steps": "sampling steps",
-        "seed": "of the noise",
-    }
-    for name, default in vars(SamplingOptions()).items():
-        add(f"--{name}", type=type(default), default=default, help=f"{abouts[name]} (default {default})")
+    abouts = {"speed": "from 0.3 to 3", "cfg": "the strength of guidance", "seed": "of the noise"}
+    for name, about in abouts.items():
+        default = getattr(SamplingOptions, name)
+        add(f"--{name}", type=type(default), default=default, help=f"{about} (default {default})")
+    add("--steps", type=int, help=f"sampling steps (default: the voice's own, or {SamplingOptions.steps})")
+    add("--device", default="auto", metavar="D", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--precision", default="auto", choices=PRECISIONS, help="auto is the fastest that agrees with fp32")
     _force(parser)
 
 
@@ -233,7 +232,7 @@ def parse(argv: list[str]) -> Namespace:
     if arguments.command == "speak":
         if not given & {"output", "show"}:
             command.error("give --output, or --show")
-        if arguments.steps < 1:
+        if arguments.steps is not None and arguments.steps < 1:
             command.error("--steps must be at least 1")
     if arguments.command == "finetune" and arguments.updates is not None and arguments.updates < 1:
         command.error("--updates must be at least 1")

@@ -11,7 +11,7 @@ from sinhala_assets.demo.inputs import prepare_demo_audio
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log, refuse_overwrite
 from sinhala_assets.names import STAND_IN_NOTICE
-from sinhala_assets.options import VoiceChoice
+from sinhala_assets.options import Hardware, VoiceChoice
 from sinhala_assets.settings import load_settings
 from sinhala_assets.speech import voice_folder
 from sinhala_assets.speech.choice import choose_voice
@@ -32,7 +32,8 @@ def main(arguments: Namespace) -> int:
         return 0
     inputs += [Path(file) for file in (arguments.text_file, arguments.ref_audio, arguments.lexicon) if file]
     texts = (arguments.each_line and _by_line(text, output)) or {output: text}
-    options = {name: getattr(arguments, name) for name in ("speed", "cfg", "steps", "seed", "as_written")}
+    options = {name: getattr(arguments, name) for name in ("speed", "cfg", "seed", "as_written")}
+    options["steps"] = arguments.steps or voice.steps
     # All are prepared before any is spoken, so that a fault in the last costs nothing.
     streams = {path: voice.stream(said, **options) for path, said in texts.items()}
     for path in streams:
@@ -75,7 +76,12 @@ def _exported(arguments: Namespace) -> tuple[Voice, list[Path], str]:
     """The voice, the files that it reads, and what to say of it."""
     folder = Path(arguments.voice)
     voice = Voice.load(
-        folder, lexicon=arguments.lexicon, ref_audio=arguments.ref_audio, ref_text=arguments.ref_text or ""
+        folder,
+        lexicon=arguments.lexicon,
+        ref_audio=arguments.ref_audio,
+        ref_text=arguments.ref_text or "",
+        device=arguments.device,
+        precision=arguments.precision,
     )
     return voice, voice_folder.files_of(folder), f"the voice in {folder.absolute()}"
 
@@ -103,4 +109,4 @@ def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:
     if not model.name:
         about.append("This model has not been fine-tuned: it has never heard Sinhala.")
     inputs = [voice.clip, Path(settings.lexicon), *voice.vocoder.files, model.save.path]
-    return voice.load(), inputs, "\n".join(about)
+    return voice.load(Hardware(arguments.device, arguments.precision)), inputs, "\n".join(about)

@@ -1,33 +1,32 @@
 """Measures a model on held-out clips: its losses, and the speech that it gives for their texts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from sinhala_assets.audio import LONGEST, SAMPLE_RATE, resample
 from sinhala_assets.errors import CircumstanceError, printable
-from sinhala_assets.files import log
+from sinhala_assets.files import Progress
 from sinhala_assets.listen.align import RATE
 from sinhala_assets.listen.hearing import Hearing
-from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE
-from sinhala_assets.options import SamplingOptions
+from sinhala_assets.options import Hardware, SamplingOptions
 from sinhala_assets.speech.reference import Reference
-from sinhala_assets.speech.sampler import Sampler
+from sinhala_assets.speech.sampler import Sampler, read_model_files
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import expand
-from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.train.models import SavedModel
 from sinhala_assets.weights.source import Floats
 
 Recogniser = Callable[[Floats], str]
 # -50 dB of full scale, and one sample in a thousand.
 _SILENT_RMS, _CLIPPED_SHARE = 0.003, 0.001
+# f5-tts has pruned schedules for these.
+_FEWER_STEPS = (7, 16)
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,9 @@ class Score:
     cer: float | None
     # The share of the sounds that the listener mishears.
     error_rate: float | None = None
+    # The same for each number of sampling steps that was tried.
+    error_rates: dict[int, float] = field(default_factory=dict)
+    sha256: str = ""
 
 
 @dataclass(frozen=True)
@@ -126,23 +128,48 @@ def evaluate(
 ) -> tuple[Score, list[Heard]]:
     """Measures a model's losses on a folder of clips in batches of so many frames, and has it speak."""
     f5_module("model")
-    from sinhala_assets.train.loss import held_out_loss, load_batches, with_other_texts
+    from sinhala_assets.train.batches import load_batches
+    from sinhala_assets.train.loss import held_out_loss, with_other_texts
 
-    architecture, vocab = (
-        load_architecture(str(model.folder / ARCHITECTURE)),
-        read_vocab(model.folder / VOCAB_FILE),
+    files, texts = (
+        read_model_files(model.folder, model.save.path, model.save.sha256),
+        [text for _, text in prompts],
     )
-    sampler, heard = Sampler(model.save.path, architecture, vocab.tokens, vocoder), []
-    texts = [text for _, text in prompts]
-    for number, (reference, text) in enumerate(prompts):
-        log.info("Speaking sentence %d of %d with %s", number + 1, len(texts), model.name or model.about)
-        heard.append(ears.hear(sampler.sample(reference, text, options, number), text))
-    batches = load_batches(*held_out)
+    sampler = Sampler(files, vocoder, prompts[0][0], Hardware())
+    requests = [(sampler.prepare(reference), text) for reference, text in prompts]
+
+    def speak(steps: int, ears: Ears) -> list[Heard]:
+        progress = Progress(f"Speaking with {model.name or model.about} in {steps} steps", len(texts))
+        waves, heard = sampler.sample(requests, replace(options, steps=steps)), []
+        for wave, text in zip(waves, texts, strict=True):
+            heard.append(ears.hear(wave, text))
+            progress.advance(1)
+        return heard
+
+    heard, rates = speak(options.steps, ears), {}
+    if ears.listener and model.name:
+        fewer = {
+            steps: speak(steps, Ears(None, ears.listener)) for steps in _FEWER_STEPS if steps < options.steps
+        }
+        rates = {
+            steps: listeners_error_rate(own) or 0 for steps, own in (fewer | {options.steps: heard}).items()
+        }
+    batches = load_batches(*held_out, sampler.model.vocab_char_map)
     loss, shuffled_loss = (
-        held_out_loss(sampler.model, own) for own in (batches, with_other_texts(batches, prompts[0][0].text))
+        held_out_loss(sampler.model, own)
+        for own in (batches, with_other_texts(batches, sampler.tokens_of(prompts[0][0].text)))
     )
     silent, clipped = sum(one.is_silent for one in heard), sum(one.is_clipped for one in heard)
     cer = character_error_rate(texts, heard)
     return Score(
-        model.name, model.save.update, loss, shuffled_loss, silent, clipped, cer, listeners_error_rate(heard)
+        model.name,
+        model.save.update,
+        loss,
+        shuffled_loss,
+        silent,
+        clipped,
+        cer,
+        listeners_error_rate(heard),
+        rates,
+        files.sha256,
     ), heard

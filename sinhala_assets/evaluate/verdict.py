@@ -1,12 +1,14 @@
 """Says in words whether a voice can be understood."""
 
 from sinhala_assets.evaluate.scores import Score
+from sinhala_assets.options import SamplingOptions
 from sinhala_assets.store import Doubt, Verdict
 
 # Shuffling the texts must raise the loss by this share, or the model does not use its text.
 _LEAST_USE_OF_TEXT = 0.01
 # Above the real clips' rate. A clear synthetic voice scores 0.2 worse, only for being unfamiliar.
 _AS_CLEAR, _FAR_WORSE = 0.1, 0.3
+_AS_CLEAR_IN_FEWER_STEPS = 0.01
 
 
 def best_of(scores: list[Score]) -> Score:
@@ -31,3 +33,11 @@ def verdict_on(score: Score, real_rate: float | None) -> Verdict:
         return Verdict(False, f"{who} is far less clear than the real clips: {rates}. Listen to it")
     how = "about as clear as" if score.error_rate <= real_rate + _AS_CLEAR else "somewhat less clear than"
     return Verdict(True, f"{who} is {how} the real clips: {rates}")
+
+
+def fewest_steps(score: Score, real_rate: float | None) -> int:
+    """The fewest sampling steps that are as clear as the usual. An unclear voice is no evidence."""
+    usual = score.error_rates.get(SamplingOptions.steps)
+    if usual is None or not verdict_on(score, real_rate).passed:
+        return SamplingOptions.steps
+    return min(steps for steps, rate in score.error_rates.items() if rate <= usual + _AS_CLEAR_IN_FEWER_STEPS)

@@ -5,6 +5,7 @@ import warnings
 from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from sinhala_assets.errors import CircumstanceError, printable
@@ -47,6 +48,27 @@ def build_model(architecture: Architecture, tokens: int, vocab_map: dict[str, in
         raise CircumstanceError("flash-attn", cause, "Install it, or set attn_backend to torch")
     transformer = f5.DiT(**architecture.flags, text_num_embeds=tokens, mel_dim=MEL_SPEC["n_mel_channels"])
     return f5.CFM(transformer=transformer, mel_spec_kwargs=MEL_SPEC, vocab_char_map=vocab_map)
+
+
+def load_model(weights: Path, architecture: Architecture, tokens: list[str], device: Any) -> Any:
+    """Loads EMA weights in float32. f5-tts's loader rounds them on a GPU, and sets matplotlib's backend."""
+    modules = f5_module("model.modules")
+    import torch
+    from safetensors.torch import load_file
+
+    # With no storage, so that no time and no random number is spent on weights that are replaced.
+    with torch.device("meta"):
+        model = build_model(architecture, len(tokens), {token: at for at, token in enumerate(tokens)})
+    stored = load_file(weights, str(device))
+    model.load_state_dict(
+        {name: stored[f"ema_model.{name}"].float() for name in model.state_dict()}, assign=True
+    )
+    text, model.mel_spec = model.transformer.text_embed, modules.MelSpec(**MEL_SPEC)
+    if text.extra_modeling:
+        text.freqs_cis = modules.precompute_freqs_cis(
+            text.text_embed.embedding_dim, text.precompute_max_pos
+        ).to(device)
+    return model.eval().requires_grad_(False)
 
 
 def f5_versions() -> dict[str, str]:

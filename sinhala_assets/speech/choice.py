@@ -5,9 +5,10 @@ from pathlib import Path
 
 from sinhala_assets.errors import UserError, printable, some
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.options import VoiceChoice
+from sinhala_assets.options import Hardware, VoiceChoice
 from sinhala_assets.settings import Settings
 from sinhala_assets.speech.reference_choice import choose_reference
+from sinhala_assets.speech.sampler import read_model_files
 from sinhala_assets.speech.voice import Voice, as_reference_text
 from sinhala_assets.store import Store
 from sinhala_assets.text.lexicon import Lexicon
@@ -33,10 +34,9 @@ class ChosenVoice:
             return str(self.clip)
         return f"{self.clip}, of the speaker {printable(self.speaker)} (--speaker also takes {some(others)})"
 
-    def load(self) -> Voice:
-        return Voice(
-            self.model.folder, self.model.save.path, self.vocoder, self.clip, self.text, self.lexicon
-        )
+    def load(self, hardware: Hardware) -> Voice:
+        files = read_model_files(self.model.folder, self.model.save.path, self.model.save.sha256)
+        return Voice(files, self.vocoder, self.clip, self.text, self.lexicon, hardware)
 
 
 def choose_voice(

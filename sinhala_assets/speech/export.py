@@ -48,7 +48,7 @@ def training_of(voice: ChosenVoice) -> Training:
 
 
 def write_voice(
-    folder: Path, voice: ChosenVoice, card: Callable[[VoiceManifest, VocoderSize], str]
+    folder: Path, voice: ChosenVoice, steps: int, card: Callable[[VoiceManifest, VocoderSize], str]
 ) -> VoiceManifest:
     model, origin = voice.model, voice.model.origin
     write_wav(folder / CLIP, [read_reference(voice.clip, voice.text).samples])
@@ -72,6 +72,7 @@ def write_voice(
         source_sha256,
         LICENCE_NOTE,
         training_of(voice),
+        steps,
     )
     hashes[CARD] = files.write_text(folder / CARD, card(manifest, voice.vocoder.size))
     return manifest

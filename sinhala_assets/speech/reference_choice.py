@@ -18,7 +18,8 @@ from sinhala_assets.store.trained_data import DatasetClip
 from sinhala_assets.text.parts import letters
 from sinhala_assets.train.models import SavedModel, distinct, heard_speakers
 
-_BEST_SECONDS = 6
+# Every step of every sentence runs over the reference too, so a short one is quicker.
+_BEST_SECONDS = 3.5
 _CANDIDATES = 40
 _GIVE_ONE = "Give `ref_audio` and `ref_text`"
 
@@ -60,7 +61,7 @@ def _intact_files(store: Store, clips: list[DatasetClip]) -> dict[DatasetClip, P
 
 
 def _clearest(clips: list[DatasetClip], paths: dict[DatasetClip, Path]) -> DatasetClip | None:
-    """Of the clips near 6 s and at the usual pace, the least noisy."""
+    """Of the clips near the best length and at the usual pace, the least noisy."""
     usual = median(letters(clip.text) / clip.duration for clip in clips) or 1
 
     def unusualness(clip: DatasetClip) -> float:

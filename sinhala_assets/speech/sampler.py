@@ -1,31 +1,61 @@
-"""Samples one part of a text at a time with f5-tts's sampler, and joins the parts."""
+"""Turns the parts of a text into samples, and joins them."""
 
-import sys
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.errors import UserError
-from sinhala_assets.model.architecture import Architecture
-from sinhala_assets.model.f5 import build_model, f5_module
+from sinhala_assets.files import log
+from sinhala_assets.model.architecture import MEL_SPEC, Architecture, load_architecture
+from sinhala_assets.model.device import choose_device
+from sinhala_assets.model.f5 import f5_module, load_model, tokenise
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.options import SamplingOptions
+from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE
+from sinhala_assets.options import Hardware, SamplingOptions
 from sinhala_assets.speech.reference import Reference
 from sinhala_assets.text.parts import letters
+from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.weights.source import Floats
+
+if TYPE_CHECKING:
+    from sinhala_assets.speech.flow import Item
 
 # f5-tts samples at most about 22 s at a time, the reference included.
 _WINDOW_SECONDS = 22
 # Silence after the reference, and the time that any utterance takes to start and to end.
 _GAP_SECONDS, _EDGE_SECONDS = 0.1, 0.3
+# A text of under so many letters is said more slowly, and one word gets up to this much more time.
+_SHORT_TEXT, _MORE_SECONDS = 12, 0.4
+# The level to which f5-tts raises a reference.
+_LEAST_RMS = 0.1
+_FRAMES_AT_ONCE, _MOST_PADDING = {"cpu": 0, "cuda": 8000}, 1.25
+# One for all voices, since they share the device and its switch for TF32.
+_TURN = threading.Lock()
 _CROSS_FADE, _FADE = int(0.15 * SAMPLE_RATE), int(0.02 * SAMPLE_RATE)
+
+
+class ModelFiles(NamedTuple):
+    """A model's weights with their hash, and what they were trained with."""
+
+    weights: Path
+    sha256: str
+    architecture: Architecture
+    tokens: list[str]
+
+
+def read_model_files(folder: Path, weights: Path, sha256: str) -> ModelFiles:
+    architecture = load_architecture(str(folder / ARCHITECTURE))
+    return ModelFiles(weights, sha256, architecture, read_vocab(folder / VOCAB_FILE).tokens)
 
 
 def seconds_for(text: str, reference: Reference, speed: float) -> float:
     """Estimates how long a text takes. f5-tts's own estimate counts bytes, and slows very short texts."""
-    return (letters(text) / reference.pace + _EDGE_SECONDS) / speed
+    more = _MORE_SECONDS * max(0, 1 - letters(text) / _SHORT_TEXT)
+    return (letters(text) / reference.pace + _EDGE_SECONDS + more) / speed
 
 
 def most_letters(reference: Reference, speed: float) -> int:
@@ -33,38 +63,101 @@ def most_letters(reference: Reference, speed: float) -> int:
     return max(8, int((left * speed - _EDGE_SECONDS) * reference.pace))
 
 
+class Prompt(NamedTuple):
+    """A reference as the model takes it. Its samples were multiplied by `gain`."""
+
+    reference: Reference
+    mel: Any
+    text: str
+    gain: float
+
+
 class Sampler:
-    def __init__(
-        self, weights: Path, architecture: Architecture, tokens: list[str], vocoder: Vocoder
-    ) -> None:
-        self._infer, self._weights = f5_module("infer.utils_infer"), weights
+    """It may be used from several threads, which take turns. `prompt` is the reference, ready for use."""
+
+    def __init__(self, files: ModelFiles, vocoder: Vocoder, reference: Reference, hardware: Hardware) -> None:
+        f5_module("model")
         import torch
 
-        with torch.random.fork_rng([]):
-            model = build_model(architecture, len(tokens), {token: at for at, token in enumerate(tokens)})
-            self._vocoder = vocoder.load().to(self._infer.device)
-        # f5-tts's load_model rounds the weights to float16 on a GPU, in which IndicF5 gives noise.
-        self.model = self._infer.load_checkpoint(model, str(weights), self._infer.device, dtype=torch.float32)
+        from sinhala_assets.speech.flow import Flow
+        from sinhala_assets.speech.precision_choice import fastest_flow
 
-    def sample(self, reference: Reference, text: str, options: SamplingOptions, number: int) -> Floats:
+        self._weights, self._device = files.weights, choose_device(hardware.device)
+        precision = hardware.precision
+        if precision == "int8" and self._device.type != "cpu":
+            raise UserError("`precision`", "is int8, which is for the CPU", "Give auto, or `device` cpu")
+        self.model = load_model(files.weights, files.architecture, files.tokens, self._device)
+        with _TURN, torch.inference_mode(), torch.random.fork_rng([]):
+            self._vocoder, self.prompt = vocoder.load().to(self._device), self.prepare(reference)
+            dit = self.model.transformer
+            self.flow = (
+                fastest_flow(dit, files.sha256, self.prompt.mel, self.tokens_of(self.prompt.text))
+                if precision == "auto"
+                else Flow(dit, precision)
+            )
+
+    def prepare(self, reference: Reference) -> Prompt:
         import torch
 
-        audio = np.pad(reference.samples, (0, int(_GAP_SECONDS * SAMPLE_RATE)))
-        # f5-tts joins the two texts, and adds a space only after ASCII.
-        said = reference.text + ("" if reference.text[-1] in ".!?" else ".")
-        with torch.random.fork_rng([0] if self.model.device.type == "cuda" else []):
-            torch.manual_seed((options.seed + number) % (1 << 63))
-            # Streaming keeps the work in this thread, where Ctrl-C stops it.
-            ((wave, _),) = self._infer.infer_batch_process(
-                (torch.from_numpy(audio)[None], SAMPLE_RATE), said, [text], self.model, self._vocoder,
-                progress=None, nfe_step=options.steps, cfg_strength=options.cfg, device=self._infer.device,
-                fix_duration=len(audio) / SAMPLE_RATE + seconds_for(text, reference, options.speed),
-                streaming=True, chunk_size=sys.maxsize,
-            )  # fmt: skip
-        if not np.isfinite(wave).all():
+        audio = torch.from_numpy(np.pad(reference.samples, (0, int(_GAP_SECONDS * SAMPLE_RATE))))
+        gain = max(1.0, _LEAST_RMS / float(audio.square().mean().sqrt()))
+        text = reference.text + ("" if reference.text[-1] in ".!?" else ".")
+        return Prompt(reference, self.model.mel_spec(audio[None] * gain)[0].T, f"{text} ", gain)
+
+    def sample(self, requests: Iterable[tuple[Prompt, str]], options: SamplingOptions) -> Iterator[Floats]:
+        """Yields each text's samples. A GPU speaks several at once, but the first alone, to start soon."""
+        most_frames = _FRAMES_AT_ONCE[self._device.type]
+        batch: list[tuple[Prompt, Item]] = []
+        for number, (prompt, text) in enumerate(requests):
+            item = self._item(prompt, text, options, number)
+            lengths = [len(item.noise), *(len(other.noise) for _, other in batch)]
+            padded = len(lengths) * max(lengths)
+            if batch and padded > min(most_frames, _MOST_PADDING * sum(lengths)):
+                yield from self._speak(batch, options)
+                batch = []
+            batch.append((prompt, item))
+            if not number or not most_frames:
+                yield from self._speak(batch, options)
+                batch = []
+        yield from self._speak(batch, options) if batch else ()
+
+    def tokens_of(self, text: str) -> Any:
+        return f5_module("model.utils").list_str_to_idx(tokenise([text]), self.model.vocab_char_map)[0]
+
+    def _item(self, prompt: Prompt, text: str, options: SamplingOptions, number: int) -> "Item":
+        import torch
+
+        from sinhala_assets.speech.flow import Item
+
+        tokens, reference = self.tokens_of(prompt.text + text), prompt.reference
+        seconds = reference.seconds + _GAP_SECONDS + seconds_for(text, reference, options.speed)
+        frames = max(
+            int(seconds * SAMPLE_RATE / MEL_SPEC["hop_length"]), len(tokens) + 1, len(prompt.mel) + 1
+        )
+        # On the CPU and from its own generator, so that no device or other thread changes it.
+        generator = torch.Generator().manual_seed((options.seed + number) % (1 << 63))
+        return Item(prompt.mel, tokens, torch.randn(frames, prompt.mel.shape[1], generator=generator))
+
+    def _speak(self, batch: list[tuple[Prompt, "Item"]], options: SamplingOptions) -> list[Floats]:
+        import torch
+
+        from sinhala_assets.speech.flow import Flow
+
+        with _TURN, torch.inference_mode():
+            items = [item for _, item in batch]
+            mels = self.flow.solve(items, options.steps, options.cfg)
+            if self.flow.precision != "fp32" and not all(mel.isfinite().all() for mel in mels):
+                log.warning("Speaking in float32 from here on, since %s overflowed.", self.flow.precision)
+                self.flow = Flow(self.model.transformer, "fp32")
+                mels = self.flow.solve(items, options.steps, options.cfg)
+            waves = [
+                (self._vocoder.decode(mel[len(prompt.mel) - 1 :].T[None])[0] / prompt.gain).cpu().numpy()
+                for mel, (prompt, _) in zip(mels, batch, strict=True)
+            ]
+        if not all(np.isfinite(wave).all() for wave in waves):
             remedy = "Fine-tune with a lower `learning_rate`"
             raise UserError(self._weights, "gave audio that is not finite", remedy)
-        return np.asarray(wave, np.float32)
+        return waves
 
 
 def join(parts: Iterable[tuple[Floats, float]]) -> Iterator[Floats]:

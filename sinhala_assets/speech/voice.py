@@ -1,6 +1,7 @@
 """A voice: a model, a vocoder, a reference clip and a lexicon, which together speak any Sinhala text."""
 
 import re
+import threading
 from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
@@ -12,20 +13,25 @@ import numpy as np
 from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.errors import UserError, explained, some
 from sinhala_assets.files import log
-from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.names import ARCHITECTURE, STAND_IN_NOTICE, VOCAB_FILE, WEIGHTS
-from sinhala_assets.options import SamplingOptions
+from sinhala_assets.names import STAND_IN_NOTICE, WEIGHTS
+from sinhala_assets.options import Hardware, SamplingOptions
 from sinhala_assets.speech import voice_folder
 from sinhala_assets.speech.reference import read_reference
-from sinhala_assets.speech.sampler import Sampler, join, most_letters, seconds_for
+from sinhala_assets.speech.sampler import (
+    ModelFiles,
+    Sampler,
+    join,
+    most_letters,
+    read_model_files,
+    seconds_for,
+)
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import Part, cut_into_parts
 from sinhala_assets.text.tokens import has_sinhala, looked_up, spell
 from sinhala_assets.text.verbalize import expand, latin_words, warn_of_latin
-from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.weights.source import Floats
 
 # What a WAV file can hold.
@@ -48,14 +54,23 @@ def as_reference_text(text: str, lexicon: Lexicon | None = None) -> str:
 
 
 class Voice:
-    """Get one from `Voice.load`. Its weights are loaded, in float32, when it first speaks."""
+    """Get one from `Voice.load`. Its weights are loaded when it first speaks. Threads may share it.
+
+    `steps` is the number of sampling steps that it takes unless it is told another.
+    """
 
     def __init__(
-        self, folder: Path, weights: Path, vocoder: Vocoder, clip: Path, clip_text: str, lexicon: Lexicon
+        self,
+        files: ModelFiles,
+        vocoder: Vocoder,
+        clip: Path,
+        clip_text: str,
+        lexicon: Lexicon,
+        hardware: Hardware,
+        steps: int = SamplingOptions.steps,
     ) -> None:
-        self._weights, self._vocoder, self._lexicon = weights, vocoder, lexicon
-        self._architecture = load_architecture(str(folder / ARCHITECTURE))
-        self._tokens = read_vocab(folder / VOCAB_FILE).tokens
+        self._files, self._vocoder, self._lexicon, self._hardware = files, vocoder, lexicon, hardware
+        self.steps, self._loading = steps, threading.Lock()
         self._reference = read_reference(clip, as_reference_text(clip_text))
         self._warn_of_unknown(self._reference.text, "The reference's text")
 
@@ -67,16 +82,18 @@ class Voice:
         lexicon: str | PathLike[str] | None = None,
         ref_audio: str | PathLike[str] | None = None,
         ref_text: str = "",
+        device: str = "auto",
+        precision: str = "auto",
     ) -> Self:
         """From a folder that `export` wrote. `lexicon` is laid over the voice's own, and a clip with its text
         takes the place of the voice's reference."""
-        folder = Path(folder)
+        folder, hardware = Path(folder), Hardware(device, precision)
         if bool(ref_audio) != bool(ref_text):
             raise UserError(
                 "the reference", "needs both a clip and its text", "Give `ref_audio` and `ref_text`"
             )
         try:
-            if voice_folder.verify(folder).stand_in:
+            if (manifest := voice_folder.verify(folder)).stand_in:
                 log.warning(STAND_IN_NOTICE)
             readings = read_lexicon(folder / voice_folder.LEXICON).readings
             readings |= read_lexicon(Path(lexicon)).readings if lexicon else {}
@@ -85,7 +102,8 @@ class Voice:
             if not ref_text:
                 said = " ".join(line for _, line in read_lines(folder / voice_folder.CLIP_TEXT))
             vocoder = Vocoder(folder / voice_folder.VOCODER)
-            return cls(folder, folder / WEIGHTS, vocoder, clip, said, words)
+            files = read_model_files(folder, folder / WEIGHTS, manifest.files[WEIGHTS])
+            return cls(files, vocoder, clip, said, words, hardware, manifest.steps)
         except OSError as error:
             raise explained(error) from None
 
@@ -98,7 +116,7 @@ class Voice:
 
         The same text and options give the same samples. A text that cannot be said is refused at once.
         """
-        sampling = SamplingOptions(**options)
+        sampling = SamplingOptions(**{"steps": self.steps} | options)
         return join(self._sample(self._cut(text, sampling, as_written), sampling))
 
     def parts(self, text: str, *, as_written: bool = False, **options: Any) -> list[str]:
@@ -120,18 +138,20 @@ class Voice:
         return parts
 
     def _warn_of_unknown(self, text: str, subject: str) -> None:
-        if unknown := sorted(set(looked_up(" ".join(text.split()))).difference(self._tokens)):
+        if unknown := sorted(set(looked_up(" ".join(text.split()))).difference(self._files.tokens)):
             log.warning(
                 "%s has unknown characters, read as spaces: %s", subject, some([*map(spell, unknown)], 10)
             )
 
     def _sample(self, parts: list[Part], options: SamplingOptions) -> Iterator[tuple[Floats, float]]:
-        sampler = self._sampler
-        for number, (text, pause) in enumerate(parts):
+        with self._loading:
+            sampler = self._sampler
+        waves = sampler.sample(((sampler.prompt, part.text) for part in parts), options)
+        for number, part in enumerate(parts):
             if len(parts) > 1:
                 log.info("Speaking part %d of %d", number + 1, len(parts))
-            yield sampler.sample(self._reference, text, options, number), pause
+            yield next(waves), part.pause
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self._weights, self._architecture, self._tokens, self._vocoder)
+        return Sampler(self._files, self._vocoder, self._reference, self._hardware)

@@ -6,6 +6,7 @@ from pathlib import Path
 from sinhala_assets.errors import DamagedError, UserError
 from sinhala_assets.files import sha256_file
 from sinhala_assets.names import WEIGHTS
+from sinhala_assets.options import SamplingOptions
 from sinhala_assets.records import MANIFEST, ModelManifest, read_record
 
 VOCODER, CARD = "vocoder.safetensors", "README.md"
@@ -37,6 +38,8 @@ class VoiceManifest(ModelManifest):
     source_sha256: str | None
     licence: str
     training: Training
+    # The sampling steps that it takes by default.
+    steps: int = SamplingOptions.steps
 
 
 def verify(folder: Path) -> VoiceManifest:

@@ -1,7 +1,7 @@
 """A data folder's builds. Each is named by the hash of its plan, written aside and moved into place whole.
 
-Pointer files say which builds are the latest and which were published. Whoever adds, checks or
-removes a build holds `Store.lock()`.
+Pointer files say which builds are the latest and which were published. Whoever adds or checks a build
+holds its `Store.asset_lock`, and whoever moves a pointer or removes a build holds `Store.lock`.
 """
 
 import shlex
@@ -82,6 +82,10 @@ class Store:
     def lock(self) -> AbstractContextManager[int]:
         return files.locked(self.state / "lock")
 
+    def asset_lock(self, asset: str) -> AbstractContextManager[int]:
+        """Held while an asset is built or checked, which can take hours. Take it before `lock`."""
+        return files.locked(self.state / f"{asset}.lock")
+
     def conversion_lock(self) -> AbstractContextManager[int]:
         """The lock that lets one conversion run at a time."""
         return files.locked(self.state / "turn.lock")
@@ -121,7 +125,7 @@ class Store:
 
     def get_or_build(self, plan: BuildPlan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
         """The build for a plan, written if it is absent or damaged, and whether it was reused."""
-        partial, key = self.root / "builds/.partial", plan.key
+        partial, key = self.root / f"builds/.{plan.asset}.partial", plan.key
         shutil.rmtree(partial, ignore_errors=True)
         build, folder = self.find(plan.asset, key), self.folder(plan.asset, key)
         if build and not build.rehash():

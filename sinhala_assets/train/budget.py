@@ -8,13 +8,13 @@ from pathlib import Path
 from sinhala_assets.errors import CircumstanceError
 from sinhala_assets.files import log
 from sinhala_assets.model.architecture import MEL_SPEC
-from sinhala_assets.model.f5 import require_torchaudio
 from sinhala_assets.settings import Settings
 from sinhala_assets.train.saves import TRAINER_STATE
 
 _MEL_FRAMES_A_SECOND: float = MEL_SPEC["target_sample_rate"] / MEL_SPEC["hop_length"]
 # That of the one published fine-tune of IndicF5. A small dataset gets less, so that an epoch has this many.
 _FRAMES_AN_UPDATE, _FEWEST_UPDATES_AN_EPOCH = 19_200, 20
+_USUAL_BATCH_FRAMES = 3200
 # The trainer's state has the weights, their EMA and Adam's two moments.
 _STATE_IN_WEIGHTS = 4
 
@@ -24,30 +24,29 @@ class Budget:
     processes: int
     batch_frames: int
     accumulate: int
+    tune: bool
+    may_split: bool
 
 
 def plan_training(
-    settings: Settings, durations: list[float], done: int, weight_bytes: int, work: Path
+    settings: Settings, durations: list[float], done: int, weight_bytes: int, work: Path, gpus: int = 0
 ) -> Budget:
-    """Chooses the batch size and accumulation, and refuses a run that the disk cannot hold."""
-    require_torchaudio()
-    import torch
-
-    if settings.precision == "fp16" and not torch.cuda.is_available():
-        raise CircumstanceError("fp16", "needs a GPU, and torch finds none", "Set `precision` to fp32")
-    processes = settings.processes or max(1, torch.cuda.device_count())
-    # f5-tts leaves out, without a word, any clip that is longer than a batch.
-    batch = max(settings.batch_frames, math.ceil(max(durations) * _MEL_FRAMES_A_SECOND) + 1)
-    epoch = sum(durations) * _MEL_FRAMES_A_SECOND
+    """Chooses the frames of an update, and refuses a run that the disk cannot hold."""
+    if settings.precision == "fp16" and not gpus:
+        raise CircumstanceError("fp16", "needs a GPU, and torch finds none", "Set `precision` to auto")
+    processes, epoch = settings.processes or max(1, gpus), sum(durations) * _MEL_FRAMES_A_SECOND
     wanted = min(_FRAMES_AN_UPDATE, epoch / _FEWEST_UPDATES_AN_EPOCH)
+    # A GPU starts from a whole update in one batch, and the trainer splits that until it fits.
+    may_split = bool(gpus) and not (settings.batch_frames or settings.accumulate)
+    batch = settings.batch_frames or (round(wanted / processes) if may_split else _USUAL_BATCH_FRAMES)
+    batch = max(batch, math.ceil(max(durations) * _MEL_FRAMES_A_SECOND) + 1)
     accumulate = settings.accumulate or max(1, round(wanted / batch / processes))
     frames = min(batch, epoch) * accumulate * processes
     disk = _disk_needed(settings, settings.updates - done, weight_bytes, work)
     parts = (
         f"{sum(durations) / 3600:.3g} hours in {len(durations)} clips",
         f"updates {done + 1} to {settings.updates}",
-        f"up to {frames:,.0f} frames an update ({batch:,} a batch, {accumulate} accumulated, "
-        f"{processes} process{'es' if processes > 1 else ''})",
+        f"up to {frames:,.0f} frames an update, in {processes} process{'es' if processes > 1 else ''}",
         f"about {settings.updates * frames / epoch:.1f} epochs in all",
         f"{disk / 1e9:.2g} GB of disk needed",
     )
@@ -55,7 +54,7 @@ def plan_training(
     if (free := shutil.disk_usage(work).free) < disk:
         cause = f"has {free / 1e9:.2g} GB free, and the saves need {disk / 1e9:.2g} GB more"
         raise CircumstanceError(work, cause, "Free some disk space, or lower `keep_saves`")
-    return Budget(processes, batch, accumulate)
+    return Budget(processes, batch, accumulate, bool(gpus), may_split)
 
 
 def _disk_needed(settings: Settings, updates: int, weight_bytes: int, work: Path) -> int:

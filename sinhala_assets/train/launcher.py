@@ -1,4 +1,4 @@
-"""Starts the trainer in a process of its own, or in several through torch's launcher, and follows it."""
+"""Starts the trainer in a process of its own, or one for each GPU, and follows it."""
 
 import json
 import os
@@ -6,17 +6,23 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TextIO
 
 from sinhala_assets.errors import CircumstanceError, printable
 from sinhala_assets.files import log
+from sinhala_assets.model.device import Gpu
 from sinhala_assets.store import FinetuneRecord
 
 # How the trainer marks a line for the user, and a failure that it can explain.
 PROGRESS, FAILURE = "> ", "! "
+# The variable that tells several processes where to meet, and the status of one that stopped before it began.
+MEETING_PLACE, STOPPED_EARLY = "SINHALA_ASSETS_MEETING_PLACE", 75
 LESS_MEMORY = (
     "Lower `batch_frames`, or set `checkpoint_activations` or `adam_8bit`, then start it again to resume. "
     "A batch is never smaller than the longest clip"
@@ -45,6 +51,9 @@ class TrainerArguments:
     adam_8bit: bool = False
     keep_saves: int = 3
     record: FinetuneRecord = field(default_factory=FinetuneRecord)
+    # Whether to fit the device's memory by trial and to try compiling, and whether batches may then be split.
+    tune: bool = False
+    may_split: bool = False
 
     @property
     def warmup(self) -> int:
@@ -62,46 +71,98 @@ def warmup_of(updates: int) -> int:
     return max(1, min(updates // 10, 2000))
 
 
-def train(job: Path, processes: int, lock: int, on_progress: Callable[[], None]) -> None:
-    """Runs the trainer on the arguments in `job`, holding `lock`.
+def train(
+    job: Path, processes: int, lock: int, on_progress: Callable[[], None], gpus: Sequence[Gpu] = ()
+) -> None:
+    """Runs the trainer on the arguments in `job`. Each process holds `lock` and the GPUs' locks.
 
-    The trainer saves and ends when its input closes, so it also saves if this process is killed.
+    The trainer saves and ends when its input closes, so it also saves if this process is killed. torchrun
+    would pass on no lock, leave its workers running, and cut a save short after 30 s.
     """
-    import torch
-
     command = [sys.executable, "-P", "-m", "sinhala_assets.train.trainer_process", str(job)]
-    environment = os.environ | {"PYTHONUNBUFFERED": "1", "TQDM_DISABLE": "1", "WANDB_MODE": "disabled"}
-    if processes > 1:
-        # accelerate finds the processes that torch's launcher starts, on GPUs or on the CPU.
-        launcher = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-        command[3:3] = [*launcher, f"--nproc-per-node={processes}", "-m"]
-        if not torch.cuda.is_available():
-            environment["ACCELERATE_USE_CPU"] = "true"
     follower, kills = _Follower(job.with_name("trainer.log")), _kills_for_memory()
-    # In a session of its own, where Ctrl-C does not reach the workers that load its clips.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment,
-        pass_fds=[lock], encoding="utf-8", errors="replace", start_new_session=True,
-    ) as child:  # fmt: skip
-        assert child.stdin and child.stdout
+    with TemporaryDirectory() as meeting, _pipe() as (orders, stop), _pipe() as (lines, output):
+        # Each in a session of its own, where Ctrl-C does not reach the workers that load its clips.
+        children = [
+            subprocess.Popen(
+                command,
+                stdin=orders,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                pass_fds=[lock, *(gpu.lock for gpu in gpus)],
+                env=_environment(rank, processes, gpus, meeting),
+            )
+            for rank in range(processes)
+        ]
+        output.close()
+        codes: list[int] = []
+        watchers = [threading.Thread(target=_watch, args=(child, children, codes)) for child in children]
+        for watcher in watchers:
+            watcher.start()
         try:
-            follower.follow(child.stdout, on_progress)
+            follower.follow(lines, on_progress)
         except BaseException:
-            child.stdin.close()
-            log.info("Stopping after this update, and saving. Ctrl-C again stops at once.")
             try:
-                follower.follow(child.stdout, lambda: None)
+                stop.close()
+                log.info("Stopping after this update, and saving. Ctrl-C again stops at once.")
+                follower.follow(lines, lambda: None)
             except BaseException:
-                with suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)
+                _kill(children)
             raise
-    if child.returncode and follower.failure:
+        finally:
+            for watcher in watchers:
+                watcher.join()
+    if not codes or codes[0] == STOPPED_EARLY:
+        return
+    if follower.failure:
         raise follower.failure
-    if child.returncode and kills != _kills_for_memory():
+    if kills != _kills_for_memory():
         raise CircumstanceError(follower.path, "training was killed for want of memory", LESS_MEMORY)
-    if child.returncode:
-        cause = "it was killed" if child.returncode < 0 else printable(follower.last).rstrip(".")
-        raise CircumstanceError(follower.path, f"training stopped: {cause}", "Start it again to resume")
+    cause = "it was killed" if codes[0] < 0 else printable(follower.last).rstrip(".")
+    raise CircumstanceError(follower.path, f"training stopped: {cause}", "Start it again to resume")
+
+
+@contextmanager
+def _pipe() -> Iterator[tuple[TextIO, TextIO]]:
+    reading, writing = os.pipe()
+    with open(reading, encoding="utf-8", errors="replace") as reader, open(writing, "w") as writer:
+        yield reader, writer
+
+
+def _environment(rank: int, processes: int, gpus: Sequence[Gpu], meeting: str) -> dict[str, str]:
+    own = {"PYTHONUNBUFFERED": "1", "TQDM_DISABLE": "1", "WANDB_MODE": "disabled"}
+    # Batches of many shapes would otherwise leave the GPU's memory in pieces.
+    defaults = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    own |= (
+        {"CUDA_VISIBLE_DEVICES": ",".join(gpu.name for gpu in gpus)}
+        if gpus
+        else {"ACCELERATE_USE_CPU": "true"}
+    )
+    if processes > 1:
+        own |= dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)) | dict.fromkeys(
+            ("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(processes)
+        )
+        # They meet in a file and talk over loopback. accelerate asks for an address, and does not use it.
+        own |= {MEETING_PLACE: f"file://{meeting}/ranks", "MASTER_ADDR": "127.0.0.1"}
+        threads = str(max(1, (os.cpu_count() or 1) // processes))
+        defaults |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": threads}
+    return defaults | os.environ | own
+
+
+def _watch(
+    child: "subprocess.Popen[bytes]", children: list["subprocess.Popen[bytes]"], codes: list[int]
+) -> None:
+    """Notes a process's failure, and ends the others, which would wait for it for ever."""
+    if code := child.wait():
+        codes.append(code)
+        _kill(children)
+
+
+def _kill(children: list["subprocess.Popen[bytes]"]) -> None:
+    for child in children:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
 
 
 class _Follower:
@@ -121,7 +182,7 @@ class _Follower:
                 self.failure = self.failure or CircumstanceError(
                     *json.JSONDecoder().raw_decode(line, len(FAILURE))[0]
                 )
-            # The launcher of several processes ends with a page of its own, below the cause.
+            # The first error is the cause. Other processes fail because of it.
             elif line.strip() and not re.match(r"\S*(Error|Exception): ", self.last):
                 self.last = re.sub(r"^\[rank\d+\]: ", "", line).strip()
 

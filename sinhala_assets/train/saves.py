@@ -21,6 +21,8 @@ class Loss:
     update: int
     loss: float | None = None
     validation: float | None = None
+    # Whether it was done again in float32.
+    redone: bool | None = None
 
     def as_line(self) -> str:
         return json.dumps({key: value for key, value in asdict(self).items() if value is not None}) + "\n"

@@ -1,6 +1,7 @@
 """Finds where a fine-tune starts or resumes. It keeps its own vocab, architecture and held-out clips."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from sinhala_assets import files
@@ -15,7 +16,6 @@ from sinhala_assets.store import FINETUNE_RECORD, Build, FinetuneManifest, Finet
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.train.saves import (
     TRAINER_STATE,
-    Loss,
     Save,
     list_saves,
     read_losses,
@@ -128,6 +128,6 @@ def keep_held_out(folder: Path, dataset: Build, is_new: bool) -> Build | None:
         log.warning(
             "The held-out clips of %s are lost. Its validation losses start again, on others.", folder
         )
-        write_losses(folder / TRAINER_DIR, (Loss(loss.update, loss.loss) for loss in losses))
+        write_losses(folder / TRAINER_DIR, (replace(loss, validation=None) for loss in losses))
     dataset.copy_part("validation/", folder / HELD_OUT, {"frames": VALIDATION_FRAMES})
     return own_held_out(folder)

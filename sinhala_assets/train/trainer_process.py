@@ -5,11 +5,24 @@ import os
 import signal
 import sys
 import threading
+from datetime import timedelta
 from pathlib import Path
 
 from sinhala_assets.errors import UserError, explained
 from sinhala_assets.records import read_record
-from sinhala_assets.train.launcher import FAILURE, TrainerArguments
+from sinhala_assets.train.launcher import FAILURE, MEETING_PLACE, STOPPED_EARLY, TrainerArguments
+
+
+def _join_the_others(meeting: str) -> None:
+    import torch
+
+    rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    if has_gpu := torch.cuda.is_available():
+        torch.cuda.set_device(rank)
+    # The others wait while the first saves, which may be to a slow disk.
+    torch.distributed.init_process_group(
+        "nccl" if has_gpu else "gloo", meeting, timedelta(hours=2), count, rank
+    )
 
 
 def main(job: Path) -> None:
@@ -18,7 +31,7 @@ def main(job: Path) -> None:
     def ask_to_stop(*_: object) -> None:
         stop.set()
         if not loaded.is_set():
-            os._exit(0)
+            os._exit(STOPPED_EARLY)
 
     def watch_input() -> None:
         os.read(0, 1)
@@ -29,6 +42,8 @@ def main(job: Path) -> None:
     threading.Thread(target=watch_input, daemon=True).start()
     from sinhala_assets.train import trainer
 
+    if meeting := os.environ.get(MEETING_PLACE):
+        _join_the_others(meeting)
     loaded.set()
     try:
         trainer.main(read_record(job, TrainerArguments), stop)

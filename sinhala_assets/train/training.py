@@ -13,6 +13,8 @@ from sinhala_assets.convert.conversion import LICENCE_NOTE
 from sinhala_assets.corpus.arrow import read_split
 from sinhala_assets.errors import CircumstanceError, UserError, some
 from sinhala_assets.files import copy, is_locked, locked, log, sha256_file
+from sinhala_assets.model.device import Gpu, claimed_gpus
+from sinhala_assets.model.f5 import require_torchaudio
 from sinhala_assets.names import ARCHITECTURE, CHECKPOINT, DATASET, FINETUNED, VOCAB_FILE, WEIGHTS
 from sinhala_assets.records import write_record
 from sinhala_assets.settings import Settings, checked
@@ -134,6 +136,14 @@ def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable
 
     `on_start` is called once nothing can refuse the run any more. Only then is its record changed.
     """
+    require_torchaudio()
+    with claimed_gpus(job.settings.processes) as gpus:
+        return _run(job, lock, gpus, on_start, on_progress)
+
+
+def _run(
+    job: Job, lock: int, gpus: list[Gpu], on_start: Callable[[], None], on_progress: Callable[[], None]
+) -> Build | None:
     folder, work, settings = job.folder, job.folder / TRAINER_DIR, job.settings
     read_losses(work, warn=True)
     reached = (0, job.weights) if job.weights else last_intact_save(folder)
@@ -143,7 +153,7 @@ def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable
     job = replace(job, start=_with_data(job, done))
     if done < settings.updates:
         prune_saves(work, done, settings.keep_saves)
-        processes = _write_arguments(job, done, weights)
+        processes = _write_arguments(job, done, weights, len(gpus))
         _save_the_finished_voice(job)
         (work / DIVERGED).unlink(missing_ok=True)
     on_start()
@@ -151,7 +161,7 @@ def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable
     if done < settings.updates:
         resume = f"`{job.store.command('finetune', f'--name={settings.name}')}` resumes it"
         try:
-            train(folder / JOB, processes, lock, on_progress)
+            train(folder / JOB, processes, lock, on_progress, gpus)
         except BaseException as error:
             if not isinstance(error, UserError):
                 last = max((save.update for save in list_saves(work)), default=done)
@@ -188,7 +198,7 @@ def _save_the_finished_voice(job: Job) -> None:
         )
 
 
-def _write_arguments(job: Job, done: int, weights: Path) -> int:
+def _write_arguments(job: Job, done: int, weights: Path, gpus: int) -> int:
     """Plans the training, and writes the trainer's arguments. Returns the number of processes."""
     folder, settings = job.folder, job.settings
     (folder / TRAINER_DIR).mkdir(exist_ok=True)
@@ -200,7 +210,7 @@ def _write_arguments(job: Job, done: int, weights: Path) -> int:
             job.dataset.path, "has only sentences that this fine-tune holds out", "Set another `name`"
         )
     budget = plan_training(
-        settings, durations, done, data_bytes(open_weights(weights).layout()), folder / TRAINER_DIR
+        settings, durations, done, data_bytes(open_weights(weights).layout()), folder / TRAINER_DIR, gpus
     )
     record_clips(folder, job.dataset.key, list_clips(job.dataset), unheard)
     arguments = TrainerArguments(
@@ -213,6 +223,8 @@ def _write_arguments(job: Job, done: int, weights: Path) -> int:
         validation_frames=held_out.plan.recipe["frames"] if held_out else 0,
         **settings.model_copy(update=vars(budget)).model_dump(include=_FOR_THE_TRAINER),
         record=job.start,
+        tune=budget.tune,
+        may_split=budget.may_split,
     )
     write_record(folder / JOB, arguments)
     return budget.processes

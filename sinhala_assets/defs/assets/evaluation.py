@@ -19,7 +19,7 @@ from sinhala_assets.reports.evaluation_page import EvaluationManifest, write_eva
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.train.models import choose_model, find_converted
 
-VERSION = "3"
+VERSION = "4"
 
 
 class EvaluationConfig(dg.Config, EvaluationOptions):
@@ -97,7 +97,7 @@ def _listener_for(store: Store, dataset: Build) -> Build | None:
 def _describe(run: Run, build: Build) -> Metadata:
     manifest = build.manifest(EvaluationManifest)
     rows = {
-        evaluation_page.label(score, manifest.models): evaluation_page.figures(score)
+        evaluation_page.label(score, manifest.models): evaluation_page.figures(score, manifest.models)
         for score in manifest.models
     }
     for label, figures in rows.items():

@@ -80,7 +80,7 @@ CHECKS = [Check(did_not_diverge), Check(improved, blocking=False)]
     op_tags={"dagster/priority": -1},
 )
 def finetuned_model(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
-    """The checkpoint fine-tuned on the dataset by f5-tts's own Trainer, on every GPU there is. Terminate
+    """The checkpoint fine-tuned on the dataset on every GPU that is free. Terminate
     saves first, and the next run goes on from the last intact save. While it trains and after a cancel, the
     loss curve is in the run's log and under Events."""
     with pipeline.working(context):
@@ -152,6 +152,10 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         first, last = losses[min(losses)], losses[manifest.updates]
         run.notice(
             f"Validation loss: {first:.4f} at update {min(losses)}, {last:.4f} at update {manifest.updates}"
+        )
+    if redone := sum(bool(entry.redone) for entry in read_losses(build.folder / TRAINER_DIR)):
+        metadata["done again in float32"] = run.notice(
+            f"{redone} updates were not finite, and were done again in float32"
         )
     saved = sorted({save.update for save in all_saves(build.folder)})
     return metadata | {

@@ -15,8 +15,9 @@ from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
 from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, VOICE
-from sinhala_assets.options import VoiceChoice
+from sinhala_assets.options import SamplingOptions, VoiceChoice
 from sinhala_assets.reports.card import model_card
+from sinhala_assets.reports.evaluation_page import steps_for
 from sinhala_assets.settings import absolute
 from sinhala_assets.speech.choice import choose_voice
 from sinhala_assets.speech.export import copy_out, training_of, write_voice
@@ -62,7 +63,9 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
     model = choose_model(store, settings, config.name, config.update)
     paths = {key: absolute(getattr(config, key), store.root) for key in ("ref_audio", "vocoder")}
     voice = choose_voice(store, settings, model, config.model_copy(update=paths), settings.read_lexicon())
+    steps = steps_for(store, model.save.sha256)
     recipe = {
+        "steps": steps,
         "weights": model.save.sha256,
         "training": asdict(training_of(voice)),
         "reference": [store.digest(voice.clip), voice.text],
@@ -73,9 +76,13 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
     inputs = {asset: build.identity for asset, build in made_from.items() if build}
     build, reused = pipeline.build(
         lambda: BuildPlan(VOICE, VERSION, recipe, inputs),
-        lambda folder: write_voice(folder, voice, model_card),
+        lambda folder: write_voice(folder, voice, steps, model_card),
     )
     pipeline.notice(f"The voice is {model.about}, and its reference is {voice.about_reference}")
+    if steps < SamplingOptions.steps:
+        pipeline.notice(
+            f"It speaks in {steps} steps, which its evaluation found as clear as {SamplingOptions.steps}"
+        )
     yield materialization(build, reused, _describe(pipeline, build, voice.clip, voice.text))
 
 
@@ -86,6 +93,7 @@ def _describe(run: Run, build: Build, clip: Path, said: str) -> Metadata:
     return metadata | {
         "fine-tune": manifest.training.name,
         "update": manifest.training.update,
+        "sampling steps": manifest.steps,
         "speakers": some([*manifest.training.speakers], 20),
         "reference speaker": manifest.training.reference_speaker or "a clip of your own",
         "folder": build.folder,

@@ -98,7 +98,7 @@ def _repeat_failures(context: dg.AssetExecutionContext, assets: list[str]) -> Ev
 def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: list[Check]) -> Events:
     """Reports the selected checks, and fails the step if a blocking one has failed."""
     selected = _selected(context, asset, checks)
-    with run.store.lock():
+    with run.store.asset_lock(asset):
         try:
             build = run.store.open(asset, run.keys().get(asset))
         except UserError as error:
@@ -114,7 +114,8 @@ def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: 
             build.save()
             # A conversion's good builds are pruned once it is published.
             if asset != PAIR_REPORT and not (build.state.passed and asset in CONVERSION):
-                run.store.prune(asset, run.settings.keep_builds)
+                with run.store.lock():
+                    run.store.prune(asset, run.settings.keep_builds)
     yield from report_checks(context, asset, checks, verdicts, earlier)
 
 

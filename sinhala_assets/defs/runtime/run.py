@@ -151,9 +151,10 @@ class Run:
             return contents
 
         log.info("Building %s", plan.asset)
-        with self.store.lock():
+        with self.store.asset_lock(plan.asset):
             build, reused = self.store.get_or_build(plan, write_and_compare)
-            self.record(build, reused)
+            with self.store.lock():
+                self.record(build, reused)
         return build, reused
 
     def record(self, build: Build, reused: bool) -> None:

@@ -1,0 +1,101 @@
+"""Chooses the device that a model runs on, and shares a machine's GPUs among fine-tunes."""
+
+import os
+import platform
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sinhala_assets.errors import CircumstanceError, UserError, printable
+from sinhala_assets.files import locked, log
+
+
+class Gpu(NamedTuple):
+    """`name` is as CUDA_VISIBLE_DEVICES has it, and `lock` is held for as long as it is ours."""
+
+    name: str
+    lock: int
+
+
+def cache_folder() -> Path:
+    """For what belongs to this user and machine, and to no data folder."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sinhala-assets")
+
+
+def count_gpus() -> int:
+    """Raises an error for a GPU that torch sees and cannot use, rather than going on without it."""
+    import torch
+
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        count, is_usable = int(torch.cuda.device_count()), torch.cuda.is_available()
+    if count and not is_usable:
+        why = printable(str(said[-1].message), 200) if said else "its driver may be too old"
+        remedy = (
+            "Update the driver, or install a torch for an older CUDA. "
+            "To use the CPU, set CUDA_VISIBLE_DEVICES to nothing"
+        )
+        raise CircumstanceError("the GPU", f"cannot be used by torch {torch.__version__} ({why})", remedy)
+    return count
+
+
+def choose_device(name: str = "auto") -> Any:
+    import torch
+
+    if name == "auto":
+        try:
+            return torch.device("cuda" if count_gpus() else "cpu")
+        except CircumstanceError as error:
+            log.warning("The CPU is used, since the GPU %s. %s.", error.cause, error.remedy)
+            return torch.device("cpu")
+    if not (found := re.fullmatch(r"cpu|cuda(?::(\d{1,3}))?", name)):
+        raise UserError("`device`", f"is {printable(name)}", "Give auto, cpu, cuda, or one such as cuda:1")
+    if name != "cpu" and int(found[1] or 0) >= (count := count_gpus()):
+        raise CircumstanceError(
+            "`device`", f"is {name}, and torch finds {count} GPUs", "Give another, or cpu"
+        )
+    return torch.device(name)
+
+
+def describe_device(device: Any) -> str:
+    import torch
+
+    if device.type == "cuda":
+        return str(torch.cuda.get_device_name(device))
+    with suppress(OSError, IndexError):
+        return str(re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0])
+    return platform.machine()
+
+
+@contextmanager
+def claimed_gpus(processes: int) -> Iterator[list[Gpu]]:
+    """Locks a GPU for each process, or with 0 all that are free. Yields none on a machine with no GPU."""
+    import torch
+
+    count, gpus = count_gpus(), list[Gpu]()
+    if 0 < count < processes:
+        raise UserError(
+            "`processes`", f"is {processes}, and there are {count} GPUs", f"Give {count} at most, or 0"
+        )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = [name.strip() for name in visible.split(",")] if visible else [*map(str, range(count))]
+    with ExitStack() as stack:
+        for index, name in enumerate(names[:count]):
+            # The parts of one GPU that MIG makes may share its id.
+            identity = name if name.startswith("MIG-") else torch.cuda.get_device_properties(index).uuid
+            if len(gpus) < (processes or count):
+                with suppress(BlockingIOError):
+                    path = cache_folder() / "gpus" / f"{str(identity).replace('/', '-')}.lock"
+                    gpus.append(Gpu(name, stack.enter_context(locked(path, wait=False))))
+        if count and len(gpus) < max(1, processes):
+            cause = f"{count - len(gpus)} of {count} are being used by another fine-tune"
+            raise CircumstanceError("the GPUs", cause, "Wait for it to end, or stop it")
+        yield gpus
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    said = re.search("out of memory|can't allocate memory|ALLOC_FAILED", str(error))
+    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or bool(said)

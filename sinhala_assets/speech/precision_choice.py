@@ -1,0 +1,79 @@
+"""Finds the fastest number type that agrees with float32 on one voice and device, and remembers it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from sinhala_assets.errors import UserError
+from sinhala_assets.files import log, sha256_json
+from sinhala_assets.model.device import cache_folder, describe_device
+from sinhala_assets.model.precision import faster_than_float32
+from sinhala_assets.options import SamplingOptions
+from sinhala_assets.records import find_record, write_record
+from sinhala_assets.speech.flow import Flow, Item
+
+# Raise it when the same voice would be judged otherwise.
+_VERSION = 1
+_CANDIDATES = {"cpu": ["bf16", "fp16", "int8"], "cuda": ["fp16", "bf16", "tf32"]}
+_TIMES = torch.tensor([0.02, 0.3, 0.8])
+# Rounding may add this share to the squared error that the model makes anyway.
+MOST_ADDED_ERROR = 0.0025
+
+
+@dataclass(frozen=True)
+class _Choice:
+    precision: str
+    added_errors: dict[str, float]
+
+
+class Probe:
+    """Has a model fill in the second half of a real clip from noise, as in training, at a few times."""
+
+    def __init__(self, exact: Flow, mel: Any, tokens: Any) -> None:
+        noise = torch.randn(mel.shape, generator=torch.Generator().manual_seed(0))
+        self._item, self._truth = Item(mel[: len(mel) // 2], tokens, noise), mel - noise
+        self._states = [torch.lerp(noise, mel, time)[None] for time in _TIMES]
+        self._wanted = self._velocities_of(exact)
+
+    def _velocities_of(self, flow: Flow) -> Any:
+        field = flow.field([self._item], SamplingOptions.cfg)
+        pairs = zip(self._states, flow.modulations(_TIMES), strict=True)
+        return torch.cat([field(state.to(flow.device), own).cpu() for state, own in pairs])
+
+    def added_error(self, flow: Flow) -> float:
+        """At the worst time. It is infinite if any value is not finite."""
+        half = len(self._item.prompt)
+        added, own, size = (
+            values[:, half:].square().mean(dim=(1, 2))
+            for values in (self._velocities_of(flow) - self._wanted, self._wanted - self._truth, self._wanted)
+        )
+        # An untrained model's error is larger than its output, and would hide any rounding.
+        return float((added / torch.minimum(own, size)).nan_to_num(torch.inf, torch.inf).max())
+
+
+def fastest_flow(dit: Any, weights_sha256: str, mel: Any, tokens: Any) -> Flow:
+    """`mel` and `tokens` are the reference's."""
+    device, exact = dit.proj_out.weight.device, Flow(dit, "fp32")
+    key = sha256_json([_VERSION, weights_sha256, describe_device(device), torch.__version__])
+    path = cache_folder() / "precision" / f"{key[:32]}.json"
+    with suppress(OSError):
+        if known := find_record(path, _Choice):
+            return Flow(dit, known.precision)
+    chosen, errors, probe = exact, {}, None
+    for precision in faster_than_float32(_CANDIDATES[device.type], dit.dim, device):
+        probe, flow = probe or Probe(exact, mel, tokens), Flow(dit, precision)
+        errors[precision] = min(probe.added_error(flow), 1e9)
+        agrees = errors[precision] <= MOST_ADDED_ERROR
+        verdict = "agrees with float32, and is used" if agrees else "is too far from float32, and is not used"
+        log.info(
+            "On this voice, %s %s: it adds %.2g%% to the error", precision, verdict, 100 * errors[precision]
+        )
+        if agrees:
+            chosen = flow
+            break
+    # With no cache to write to, it is only checked again.
+    with suppress(OSError, UserError):
+        write_record(path, _Choice(chosen.precision, errors))
+    return chosen

@@ -1,0 +1,97 @@
+"""Groups clips into batches, orders them, and loads them ahead. Importing this imports f5-tts."""
+
+import io
+import os
+import random
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stderr
+from functools import partial
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import torch
+from f5_tts.model.dataset import DynamicBatchSampler
+from f5_tts.model.utils import list_str_to_idx
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, SequentialSampler
+
+from sinhala_assets.train.clip_dataset import ClipDataset
+
+_MOST_CLIPS_A_BATCH = 64
+
+
+class Batch(NamedTuple):
+    """`mel` is [clip, frame, band], and `tokens` is padded with -1."""
+
+    mel: Any
+    lengths: Any
+    tokens: Any
+
+    def to(self, device: Any) -> "Batch":
+        return Batch(*(part.to(device, non_blocking=True) for part in self))
+
+
+def collate(vocab: dict[str, int], clips: list[dict[str, Any]]) -> Batch:
+    mels = [clip["mel_spec"].T for clip in clips]
+    tokens = list_str_to_idx([clip["text"] for clip in clips], vocab)
+    return Batch(pad_sequence(mels, batch_first=True), torch.tensor([*map(len, mels)]), tokens)
+
+
+def longest_of(clips: ClipDataset) -> int:
+    return int(max(map(clips.get_frame_len, range(len(clips))))) + 2
+
+
+def batches_of(clips: ClipDataset, frames: int) -> list[list[int]]:
+    """Groups clips of like length, the shortest first. A batch grows to fit the longest clip."""
+    with redirect_stderr(io.StringIO()):  # its two progress bars
+        return list(
+            DynamicBatchSampler(SequentialSampler(clips), max(frames, longest_of(clips)), _MOST_CLIPS_A_BATCH)
+        )
+
+
+def load_batch(clips: ClipDataset, batch: list[int], vocab: dict[str, int]) -> Batch:
+    return collate(vocab, [clips[at] for at in batch])
+
+
+def load_batches(folder: Path, frames: int, vocab: dict[str, int]) -> list[Batch]:
+    clips = ClipDataset(folder)
+    return [load_batch(clips, batch, vocab) for batch in batches_of(clips, frames)]
+
+
+def epochs_of(batches: list[list[int]], seed: int) -> Iterator[list[int]]:
+    """Yields every batch in each epoch, in a new order, without end."""
+    orders = (random.Random(f"{seed} {epoch}") for epoch in count())
+    return chain.from_iterable(order.sample(batches, len(batches)) for order in orders)
+
+
+def loading(
+    clips: ClipDataset, order: Iterable[list[int]], vocab: dict[str, int], device: Any, processes: int
+) -> Iterator[Batch]:
+    """Worker processes read and transform clips while the model trains."""
+    loader = DataLoader(
+        clips,
+        batch_sampler=order,
+        collate_fn=partial(collate, vocab),
+        num_workers=max(1, min(8, (os.cpu_count() or 1) // 2 // processes)),
+        prefetch_factor=4,
+        pin_memory=device.type == "cuda",
+        worker_init_fn=_ignore_external_sigterm,
+        # Or it would take a number from the generator that draws the noise.
+        generator=torch.Generator(),
+    )
+    return iter(cast(Iterable[Batch], loader))
+
+
+def _ignore_external_sigterm(_worker: int) -> None:
+    """Keeps a data worker alive when Slurm or systemd signals every process, so that the save can end."""
+
+    def wait() -> None:
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    threading.Thread(target=wait, daemon=True).start()
