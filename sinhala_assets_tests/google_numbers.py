@@ -1,6 +1,6 @@
 """Google's tests of Sinhala numbers, with their markup rendered as people write it."""
 
-from sinhala_assets.text.verbalize import LETTER_NAMES
+from sinhala_assets.text.wordlists import LETTER_NAMES
 
 CLASSES = ("cardinal", "ordinal", "decimal", "fraction", "date", "time", "money", "measure")
 DEPARTURES = {"date": {"ක්‍රි.ව. 1210"}, "money": {"KWD 0.01"}}

@@ -64,21 +64,10 @@ def test_the_length_follows_the_words_alone(folder, tmp_path, log_records):
     assert [line for line in log_records if "Is it the right text?" in line]
 
 
-def test_a_text_is_cut_at_sentences_then_clauses_then_evenly():
-    text = (
-        'ඔහු "එන්න!" කීවා. ඩී. එස්. සේනානායක\nතුන\n\n---\n\nඑක දෙක තුන හතර පහ, හය හත අට නවය දහය\n' + "ඔව්, " + "කක " * 12
-    )
-    assert list(cut_into_parts(text, 30)) == [
-        ('ඔහු "එන්න!"', 0), ("කීවා.", 0.3), ("ඩී. එස්. සේනානායක", 0.3), ("තුන", 0.5),
-        ("එක දෙක තුන හතර පහ,", 0.8), ("හය හත අට නවය දහය", 0),
-        ("ඔව්, කක කක කක කක කක", 0.5), ("කක කක කක කක කක කක කක", 0),
-    ]  # fmt: skip
-
-
 @given(st.lists(st.sampled_from(["ශ්‍රී", "ක", " ", ", ", "ලංකාව"]), max_size=80), st.integers(8, 60))
 def test_parts_fit_and_lose_nothing(pieces, most):
     text = " ".join("".join(["ක", *pieces]).split())
-    parts = [part.text for part in cut_into_parts(text, most)]
+    parts = [part.text for part in cut_into_parts(text, 0, most)]
     assert "".join(parts).replace(" ", "") == text.replace(" ", "")
     assert all(0 < len(part) <= most and not re.match("[\u0d82\u0dca-\u0ddf\u200d]", part) for part in parts)
     assert len(text) > most or parts == [text]
@@ -141,7 +130,7 @@ def test_the_command_is_the_class(cli, folder, tmp_path, trained):
     for flags in (("--cfg", 0), ("--seed", 1)):
         assert np.abs(speak("ආවා 5ක්", *flags)[1] - wanted).max() > 1e-3
     warnings = speak("වසර 2026 € Google", "--as-written")[0]
-    assert [word for word in ("digits (2026)", "U+20AC", "Latin words") if word not in warnings] == []
+    assert [word for word in ("(2026, Google)", "U+20AC") if word not in warnings] == []
 
 
 def test_a_file_a_line_from_one_load(cli, folder, tmp_path, monkeypatch):
@@ -254,10 +243,6 @@ def test_f5_tts_finds_the_data_of_the_training_command(copy, tmp_path, monkeypat
     assert len(theirs.load_dataset(arguments.dataset_name, arguments.tokenizer)) == 3
 
 
-def test_initials_end_no_sentence():
-    assert [part.text for part in cut_into_parts("ඇම්. එස්. පෙරේරා ආවා. ඔබ", 99)] == ["ඇම්. එස්. පෙරේරා ආවා.", "ඔබ"]
-
-
 def test_the_saved_lexicon_is_applied_once_and_named_when_gone(cli, tuned, tmp_path):
     (words := tmp_path / "words.tsv").write_text("ලංකා\tසිරි ලංකා\n", encoding="utf-8")
     place, clip = ("--data-dir", tuned.root), write_clip(tmp_path / "ref.wav", speech_like(1))
@@ -286,3 +271,24 @@ def test_speak_replaces_only_its_own_output(cli, folder, tmp_path):
         assert ("add --force" in speak(path).err, path.read_bytes()) == (True, before)
         assert (speak(path, "--force").status, speak(path).status) == (0, 0)
     assert "one of the inputs" in speak(folder / "reference.wav", "--force").err
+
+
+def test_guessed_readings_are_shown_and_can_be_corrected(cli, folder, tmp_path, monkeypatch):
+    show, guesses = (
+        ("speak", "--voice", folder, "--show", "--text", "Meta 😀 TV 漢 බලන්න"),
+        tmp_path / "guesses.tsv",
+    )
+    result = cli(*show, "--guesses", guesses)
+    assert (result.out, guesses.read_text()) == ("මීටා රූපවාහිනිය බලන්න\n", "word\treading\nMeta\tමීටා\n")
+    assert [said for said in ("Meta as මීටා", "U+1F600", "U+6F22") if said not in result.err] == []
+    guesses.write_text("word\treading\nMeta\tමෙටා\n")
+    assert "is there already" in cli(*show, "--guesses", guesses).err
+    assert cli(*show, "--lexicon", guesses).out == "මෙටා රූපවාහිනිය බලන්න\n"
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert cli(*show).out.startswith("\x1b[4mමීටා\x1b[24m රූ")
+
+
+@pytest.mark.parametrize("text", ["uu wo f.or hkjd", "මම යනවා. Y%S ,xldj ,iaik rgla"])
+def test_a_legacy_font_is_refused(folder, text):
+    with pytest.raises(UserError, match="legacy FM font"):
+        Voice.load(folder).speak(text)

@@ -9,7 +9,7 @@ import pytest
 from sinhala_assets.audio import measure
 from sinhala_assets.corpus import measurements
 from sinhala_assets.corpus.utterance import kind_of
-from sinhala_assets.text.decoding import looks_like_legacy_font
+from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.support import SENTENCES, speech_like, write_clip
 
@@ -124,4 +124,4 @@ def test_a_legacy_font_is_told_from_english_and_from_romanised_sinhala():
         "Mr Perera, www.news.lk",
         "OK",
     ]
-    assert [text for text in legacy + plain if looks_like_legacy_font(text)] == legacy
+    assert [text for text in legacy + plain if legacy_text_in(text)] == legacy

@@ -173,6 +173,7 @@ def _speak(parser: ArgumentParser) -> None:
     add("--output", metavar="F", help="the WAV file to write; with --each-line, a folder")
     add("--each-line", action="store_true", help="write a file for each line, named by its number")
     add("--show", action="store_true", help="print what would be said, a part a line, and say nothing")
+    add("--guesses", metavar="F", help="write the guessed readings of Latin words as a lexicon to correct")
     add("--as-written", action="store_true", help="leave numbers, acronyms and the lexicon's words alone")
     add("--voice", metavar="DIR", help="a folder that `export` wrote; no data folder is then needed")
     add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")

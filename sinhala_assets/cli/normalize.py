@@ -5,11 +5,14 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import groupby, islice
 from pathlib import Path
 from typing import cast
 
 from sinhala_assets.text.decoding import decode_lines
 from sinhala_assets.text.normalize import repair
+
+_MOST_LINES = 2000
 
 
 def main(arguments: Namespace) -> int:
@@ -26,16 +29,15 @@ def main(arguments: Namespace) -> int:
 def _spoken(
     lines: Iterable[tuple[int, str]], name: str, lexicon_file: str | None
 ) -> Iterator[tuple[int, str]]:
+    """A paragraph at a time, since its lines may be wrapped."""
     from sinhala_assets.text.lexicon import read_lexicon
-    from sinhala_assets.text.verbalize import expand, latin_words, warn_of_latin
+    from sinhala_assets.text.verbalize import Reader
 
-    lexicon = read_lexicon(Path(lexicon_file)) if lexicon_file else None
-    warned: set[str] = set()
-    for number, line in lines:
-        spoken = expand(line, lexicon)
-        warn_of_latin(new := [w for w in latin_words(spoken) if w not in warned], f"{name} line {number}")
-        warned.update(new)
-        yield number, spoken
+    reader = Reader(read_lexicon(Path(lexicon_file)) if lexicon_file else None)
+    for _, own in groupby(lines, lambda line: not line[1].strip()):
+        while paragraph := list(islice(own, _MOST_LINES)):
+            yield paragraph[0][0], reader.read("".join(line for _, line in paragraph))
+    reader.report(name)
 
 
 def name_of(file: str) -> str:

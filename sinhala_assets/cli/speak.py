@@ -9,7 +9,7 @@ from sinhala_assets.cli.data_folder import given_options, open_store
 from sinhala_assets.cli.normalize import lines_of, name_of
 from sinhala_assets.demo.inputs import prepare_demo_audio
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import log, refuse_overwrite
+from sinhala_assets.files import log, refuse_overwrite, write_text
 from sinhala_assets.names import STAND_IN_NOTICE
 from sinhala_assets.options import Hardware, VoiceChoice
 from sinhala_assets.settings import load_settings
@@ -26,11 +26,16 @@ def main(arguments: Namespace) -> int:
     output = Path(arguments.output or "")
     text = _read(arguments.text_file) if arguments.text is None else arguments.text
     voice, inputs, about = _exported(arguments) if arguments.voice else _from_data_folder(arguments)
-    if arguments.show:
-        for part in voice.parts(text, speed=arguments.speed, as_written=arguments.as_written):
-            sys.stdout.buffer.write(f"{part}\n".encode())
-        return 0
     inputs += [Path(file) for file in (arguments.text_file, arguments.ref_audio, arguments.lexicon) if file]
+    if arguments.guesses:
+        refuse_overwrite(path := Path(arguments.guesses), inputs, arguments.force)
+        write_text(path, Lexicon(guesses := voice.guesses(text)).as_text())
+        log.info(
+            "Wrote %d guessed readings to %s. Correct them, and give it as --lexicon.", len(guesses), path
+        )
+    if arguments.show:
+        _show(voice, text, arguments)
+        return 0
     texts = (arguments.each_line and _by_line(text, output)) or {output: text}
     options = {name: getattr(arguments, name) for name in ("speed", "cfg", "seed", "as_written")}
     options["steps"] = arguments.steps or voice.steps
@@ -49,6 +54,14 @@ def main(arguments: Namespace) -> int:
     count = f"{len(streams)} files, " if arguments.each_line else ""
     print(f"Wrote {output}: {count}{seconds:.1f} s from {about}")
     return 0
+
+
+def _show(voice: Voice, text: str, arguments: Namespace) -> None:
+    """A terminal shows the guessed readings underlined. They are listed on standard error in any case."""
+    guessed = voice.guesses(text).values() if sys.stdout.isatty() and not arguments.as_written else ()
+    marked = Lexicon({said: f"\x1b[4m{said}\x1b[24m" for said in guessed if said})
+    for part in voice.parts(text, speed=arguments.speed, as_written=arguments.as_written):
+        sys.stdout.buffer.write(f"{marked.apply(part)}\n".encode())
 
 
 def _read(file: str) -> str:

@@ -23,11 +23,9 @@ from sinhala_assets.files import sha256_json, stamp, write_json
 from sinhala_assets.records import Contents, find_record
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, Store
-from sinhala_assets.text.decoding import looks_like_legacy_font
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import sentence_of
-from sinhala_assets.text.tokens import has_sinhala
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.verbalize import Reader
 
 _DECIDED = "corpus/decided.json"
 ANOTHER_SPEAKER = "another speaker"
@@ -76,10 +74,11 @@ def measure_rows(rows: list[Utterance], store: Store, settings: Settings) -> lis
         raise UserError("the corpus", f"has no speaker {printable(speaker)}", remedy)
     first_use: dict[object, Utterance] = {}
     for row in rows:
-        row.spoken = " ".join(expand(normalize(row.text), lexicon).split())
+        reader = Reader(lexicon)
+        row.spoken, row.guessed = " ".join(reader.read(normalize(row.text)).split()), len(reader.guesses)
         if speakers and row.speaker not in speakers:
             row.status, row.reason = "dropped", ANOTHER_SPEAKER
-        if not has_sinhala(row.text) and looks_like_legacy_font(row.text):
+        if reader.legacy:
             row.drop("legacy FM font: convert the row to Unicode")
         if not sentence_of(row.spoken):
             row.drop("no text")

@@ -14,7 +14,6 @@ from sinhala_assets.corpus.pairing import length_of
 from sinhala_assets.corpus.utterance import Utterance, kind_of
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import letters, sentence_of
-from sinhala_assets.text.verbalize import latin_words
 
 _CLIPPED, _HOPELESSLY_CLIPPED = 0.002, 0.2
 _LOST = 0.1
@@ -47,8 +46,8 @@ def judge(rows: list[Utterance]) -> None:
     for row in unheard:
         if re.search(r"\d", row.text) and row.spoken != normalize(row.text):
             row.flag("numbers expanded: the speaker may have read them otherwise")
-        if words := latin_words(row.spoken):
-            row.flag(f"Latin words: {len(words)} with no reading")
+        if row.guessed:
+            row.flag(f"Latin words: {row.guessed} with a guessed reading")
 
 
 def _grouped(rows: Iterable[Utterance], key: Callable[[Utterance], Hashable]) -> Iterable[list[Utterance]]:

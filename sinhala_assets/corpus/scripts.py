@@ -11,8 +11,9 @@ from sinhala_assets.corpus.utterance import Utterance
 from sinhala_assets.listen.cuts import Ending, Word
 from sinhala_assets.listen.sounds import sounds_of
 from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.text.markup import LINE_END
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.structure import sentences_of
+from sinhala_assets.text.structure import sentences_in
 from sinhala_assets.text.tokens import LETTER
 from sinhala_assets.text.verbalize import expand
 
@@ -37,8 +38,11 @@ def read_script(file: TranscriptFile, rows: list[Utterance], lexicon: Lexicon | 
     lines = (
         read_prose(Path(file.file)) if file.layout == WHOLE_FILE else [(row.line, row.text) for row in rows]
     )
-    phrases = []
-    for line, sentence in sentences_of(lines):
+    # Only plain text is ever wrapped.
+    phrases, end = [], "" if file.file.lower().endswith(".txt") else LINE_END
+    for line, sentence, _ in sentences_in(
+        [(number, normalize(line) + end) for number, line in lines], lexicon
+    ):
         own = [
             Phrase(line, text, Word(sounds, Ending.CLAUSE if _ends_a_clause(text[-8:]) else Ending.WORD))
             for text in _phrases(sentence)

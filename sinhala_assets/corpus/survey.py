@@ -10,9 +10,9 @@ import numpy as np
 from sinhala_assets.corpus.parse import Corpus
 from sinhala_assets.errors import some
 from sinhala_assets.files import log
-from sinhala_assets.text.decoding import looks_like_legacy_font
+from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.normalize import misplaced_sign, repair, spot_of_repair
-from sinhala_assets.text.tokens import SINHALA, has_sinhala, looked_up
+from sinhala_assets.text.tokens import SINHALA, looked_up
 
 RARE_BELOW = 5
 REPORT_COLUMNS = ("kind", "file", "line", "text", "note")
@@ -89,7 +89,7 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
         if _has_digit(text):
             note(survey.findings, "digits", file, line, text)
         if _has_latin(text):
-            legacy = not has_sinhala(text) and looks_like_legacy_font(text)
+            legacy = legacy_text_in(text)
             note(survey.findings, "legacy FM font" if legacy else "Latin text", file, line, text)
         if misplaced_sign(text):
             note(survey.findings, "misplaced sign", file, line, text)

@@ -11,7 +11,7 @@ from pathlib import Path
 from sinhala_assets.corpus.layouts import READERS, guess_layout
 from sinhala_assets.corpus.utterance import Utterance
 from sinhala_assets.errors import UserError, encodable, printable
-from sinhala_assets.text.decoding import looks_like_legacy_font
+from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.tokens import has_sinhala
 
 _names_text = re.compile(
@@ -269,7 +269,7 @@ class Transcript:
         ]
         if not top:
             return NoSinhalaError(self.path, "is empty, so it has no Sinhala", "Name a file of transcripts")
-        legacy = [(line, cell) for line, cell in top if looks_like_legacy_font(cell)]
+        legacy = [(line, cell) for line, cell in top if legacy_text_in(cell)]
         if legacy and len(legacy) >= len({line for line, _ in top}) / 4:
             cause = (
                 f"line {legacy[0][0]} looks like a legacy FM font, not Unicode: {printable(legacy[0][1], 40)}"

@@ -37,6 +37,8 @@ class Utterance:
     clip: str = ""
     audio: str = ""
     spoken: str = ""
+    # How many of its Latin words have a reading that is guessed.
+    guessed: int = 0
     measured: Measurement = field(default=Measurement())
     hearing: Hearing | None = None
     letters_a_second: float | None = None

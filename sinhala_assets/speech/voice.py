@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sinhala_assets.audio import SAMPLE_RATE
-from sinhala_assets.errors import UserError, explained, some
+from sinhala_assets.errors import UserError, explained, printable, some
 from sinhala_assets.files import log
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.names import STAND_IN_NOTICE, WEIGHTS
@@ -27,11 +27,13 @@ from sinhala_assets.speech.sampler import (
     seconds_for,
 )
 from sinhala_assets.text.decoding import read_lines
+from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import Part, cut_into_parts
-from sinhala_assets.text.tokens import has_sinhala, looked_up, spell
-from sinhala_assets.text.verbalize import expand, latin_words, warn_of_latin
+from sinhala_assets.text.structure import sentences_of
+from sinhala_assets.text.tokens import LATIN, has_sinhala, looked_up, spell
+from sinhala_assets.text.verbalize import LEGACY_REMEDY, Reader, expand
 from sinhala_assets.weights.source import Floats
 
 # What a WAV file can hold.
@@ -72,7 +74,7 @@ class Voice:
         self._files, self._vocoder, self._lexicon, self._hardware = files, vocoder, lexicon, hardware
         self.steps, self._loading = steps, threading.Lock()
         self._reference = read_reference(clip, as_reference_text(clip_text))
-        self._warn_of_unknown(self._reference.text, "The reference's text")
+        self._unknown_in(self._reference.text, "The reference's text")
 
     @classmethod
     def load(
@@ -123,13 +125,36 @@ class Voice:
         """Returns the words that it would say, as they would be cut."""
         return [part.text for part in self._cut(text, SamplingOptions(**options), as_written)]
 
+    def guesses(self, text: str) -> dict[str, str]:
+        """Returns the Latin words of a text that are in no lexicon, each with the reading that is guessed."""
+        reader = Reader(self._lexicon)
+        for sentence in sentences_of(_repaired(text), self._lexicon):
+            reader.read_sentence(sentence.text)
+        return reader.guesses
+
     def _cut(self, text: str, options: SamplingOptions, as_written: bool) -> list[Part]:
-        text = _repaired(text) if as_written else expand(_repaired(text), self._lexicon)
-        if digits := re.findall(r"\d+", text):
-            log.warning("The text has digits (%s), which are spoken as noise.", some(digits))
-        warn_of_latin(latin_words(text), "The text")
-        self._warn_of_unknown(text, "The text")
-        parts = list(cut_into_parts(text, most_letters(self._reference, options.speed)))
+        reader, most, parts = (
+            Reader(self._lexicon),
+            most_letters(self._reference, options.speed),
+            list[Part](),
+        )
+        sentences = list(sentences_of(_repaired(text), self._lexicon))
+        spoken = [
+            sentence.text if as_written else reader.read_sentence(sentence.text) for sentence in sentences
+        ]
+        if legacy := next(filter(None, map(legacy_text_in, spoken) if as_written else reader.legacy), ""):
+            raise UserError(
+                "the text",
+                f"looks like a legacy FM font, not Unicode: {printable(legacy, 40)}",
+                LEGACY_REMEDY,
+            )
+        reader.report("The text")
+        if as_written and (unread := re.findall(rf"\d+|[{LATIN}]+", " ".join(spoken))):
+            log.warning("The text has digits or Latin words (%s), which are spoken as noise.", some(unread))
+        spaces = dict.fromkeys(map(ord, self._unknown_in(" ".join(spoken), "The text")), " ")
+        for sentence, words in zip(sentences, spoken, strict=True):
+            if any(map(str.isalnum, words := words.translate(spaces))):
+                parts += cut_into_parts(words, sentence.pause if parts else 0, most)
         if not parts:
             raise UserError("the text", "is empty, or has no words", "Give the words in Sinhala script")
         seconds = sum(pause + seconds_for(words, self._reference, options.speed) for words, pause in parts)
@@ -137,11 +162,15 @@ class Voice:
             raise UserError("the text", f"is over the limit of {_MOST_HOURS} hours of speech", "Divide it")
         return parts
 
-    def _warn_of_unknown(self, text: str, subject: str) -> None:
-        if unknown := sorted(set(looked_up(" ".join(text.split()))).difference(self._files.tokens)):
+    def _unknown_in(self, text: str, subject: str) -> list[str]:
+        """Finds the characters that the voice has no token for, and warns of them."""
+        tokens = set(self._files.tokens)
+        unknown = sorted(c for c in set(text) if not c.isspace() and not tokens.issuperset(looked_up(c)))
+        if unknown:
             log.warning(
-                "%s has unknown characters, read as spaces: %s", subject, some([*map(spell, unknown)], 10)
+                "%s has unknown characters, which are left out: %s", subject, some([*map(spell, unknown)], 10)
             )
+        return unknown
 
     def _sample(self, parts: list[Part], options: SamplingOptions) -> Iterator[tuple[Floats, float]]:
         with self._loading:

@@ -12,8 +12,6 @@ from sinhala_assets.errors import UserError
 MAX_LINE = 1_000_000
 _CODECS: dict[str | None, str] = {"utf_16": "UTF-16", "utf_32": "UTF-32"}
 _escaped_byte = re.compile("[\udc80-\udcff]").search
-_legacy = re.compile(r"[A-Za-z][%;=<>\[\]{}][A-Za-z]|(?:^| )[,;][a-zA-Z]|[a-z],[a-zA-Z]").findall
-_unsayable = re.compile(r"^[b-df-hj-np-tv-xz]{3,}[.,]?$|^f\.[a-z]|[jq][b-df-hj-np-tv-xz]").search
 # A Markdown fence comes along when text is copied from a web page or a chat.
 _is_blank = re.compile(r"\s*(```\w*\s*)?").fullmatch
 
@@ -48,10 +46,3 @@ def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
             # Files joined with `cat` have a BOM inside, and old DOS tools end a file with Ctrl-Z.
             if (line := line.rstrip("\r\n\x1a").lstrip("\ufeff")) and not _is_blank(line):
                 yield number, line
-
-
-def looks_like_legacy_font(text: str) -> bool:
-    """FM fonts draw Sinhala over ASCII, so words have punctuation inside or cannot be said: `Y%S hkjd`."""
-    words = text.split()
-    unsayable = sum(bool(_unsayable(word)) for word in words)
-    return "://" not in text and (len(_legacy(text)) >= max(1, len(text) / 40) or 3 * unsayable > len(words))

@@ -24,13 +24,22 @@ class Lexicon:
     """The longest word wins. One written in lower case matches in any case."""
 
     def __init__(self, readings: Mapping[str, str]) -> None:
-        self.readings = dict(readings)
+        self.readings, self._has_dots = dict(readings), any("." in word for word in readings)
         self._lengths: dict[str, set[int]] = {}
         for pieces in map(_pieces, readings):
             self._lengths.setdefault(pieces[0].lower(), set()).add(len(pieces))
 
     def apply(self, text: str) -> str:
         return "".join(self._read(_pieces(text))) if self.readings else text
+
+    def dotted_spans(self, text: str) -> list[tuple[int, int]]:
+        """Finds its words that have a dot in them, which ends no sentence."""
+        pieces, spans, start = _pieces(text) if self._has_dots else [], [], 0
+        for at, piece in enumerate(pieces):
+            reading, length = self._longest(pieces, at)
+            spans += [(start, start + sum(map(len, pieces[at : at + length])))] if reading else []
+            start += len(piece)
+        return spans
 
     def as_text(self) -> str:
         rows = [("word", "reading"), *self.readings.items()]

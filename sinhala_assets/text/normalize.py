@@ -45,6 +45,7 @@ _REPAIRS: dict[str, Callable[[str], str]] = {
     "doubled sign": _sub(f"([{_SIGN}])\\1+", r"\1"),
     "repeated ZWJ": _sub(f"{ZWJ}{{2,}}", ZWJ),
     "stray ZWJ": _sub(f"(?<!{_AL}){ZWJ}(?!{_AL})", ""),
+    "ZWJ on both sides of an al-lakuna": _sub(f"{ZWJ}(?={_AL}{ZWJ})", ""),
     "vowel sign before rakaransaya or yansaya": partial(
         re.compile(f"(?<=[{_CONSONANT}])(?:[{_VOWEL_SIGN}]{ZWJ}?(?:{_JOINED})++)++").sub, _signs_last
     ),

@@ -1,4 +1,4 @@
-"""Cuts a text into the parts that are spoken one at a time: at sentences, then clauses, then evenly."""
+"""Cuts a long sentence into parts that are spoken one at a time: at its clauses, or else evenly."""
 
 import math
 import re
@@ -7,13 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sinhala_assets.text.normalize import ZWJ
-from sinhala_assets.text.wordlists import readings
 
-# Seconds of silence before a part.
-SENTENCE_PAUSE, LINE_PAUSE, PARAGRAPH_PAUSE = 0.3, 0.5, 0.8
-_ends_a_sentence = re.compile("[.!?…෴।][\"'”’)\\]]*$").search
 _clause_ends = re.compile("[,;:.!?–—][\"'”’)]* | - ").finditer
-_INITIALS = {*readings("letters", "said"), *readings("letters", "also")}
 
 
 class Part(NamedTuple):
@@ -28,32 +23,11 @@ def letters(text: str) -> int:
     return sum(unicodedata.category(c)[0] in "LMNZ" for c in text.strip())
 
 
-def cut_into_parts(text: str, most: int) -> Iterator[Part]:
-    """No part has over `most` characters. What has no letter in it, such as a rule of dashes, is left out."""
-    pause = 0.0
-    for line in text.splitlines():
-        sentences = [sentence for sentence in _sentences(line) if any(map(str.isalnum, sentence))]
-        for sentence in sentences:
-            for piece in _pieces(sentence, most):
-                yield Part(piece, pause)
-                pause = 0.0
-            pause = SENTENCE_PAUSE
-        if pause:
-            pause = LINE_PAUSE if sentences else PARAGRAPH_PAUSE
-
-
-def _sentences(line: str) -> Iterator[str]:
-    words: list[str] = []
-    for word in line.split():
-        words.append(word)
-        if _ends_a_sentence(word[-8:]) and not _is_an_initial(word):
-            yield " ".join(words)
-            words = []
-    yield " ".join(words)
-
-
-def _is_an_initial(word: str) -> bool:
-    return word.endswith(".") and word[:-1].rpartition(".")[2] in _INITIALS
+def cut_into_parts(spoken: str, pause: float, most: int) -> Iterator[Part]:
+    """Cuts a sentence so that no part has over `most` characters."""
+    for piece in _pieces(" ".join(spoken.split()), most):
+        yield Part(piece, pause)
+        pause = 0.0
 
 
 def _pieces(sentence: str, most: int) -> Iterator[str]:

@@ -1,40 +1,147 @@
-"""Finds the sentences of a written text, whatever its line breaks."""
+"""Finds the structure of a written text before any word is read: its paragraphs, lines and sentences."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
-from sinhala_assets.text.tokens import LETTER
-from sinhala_assets.text.wordlists import readings
+from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.text.markup import LINE_END, html_as_lines, without_heading_marks, without_inline_markup
+from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.tokens import LATIN, LETTER
+from sinhala_assets.text.wordlists import any_of, context, readings
 
-_SHORT_FORMS = {*readings("letters", "said"), *readings("letters", "also"), "රු"}
-_SHORT_FORMS |= {part for written in readings("abbreviations") for part in written.split(".")}
-_ends = re.compile(f"([{LETTER}A-Za-z]*+)[.!?…෴।]++[\"'”’)\\]]*+(?= |$|(?<=[{LETTER}].)[{LETTER}])").finditer
+# Seconds of silence before a sentence.
+SENTENCE_PAUSE, LINE_PAUSE, PARAGRAPH_PAUSE = 0.3, 0.5, 0.8
+_STOPS, _CLOSERS = ".!?…෴।", "”’)\\]"
+_SYLLABLE = "[\u0d85-\u0dc6](?:\u0dca\u200d[රය])?[\u0dcf-\u0ddf\u0dca\u0d82]?"
+_OPEN_SYLLABLE = f"(?!{any_of(context('closing'))}\\.){_SYLLABLE}"
+_DOTTED = [
+    *(written for table in ("abbreviations", "money") for written in readings(table) if "." in written),
+    *(written for written in readings("scales", "after money") if "." in written),
+    *(f"{word}." for word in (*context("title"), *readings("letters", "said"), *readings("letters", "also"))),
+]
+# These dots end no sentence: known short forms, initials, a run of syllables, a date, an item's number.
+_SHORT_FORMS = re.compile(
+    rf"(?<![{LETTER}{LATIN}])(?:{any_of(_DOTTED).replace(re.escape('.'), '[.] ?')}|"
+    rf"(?<!\d)[A-Z]\.|[ap]\.m\.(?= ?ට| සිට| දක්වා)"
+    rf"|(?:{_OPEN_SYLLABLE}\. ?){{2,8}})|(?<![\d.])\d{{1,4}}\. ?\d\d?\. ?(?=\d)|^\d{{1,3}}\."
+)
+_ENDS = re.compile(f"\"|[{_STOPS}]++[{_CLOSERS}]*+(?:'(?![{LETTER}]))?")
+_is_latin, _may_start = re.compile(f"[{LATIN}\\d]").match, re.compile("[^,;:/.!?)-]").match
+_is_closed = re.compile(f"[{_STOPS}][\"'{_CLOSERS}*_]*(?:\\[[^]]*])*\\s*$").search
+_bullet = re.compile(r"\s*+[-*+•●▪◦·–—] ").match
+_numbered = re.compile(r"\s*+(?:\(?\d{1,2}[.)]|\([^()]{1,3}\)|\|) ?(?!\d)").match
+# A line this near to the widest had no room for the next word. Verse is narrower than prose.
+_FULL, _NARROWEST, _PROSE_WIDTH = 0.9, 16, 60
 
 
-def sentences_of(lines: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Takes numbered lines, and yields each sentence with the number of its first line."""
-    first, words = 0, ""
-    for (number, line), is_wrapped in zip(lines, _wrapped(lines), strict=True):
-        start, line = 0, " ".join(line.split())
-        for end in _ends(line):
-            if not end[1] or end[1] not in _SHORT_FORMS:
-                yield first or number, (words + line[start : end.end()]).strip()
-                first, words, start = 0, "", end.end()
-        if rest := line[start:].strip():
-            first, words = first or number, f"{words}{rest} "
-            if not is_wrapped:
-                yield first, words.strip()
-                first, words = 0, ""
+class Sentence(NamedTuple):
+    """`text` is as it is written, without markup. `line` is where its unwrapped line starts."""
+
+    line: int
+    text: str
+    pause: float
 
 
-def _wrapped(lines: list[tuple[int, str]]) -> list[bool]:
-    """A line was wrapped if the next word would not have fitted on it, and most lines are like that."""
-    width = max((len(line) for _, line in lines), default=0)
-    is_full = [
-        len(line) + len(following.split()[0]) >= 0.9 * width if after == number + 1 else None
-        for (number, line), (after, following) in pairwise(lines)
+def sentences_of(text: str, lexicon: Lexicon | None = None) -> Iterator[Sentence]:
+    return sentences_in(list(enumerate(html_as_lines(text).splitlines(), 1)), lexicon)
+
+
+def sentences_in(lines: list[tuple[int, str]], lexicon: Lexicon | None = None) -> Iterator[Sentence]:
+    """Takes numbered lines. A line that is absent, or has no letter or digit, parts two paragraphs."""
+    pause = 0.0
+    for paragraph in paragraphs_of(lines):
+        for group in wrapped_groups([line for _, line in paragraph]):
+            number, line = paragraph[group.start][0], " ".join(paragraph[at][1] for at in group)
+            heading = without_heading_marks(line)
+            line = " ".join(
+                plain_text(heading or line[found.end() if (found := _bullet(line)) else 0 :]).split()
+            )
+            line = ", ".join(filter(None, map(str.strip, line.split("|")))) if line.startswith("|") else line
+            for sentence in split_sentences(line, lexicon):
+                if any(map(str.isalnum, sentence)):
+                    yield Sentence(number, sentence.strip(), pause)
+                    pause = SENTENCE_PAUSE
+            pause = pause and max(pause, PARAGRAPH_PAUSE if heading else LINE_PAUSE)
+        pause = pause and PARAGRAPH_PAUSE
+
+
+def plain_text(text: str) -> str:
+    """Removes inline markup. An entity may have stood for a joiner, so the text is then repaired again."""
+    plain = without_inline_markup(text)
+    return normalize(plain) if "&" in text else plain
+
+
+def paragraphs_of(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
+    paragraph: list[tuple[int, str]] = []
+    for number, line in lines:
+        if any(map(str.isalnum, line)):
+            if paragraph and number > paragraph[-1][0] + 1:
+                yield paragraph
+                paragraph = []
+            paragraph.append((number, line))
+        elif paragraph and LINE_END in line and paragraph[-1][0] == number - 1:
+            paragraph[-1] = number, paragraph[-1][1] + LINE_END
+    yield from [paragraph] if paragraph else []
+
+
+def wrapped_groups(lines: list[str]) -> list[range]:
+    """Groups the lines that were one before their paragraph was wrapped. Verse and lists stay apart."""
+    width, ends = max(map(len, lines)), [line.rstrip()[-40:] for line in lines]
+    is_list = [sum(map(bool, map(marked, lines))) > 1 or marked(lines[0]) for marked in (_bullet, _numbered)]
+    may_join = [
+        not (LINE_END in line or without_heading_marks(line) or without_heading_marks(following))
+        and not ((is_list[0] and _bullet(following)) or (is_list[1] and _numbered(following)))
+        for line, following in pairwise(lines)
     ]
-    return [bool(full) and is_full.count(True) > 2 * is_full.count(False) for full in [*is_full, None]][
-        : len(lines)
+    is_full = [
+        len(line.rstrip()) + 1 + len(following.split()[0]) > _FULL * width
+        for line, following in pairwise(lines)
+    ]
+    is_open = [not _is_closed(end) or bool(_ends_in_a_short_form(end)) for end in ends]
+    # Only a line that stops inside a sentence shows how the text was broken.
+    evidence = [full for full, *both in zip(is_full, may_join, is_open, strict=False) if all(both)]
+    last = [end.rstrip(",;.!? ")[-2:] for end in ends]
+    rhymes = len(lines) > 3 and all(
+        last[max(0, at - 1) : at + 2].count(own) > 1 for at, own in enumerate(last)
+    )
+    is_verse = width < _PROSE_WIDTH and (
+        rhymes or (len(lines) > 2 and all(end.endswith(",") for end in ends[:-1]))
+    )
+    is_wrapped = width >= _NARROWEST and sum(evidence) > len(evidence) * 0.6 and not is_verse
+    joins = [is_wrapped and full and may for full, may in zip(is_full, may_join, strict=True)]
+    groups = []
+    for start, end in pairwise([0, *(at for at, join in enumerate(joins, 1) if not join), len(lines)]):
+        is_prose = not is_open[end - 1] or (
+            width >= _PROSE_WIDTH and any(len(split_sentences(line)) > 1 for line in lines[start:end])
+        )
+        groups += [range(start, end)] if is_prose else [range(at, at + 1) for at in range(start, end)]
+    return groups
+
+
+def _ends_in_a_short_form(end: str) -> bool:
+    return any(found.end() == len(end) and not found[0][0].isdigit() for found in _SHORT_FORMS.finditer(end))
+
+
+def split_sentences(line: str, lexicon: Lexicon | None = None) -> list[str]:
+    """The pieces join to the line again. A space after a full stop makes no difference."""
+    short = [found.span() for found in _SHORT_FORMS.finditer(line)]
+    short += lexicon.dotted_spans(line) if lexicon else []
+    inside = {at for start, end in short for at in range(start, end)}
+    ends, is_quoted, length = list[int](), False, len(line.rstrip())
+    for found in _ENDS.finditer(line):
+        start, end = found.span()
+        if found[0] == '"':
+            if is_quoted and ends and ends[-1] == start:
+                ends[-1] = end
+            is_quoted = not is_quoted
+        elif start not in inside or found[0][0] != ".":
+            before, after = line[start - 1 : start], line[end : end + 1]
+            # Between digits and Latin letters, a dot belongs to a number or an address.
+            is_inner = (_is_latin(before) or before in " ") and _is_latin(after) and len(found[0]) == 1
+            if not is_inner and start and _may_start(after):
+                ends.append(end)
+    return [
+        line[start:end] for start, end in pairwise([0, *(end for end in ends if end < length), len(line)])
     ]

@@ -1,53 +1,159 @@
-"""Written Sinhala as it is said: the lexicon first, then abbreviations, numerals and acronyms."""
+"""Written Sinhala as it is said: the lexicon first, then addresses, short forms, numbers and Latin words."""
 
 import re
+import unicodedata
+from dataclasses import dataclass, field
+from itertools import islice
 
-from sinhala_assets.errors import some
+from sinhala_assets.errors import printable, some
 from sinhala_assets.files import log
+from sinhala_assets.text.addresses import read_addresses
+from sinhala_assets.text.english import by_letter, in_sinhala, is_english
+from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon
-from sinhala_assets.text.numerals import read_numerals, set_apart
-from sinhala_assets.text.tokens import LATIN
+from sinhala_assets.text.markup import without_heading_marks
+from sinhala_assets.text.numerals.reader import read_numerals
+from sinhala_assets.text.numerals.rules import set_apart
+from sinhala_assets.text.structure import paragraphs_of, plain_text, split_sentences, wrapped_groups
+from sinhala_assets.text.tokens import LATIN, LETTER, spell
 from sinhala_assets.text.wordlists import readings
 
-LETTER_NAMES = readings("letters", "letter")
+_LATIN = f"{LATIN}\u1e00-\u1eff"
 # Up to five capitals, with or without dots, but not the I or A of an English phrase.
 _acronyms = re.compile(
-    rf"(?<![{LATIN}])(?:(?:[A-Z]\.){{2,5}}[A-Z]?|[A-Z]{{2,5}}|[A-Z](?![ '’-][a-z]))(?![{LATIN}])"
+    rf"(?<![{_LATIN}])(?:(?:[A-Z]\.){{2,5}}[A-Z]?|[A-Z]{{2,5}}s?|[A-Z](?![ '’-][a-z]))(?![{_LATIN}])"
 ).sub
-latin_words = re.compile(f"[{LATIN}]+(?:['’.][{LATIN}]+)*+").findall
+_capital_phrases = re.compile(rf"(?<![{_LATIN}])[A-Z]{{2,30}}+(?: [A-Z]{{2,30}}+(?![{_LATIN}]))++").sub
+_latin_words = re.compile(f"[{_LATIN}]++(?:['’][{_LATIN}]++)*+").sub
+_others = re.compile(f"[^{LETTER}\\s.,!?:;'\"()/-]").sub
+_SIGNS = readings("signs")
+LEGACY_REMEDY = "Convert it to Unicode Sinhala with an FM-font converter"
 
 
 def _with_variants(abbreviations: dict[str, str]) -> Lexicon:
     variants: dict[str, str] = {}
     for written, said in abbreviations.items():
-        if written.count(".") > 1:
-            spaced = written.replace(".", ". ").strip()
-            variants |= dict.fromkeys((written.removesuffix("."), spaced), said)
+        spaced = written.replace(".", ". ").strip()
+        variants |= dict.fromkeys(
+            (spaced, written.removesuffix(".")) if written.count(".") > 1 else (spaced,), said
+        )
     return Lexicon(abbreviations | variants)
 
 
 _ABBREVIATIONS = _with_variants(readings("abbreviations"))
 
 
+@dataclass
+class Reader:
+    """Reads text aloud, and notes what it had to guess, what it left out, and any text in a legacy font."""
+
+    lexicon: Lexicon | None = None
+    guesses: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, None] = field(default_factory=dict)
+    legacy: list[str] = field(default_factory=list)
+
+    def read(self, text: str) -> str:
+        """Keeps the text's lines. A wrapped paragraph gets the words that it would on one line."""
+        lines = re.split("(\r\n|[\n\r])", text)
+        written, said = (
+            lines[::2],
+            [self._read_line(line) if not any(map(str.isalnum, line)) else "" for line in lines[::2]],
+        )
+        for paragraph in paragraphs_of(enumerate(written)):
+            for group in wrapped_groups([line for _, line in paragraph]):
+                first = paragraph[group.start][0]
+                said[first : first + len(group)] = self._read_wrapped(written[first : first + len(group)])
+        lines[::2] = said
+        return "".join(lines)
+
+    def _read_wrapped(self, lines: list[str]) -> list[str]:
+        whole = self._read_line(" ".join(lines))
+        if len(lines) == 1:
+            return [whole]
+        alone = [Reader(self.lexicon)._read_line(line) for line in lines]
+        if " ".join(alone).split() == whole.split():
+            return alone
+        words = iter(whole.split())
+        return [*(" ".join(islice(words, len(line.split()))) for line in alone[:-1]), " ".join(words)]
+
+    def _read_line(self, line: str) -> str:
+        sentences = split_sentences(plain_text(without_heading_marks(line) or line), self.lexicon)
+        gaps = ["", *("" if sentence[0].isspace() else " " for sentence in sentences[1:])]
+        return "".join(
+            gap + self.read_sentence(sentence) for gap, sentence in zip(gaps, sentences, strict=True)
+        )
+
+    def read_sentence(self, text: str) -> str:
+        """For a sentence with no markup. Text in a legacy font is left as it is."""
+        text = self.lexicon.apply(text) if self.lexicon else text
+        if legacy := legacy_text_in(text):
+            self.legacy.append(legacy)
+            return text
+        text = read_numerals(_ABBREVIATIONS.apply(read_addresses(text, self._read_part)))
+        text = _acronyms(_by_letter, _capital_phrases(_as_words, text))
+        return _others(self._read_sign, _latin_words(lambda found: self._guess(found[0]), text))
+
+    def _read_part(self, word: str) -> str:
+        said = self.lexicon.apply(word) if self.lexicon else word
+        return self._guess(word.lower()) if said == word else said
+
+    def _guess(self, word: str) -> str:
+        if word not in self.guesses:
+            self.guesses[word] = in_sinhala(word)
+        return self.guesses[word]
+
+    def _read_sign(self, found: re.Match[str]) -> str:
+        """Punctuation stays, and so do the letters of other scripts, which IndicF5 may know."""
+        sign, kind = found[0], unicodedata.category(found[0])
+        if sign in _SIGNS:
+            return set_apart(_SIGNS[sign], found)
+        if (
+            (kind[0] in "LM" and not "\ufe00" <= sign <= "\ufe0f")
+            or kind in ("Pd", "Pi", "Pf")
+            or sign in "…෴।[]"
+        ):
+            return sign
+        self.left_out[sign] = None
+        return " "
+
+    def report(self, subject: object) -> None:
+        """Logs what it has noted."""
+        if self.legacy:
+            log.warning(
+                "%s looks like a legacy FM font, and is left as it is: %s. %s.",
+                subject,
+                printable(self.legacy[0], 40),
+                LEGACY_REMEDY,
+            )
+        if self.guesses:
+            shown = some([f"{word} as {said}" for word, said in self.guesses.items()], 20)
+            log.warning(
+                "%s has Latin words, whose readings are guessed: %s. A lexicon can correct them.",
+                subject,
+                shown,
+            )
+        if self.left_out:
+            log.warning("%s has signs that are not read: %s", subject, some([*map(spell, self.left_out)], 10))
+
+
 def _by_letter(found: re.Match[str]) -> str:
-    return set_apart(" ".join(LETTER_NAMES[letter] for letter in found[0].replace(".", "")), found)
+    is_plural = found[0].endswith("s")
+    return set_apart(by_letter(found[0].removesuffix("s")) + "ස්" * is_plural, found)
+
+
+def _as_words(found: re.Match[str]) -> str:
+    """A headline in capitals is no row of acronyms."""
+    words = found[0].split()
+    return found[0].lower() if all(map(is_english, words)) and max(map(len, words)) > 3 else found[0]
 
 
 def expand(text: str, lexicon: Lexicon | None = None) -> str:
-    """`verbalize`, without its warning."""
-    text = _ABBREVIATIONS.apply(lexicon.apply(text) if lexicon else text)
-    return _acronyms(_by_letter, read_numerals(text))
-
-
-def warn_of_latin(words: list[str], subject: object) -> None:
-    if words:
-        shown = some(list(dict.fromkeys(words)), 20)
-        remedy = "Write them in Sinhala, or give their readings in a lexicon"
-        log.warning("%s has Latin words, which are left as they are: %s. %s.", subject, shown, remedy)
+    """`verbalize`, without its warnings."""
+    return Reader(lexicon).read(text)
 
 
 def verbalize(text: str) -> str:
-    """Writes numbers, abbreviations and acronyms as Sinhala words. Other Latin words get a logged warning."""
-    spoken = expand(text)
-    warn_of_latin(latin_words(spoken), "The text")
+    """Writes numbers, short forms and Latin words in Sinhala, and removes markup. Guesses are logged."""
+    spoken = (reader := Reader()).read(text)
+    reader.report("The text")
     return spoken

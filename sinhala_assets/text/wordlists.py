@@ -1,7 +1,11 @@
 """The tables in words/, from which numbers and abbreviations are read out."""
 
 import csv
+import re
+from collections.abc import Iterable
 from pathlib import Path
+
+from sinhala_assets.text.tokens import LETTER
 
 
 def word_table(name: str) -> list[dict[str, str]]:
@@ -19,4 +23,13 @@ def context(kind: str) -> list[str]:
     return [word for row in word_table("context") if row["kind"] == kind for word in row["words"].split()]
 
 
+LETTER_NAMES = readings("letters", "letter")
 WORDS = {row["name"]: row["said"] for row in word_table("grammar")}
+
+
+def any_of(words: Iterable[str]) -> str:
+    """A pattern for any of the words, the longest first. A * in one stands for any ending."""
+    patterns = (
+        re.escape(word).replace(r"\*", f"[{LETTER}]{{0,12}}") for word in sorted(words, key=len, reverse=True)
+    )
+    return f"(?:{'|'.join(patterns)})"

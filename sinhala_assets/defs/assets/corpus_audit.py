@@ -35,7 +35,7 @@ from sinhala_assets.reports.audit_page import PAGE, ROWS, write_audit
 from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
 from sinhala_assets.text.tokens import on_a_circle, visible
 
-VERSION = "2"
+VERSION = "3"
 _MOST_FLAGGED = 0.05
 
 

@@ -1,0 +1,1 @@
+"""Reads the numbers in a sentence by their context."""

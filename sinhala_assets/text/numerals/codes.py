@@ -1,0 +1,53 @@
+"""Phone numbers, identity numbers and other codes, which are read digit by digit."""
+
+import re
+
+from sinhala_assets.text.numbers import one_by_one
+from sinhala_assets.text.numerals.rules import (
+    LATIN_END,
+    Found,
+    Rules,
+    follows_a_code_word,
+    follows_a_measure,
+    follows_a_number_word,
+    is_counted,
+    precedes_a_code_word,
+)
+from sinhala_assets.text.wordlists import LETTER_NAMES, WORDS
+
+RULES = Rules()
+
+
+@RULES.add(
+    r"(?<![\d.,])(?:\+[1-9]\d{0,2}(?: ?\(0\))?|\(0\d{1,3}\)|0\d{1,3})"
+    r"(?:[ -]?\d{2,4}|[ -]\d(?=[ -]\d{3})){2,5}(?![.,]?\d)"
+)
+def _phone(found: Found) -> str | None:
+    groups = re.findall(r"\d+", found[0].replace("(0)", " "))
+    if not 9 <= len("".join(groups)) <= 13:
+        return None
+    return (f"{WORDS['plus']} " if found[0][0] == "+" else "") + ", ".join(map(one_by_one, groups))
+
+
+@RULES.add(r"(?<![\d.,])(\d{9}) ?([VvXx])" + LATIN_END)
+def _identity_number(found: Found) -> str:
+    return f"{one_by_one(found[1])} {LETTER_NAMES[found[2].upper()]}"
+
+
+@RULES.add(r"(?<![\d.,/:-])\d{3,20}+(?:[ -]\d{3,8}+){0,3}+(?![.,/:]?\d)")
+def _code(found: Found) -> str | None:
+    groups = re.findall(r"\d+", found[0])
+    # A number that counts something has an ending with ක, as in දුරකථන 500ක්.
+    counts = (found["ending"] or "").startswith("ක") or is_counted(found.string, found.end())
+    is_long = len("".join(groups)) > 4
+    is_a_year = re.fullmatch("(19|20)[0-4]\\d", groups[0]) and found["ending"] not in (None, "ට")
+    is_a_code = (
+        follows_a_code_word(found)
+        or precedes_a_code_word(found)
+        or (is_long and follows_a_number_word(found))
+    )
+    return (
+        ", ".join(map(one_by_one, groups))
+        if is_a_code and not (counts or is_a_year or follows_a_measure(found))
+        else None
+    )
