@@ -16,7 +16,7 @@ from sinhala_assets.audio.prepare import audio_of
 from sinhala_assets.corpus.scripts import spoken_sounds
 from sinhala_assets.corpus.utterance import Utterance
 from sinhala_assets.files import log, sha256_json, write_chunks
-from sinhala_assets.hub.encoder import find_encoder
+from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.listen.align import FRAMES_A_SECOND, RATE
 from sinhala_assets.listen.cuts import Cutting, Recording, cut_recording
 from sinhala_assets.records import find_record, write_record
@@ -28,13 +28,15 @@ if TYPE_CHECKING:
 
 # Raise it when the same recording would be cut otherwise.
 _VERSION = 1
-FEWEST_SECONDS_TO_CUT, _SAMPLE_SECONDS = 4 * 60, 12 * 60
+FEWEST_SECONDS_TO_CUT = 4 * 60
+# The speech that it learns from. A spectrogram needs more than an encoder's features do.
+_SAMPLE_SECONDS, _MEL_SAMPLE_SECONDS = 12 * 60, 36 * 60
 _LETTERS_A_SECOND = 12
 
 
 @dataclass(frozen=True)
 class _Record:
-    """Cuts that have not settled are tried again when `tried_with` changes."""
+    """Cuts that have not settled are tried again with another encoder, or half as much speech again."""
 
     cutting: Cutting
     tried_with: str
@@ -50,17 +52,23 @@ class Cutter:
         self._folder = store.state / "corpus/cuts"
         self._clip_seconds = sum(len(row.text) for row in clips) / _LETTERS_A_SECOND
         self.seconds = sum(recording.seconds for recording in recordings) + self._clip_seconds
-        self._tried_with = f"{settings.listener} {int(math.log(self.seconds + 1, 1.5))}"
+        self._tried_with = str(int(math.log(self.seconds + 1, 1.5)))
 
     def cut(self) -> list[Cutting | None]:
         """None for a recording where there is too little speech to learn from."""
         for path in self._folder.glob("*.scores"):
             if path.stem not in {recording.key for recording in self._recordings}:
                 path.unlink()
-        pending = [recording for recording in self._recordings if not self._recall(recording)]
-        if pending and (self.seconds >= FEWEST_SECONDS_TO_CUT or any(self._folder.glob("*.heads"))):
-            for batch in _batches(pending):
-                self._cut_batch(batch)
+        unsettled = [
+            one for one in self._recordings if not ((known := self._recall(one)) and known.is_settled)
+        ]
+        if unsettled and (self.seconds >= FEWEST_SECONDS_TO_CUT or any(self._folder.glob("*.heads"))):
+            encoder = find_encoder(self._store, self._settings.listener)
+            self._tried_with += f" {encoder.identity}"
+            pending = [recording for recording in unsettled if not self._recall(recording)]
+            wanted = _SAMPLE_SECONDS if encoder.path else _MEL_SAMPLE_SECONDS
+            for batch in filter(None, _batches(pending, wanted)):
+                self._cut_batch(batch, encoder, wanted)
         return [*map(self._recall, self._recordings)]
 
     def _record(self, recording: Recording) -> Path:
@@ -81,16 +89,15 @@ class Cutter:
                 return cutting
         return None
 
-    def _cut_batch(self, batch: list[Recording]) -> None:
+    def _cut_batch(self, batch: list[Recording], encoder: Encoder, wanted: int) -> None:
         """The heads that cut the last batch are tried first, so that it learns only for a new voice."""
         from sinhala_assets.listen.cutter import attempt, learn_to_cut, read_sample, score_the_rest
         from sinhala_assets.listen.features import Features
         from sinhala_assets.listen.listener import Listener
 
         log.info("Cutting %s", ", ".join(recording.name for recording in batch))
-        encoder = find_encoder(self._store, self._settings.listener)
         features, heads = Features(encoder.path), self._folder / f"{encoder.identity}.heads"
-        samples = [read_sample(recording, features, _SAMPLE_SECONDS) for recording in batch]
+        samples = [read_sample(recording, features, wanted) for recording in batch]
         seconds, attempts = sum(len(sample.levels) for sample in samples) / FRAMES_A_SECOND, list["Attempt"]()
         with suppress(OSError, SafetensorError):
             attempts.append(attempt(Listener.load(heads, features.device), samples, [[] for _ in samples]))
@@ -99,7 +106,7 @@ class Cutter:
             and seconds + self._clip_seconds >= FEWEST_SECONDS_TO_CUT
         ):
             attempts += learn_to_cut(
-                samples, [*self._hear_clips(features, _SAMPLE_SECONDS - seconds)], features.device
+                samples, [*self._hear_clips(features, wanted - seconds)], features.device
             )
         if not (best := max(attempts, key=lambda found: found.quality, default=None)):
             for recording in batch if self.seconds >= FEWEST_SECONDS_TO_CUT else ():
@@ -127,12 +134,12 @@ class Cutter:
                 yield features(resample(audio.mono, audio.rate, RATE)), spoken_sounds(row.text, lexicon)
 
 
-def _batches(recordings: list[Recording]) -> list[list[Recording]]:
+def _batches(recordings: list[Recording], wanted: int) -> list[list[Recording]]:
     """Each has enough speech to learn from, if there is that much at all."""
     batches: list[list[Recording]] = [[]]
     left, seconds = sum(recording.seconds for recording in recordings), 0.0
     for recording in recordings:
-        if seconds >= _SAMPLE_SECONDS * 2 / 3 and left >= FEWEST_SECONDS_TO_CUT:
+        if seconds >= wanted * 2 / 3 and left >= wanted / 3:
             batches.append([])
             seconds = 0
         batches[-1].append(recording)

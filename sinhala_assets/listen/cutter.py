@@ -24,7 +24,7 @@ _FRAME = RATE // FRAMES_A_SECOND
 # The encoder hears a window at a time, which ends at the quietest moment within 2 s of this length.
 _WINDOW_SECONDS = 10
 # The steps of each round.
-_STEPS, _LEAST_GAIN = (200, 400, 500), 0.03
+_STEPS, _LEAST_GAIN = (200, 500, 900), 0.03
 _LONGEST_PIECE = 40 * FRAMES_A_SECOND
 
 
@@ -155,7 +155,7 @@ def learn_to_cut(samples: list[Sample], clips: list[tuple[Any, str]], device: An
         if found.is_settled or found.quality < quality + _LEAST_GAIN:
             return
         pieces = [
-            _pieces(sample, cutting) if cutting.is_usable else before
+            _pieces(sample, cutting) if cutting.is_trusted else before
             for sample, cutting, before in zip(samples, found.cuttings, pieces, strict=True)
         ]
         quality = found.quality

@@ -55,9 +55,8 @@ class _Block:
             # The rotary embedding, as a product of complex numbers.
             pairs = torch.view_as_complex(heads.float().unflatten(-1, (heads.shape[-1] // 2, 2)))
             heads.copy_(torch.view_as_real(pairs * turns).flatten(-2))
-        attended = functional.scaled_dot_product_attention(
-            *(own.transpose(1, 2) for own in (query, key, value)), attn_mask=mask
-        )
+        query, key, value = (own.transpose(1, 2) for own in (query, key, value))
+        attended = functional.scaled_dot_product_attention(query, key, value, mask)
         states = torch.addcmul(states, self._out(attended.transpose(1, 2).flatten(2)), gate)
         wide = self._widen(functional.layer_norm(states, width, feed_scale, feed_shift, 1e-6))
         return states.addcmul_(self._narrow(functional.gelu(wide, approximate="tanh")), feed_gate)

@@ -16,14 +16,16 @@ SENTENCE_PAUSE, LINE_PAUSE, PARAGRAPH_PAUSE = 0.3, 0.5, 0.8
 _STOPS, _CLOSERS = ".!?…෴।", "”’)\\]"
 _SYLLABLE = "[\u0d85-\u0dc6](?:\u0dca\u200d[රය])?[\u0dcf-\u0ddf\u0dca\u0d82]?"
 _OPEN_SYLLABLE = f"(?!{any_of(context('closing'))}\\.){_SYLLABLE}"
+_INITIALS = [*readings("letters", "said"), *readings("letters", "also")]
 _DOTTED = [
     *(written for table in ("abbreviations", "money") for written in readings(table) if "." in written),
     *(written for written in readings("scales", "after money") if "." in written),
-    *(f"{word}." for word in (*context("title"), *readings("letters", "said"), *readings("letters", "also"))),
+    *(f"{word}." for word in (*context("title"), *_INITIALS) if word not in context("closing")),
 ]
 # These dots end no sentence: known short forms, initials, a run of syllables, a date, an item's number.
 _SHORT_FORMS = re.compile(
-    rf"(?<![{LETTER}{LATIN}])(?:{any_of(_DOTTED).replace(re.escape('.'), '[.] ?')}|"
+    rf"(?<![{LETTER}{LATIN}])(?:(?:{any_of(_INITIALS)}\. ?){{2,8}}|"
+    rf"{any_of(_DOTTED).replace(re.escape('.'), '[.] ?')}|"
     rf"(?<!\d)[A-Z]\.|[ap]\.m\.(?= ?ට| සිට| දක්වා)"
     rf"|(?:{_OPEN_SYLLABLE}\. ?){{2,8}})|(?<![\d.])\d{{1,4}}\. ?\d\d?\. ?(?=\d)|^\d{{1,3}}\."
 )

@@ -106,7 +106,9 @@ class Reader:
         """Punctuation stays, and so do the letters of other scripts, which IndicF5 may know."""
         sign, kind = found[0], unicodedata.category(found[0])
         if sign in _SIGNS:
-            return set_apart(_SIGNS[sign], found)
+            return set_apart(_SIGNS[sign], found) + " " * (
+                found.string[found.end() : found.end() + 1] in _SIGNS
+            )
         if (
             (kind[0] in "LM" and not "\ufe00" <= sign <= "\ufe0f")
             or kind in ("Pd", "Pi", "Pf")

@@ -20,7 +20,12 @@ def readings(name: str, written: str = "written") -> dict[str, str]:
 
 
 def context(kind: str) -> list[str]:
-    return [word for row in word_table("context") if row["kind"] == kind for word in row["words"].split()]
+    return [
+        word.replace("_", " ")
+        for row in word_table("context")
+        if row["kind"] == kind
+        for word in row["words"].split()
+    ]
 
 
 LETTER_NAMES = readings("letters", "letter")

@@ -47,7 +47,9 @@ def text_matches_audio(run: Run, build: Build) -> Verdict:
         first, tally = rows.iloc[0], _tally(build.manifest(AuditManifest).summary.dropped)
         if kind_of(first["reason"]) == TOO_LITTLE_TO_CUT:
             raise UserError(
-                first["clip"], first["reason"], "Add more recordings, or give subtitles for this one"
+                first["clip"],
+                first["reason"],
+                "Add more recordings, use a Whisper `listener`, or give subtitles",
             )
         if kind_of(first["reason"]) == OTHER_SCRIPT:
             raise UserError(

@@ -140,8 +140,14 @@ def export_command(store: Store, name: str, update: int | None = None, speaker: 
 def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
     manifest, losses = build.manifest(FinetuneManifest), validation_losses(build.folder / TRAINER_DIR)
     metadata: Metadata = {"stand-in": STAND_IN_NOTICE} if manifest.stand_in else {}
-    if build.plan.inputs[DATASET] != dataset.identity or not (
-        build.plan.recipe.items() <= training.recipe(run.settings).items()
+    # A setting that is left to the trainer agrees with any value.
+    wanted = {
+        key: value
+        for key, value in training.recipe(run.settings).items()
+        if value != "auto" and (value or key == "seed")
+    }
+    if build.plan.inputs[DATASET] != dataset.identity or any(
+        build.plan.recipe.get(key, value) != value for key, value in wanted.items()
     ):
         warning = (
             f"{build.folder} was finished on other data or settings. Raise `updates` to go on with these."

@@ -94,7 +94,8 @@ RULES.add(
 
 
 @RULES.add(
-    rf"(?P<start>{SIGN}{AMOUNT})(?:(?: ?(?P<first>{any_of(UNITS)}))?{DASH}(?P<end>{AMOUNT}))?"
+    rf"(?<![\d/])(?<!/\d\.)(?P<start>{SIGN}{AMOUNT})"
+    rf"(?:(?: ?(?P<first>{any_of(UNITS)}))?{DASH}(?P<end>{AMOUNT}))?"
     rf" ?(?:(?P<unit>{any_of(UNITS | SCALES)})(?![{LATIN}\d])"
     # In running text, a unit in Sinhala belongs to the number after it.
     rf"|(?P<said>{any_of(UNITS.values())})(?=[.,;)]|$))"
@@ -146,7 +147,9 @@ def _score(found: Found) -> str | None:
     return None
 
 
-@RULES.add(rf"(?<![\d.,])({SIGN}\d{{1,3}} )?({SIGN}{AMOUNT})/({AMOUNT})")
+@RULES.add(
+    rf"(?<![\d.,])({SIGN}\d{{1,3}} )?({SIGN}{AMOUNT})/({AMOUNT})(?: ?({any_of(UNITS)})(?![{LATIN}\d]))?"
+)
 def _fraction(found: Found) -> str:
     if re.fullmatch(YEAR, found[2]) and found[3] in (
         str(int(found[2]) + 1),
@@ -154,7 +157,8 @@ def _fraction(found: Found) -> str:
     ):
         return f"{number(found[1].strip()) + ' ' if found[1] else ''}{number(found[2])} {number(found[3])}"
     words = f"{number(found[2])} {WORDS['over']} {number(found[3])}"
-    return f"{number(found[1].strip())}{WORDS['and']}, {words}" if found[1] else words
+    unit = unit_ahead(UNITS[found[4]], found) if found[4] else ""
+    return unit + (f"{number(found[1].strip())}{WORDS['and']}, {words}" if found[1] else words)
 
 
 @RULES.add(rf"(?<![.,])({SIGN}{AMOUNT})({DASH}|:)({AMOUNT})", counts=True)

@@ -7,6 +7,7 @@ from sinhala_assets.text.numerals import amounts, codes, times
 from sinhala_assets.text.numerals.rules import (
     OPERATORS,
     ROMAN,
+    WORD_START,
     Found,
     follows_a_code_word,
     follows_a_measure,
@@ -50,6 +51,8 @@ def _without_spaces(found: Found) -> str:
 def read_numerals(text: str) -> str:
     text = re.sub(r"(?![0-9])\d|[¼¾⅐-⅞]", _as_ascii, text)
     text = re.sub(r"(?<=\d)[\xa0\u2009\u202f]|[\xa0\u2009\u202f](?=\d)", " ", text)
+    text = re.sub(r"(?<=\d) 1/2(?![\d/])", "½", text)
+    text = re.sub(rf"{WORD_START}(?:No|නො)\. ?(?=\d)", f"{WORDS['number']} ", text)
     text = _spaced_thousands(_without_spaces, roman_numerals(_from_roman, text))
     text = re.sub(r"(?<=\d) ?([+×x*=]) ?(?=\d)", lambda found: f" {WORDS[OPERATORS[found[1]]]} ", text)
     for rule in (*codes.RULES, *times.RULES, *amounts.RULES):

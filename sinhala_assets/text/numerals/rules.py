@@ -130,6 +130,9 @@ def year_of(digits: str) -> str:
     return cardinal(int(digits)) + WORDS["of"]
 
 
+precedes_a_comparison = _after(kind("compared"))
+
+
 def range_of(start: str, end: str, found: Found) -> str:
     text, at = found.string, found.end()
     if found["ending"] or is_counted(text, at) or is_ordinal(text, at):

@@ -2,7 +2,7 @@
 
 import re
 
-from sinhala_assets.text.numbers import cardinal, joined
+from sinhala_assets.text.numbers import cardinal, joined, stem
 from sinhala_assets.text.numerals.rules import (
     CLOCK,
     DASH,
@@ -21,6 +21,7 @@ from sinhala_assets.text.numerals.rules import (
     follows_a_measure,
     follows_a_time_word,
     follows_money,
+    precedes_a_comparison,
     precedes_a_date_word,
     precedes_a_time_word,
     range_of,
@@ -133,7 +134,7 @@ _DOTTED_CLOCK = r"(?<![\d.,])(?:[01]?\d|2[0-4])\.[0-5]\d(?![.,]?\d)"
 
 
 @RULES.add(
-    rf"({_DOTTED_CLOCK})(?:({DASH}| ?{WORDS['from']} )({_DOTTED_CLOCK}))?"
+    rf"({_DOTTED_CLOCK})(?:({DASH}| ?{WORDS['from']} | ?{WORDS['both']} )({_DOTTED_CLOCK}))?"
     rf"(?! ?{any_of(UNITS | SCALES)}{LATIN_END})"
 )
 def _time_by_its_context(found: Found) -> str | None:
@@ -144,12 +145,19 @@ def _time_by_its_context(found: Found) -> str | None:
         is_a_time = (
             found["ending"] in ("ට", "සිට") or follows_a_time_word(found) or precedes_a_time_word(found)
         )
-        return _clock(found[1]) if is_a_time else None
-    if not all(time[-1] in "05" and float(time) >= 1 for time in found.group(1, 3)):
+        return _clock(found[1]) if is_a_time and not precedes_a_comparison(found) else None
+    if not all(int(time[-2:]) % 15 == 0 and float(time) >= 1 for time in found.group(1, 3)):
         return None
     start, end = map(_clock, found.group(1, 3))
+    if found[2].strip() == WORDS["both"]:
+        return f"{start}{WORDS['both']} {end}"
     return (
         f"{start}{WORDS['of']} {WORDS['from']} {end}"
         if WORDS["from"] in found[2]
         else range_of(start, end, found)
     )
+
+
+@RULES.add(rf"(?<![\d.,])([12]\d\d0)'?s{LATIN_END}")
+def _decade(found: Found) -> str:
+    return f"{stem(cardinal(int(found[1])))} {WORDS['decade']}"
