@@ -28,6 +28,7 @@ from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import Reader
 
 _DECIDED = "corpus/decided.json"
+_MOST_WITH_OTHER_SCRIPTS = 0.1
 ANOTHER_SPEAKER = "another speaker"
 # Rows that the user chose to leave out, which are no fault of the recordings.
 BY_CHOICE = (ANOTHER_SPEAKER, EXCLUDED)
@@ -112,8 +113,9 @@ def audit(
 
 def check_pairing(table: AuditTable, listener: ListenerManifest) -> PairingResult:
     """Says whether the texts belong to the clips: by ear if the listener can, and else by their lengths."""
-    if len(strays := table["clip"][table["reason"].map(kind_of) == OTHER_SCRIPT]):
-        names = some([*short_names(strays).values()])
+    strays = table[table["reason"].map(kind_of) == OTHER_SCRIPT]
+    if strays["duration"].sum() > _MOST_WITH_OTHER_SCRIPTS * table["duration"].sum():
+        names = some([*short_names(strays["clip"]).values()])
         return PairingResult(Pairing.OUT_OF_STEP, f"the sentences of its script were not found in {names}")
     if listener.skill == Skill.LEARNT:
         return pairing_by_ear(table)

@@ -82,9 +82,8 @@ class Cutter:
             )
         with suppress(OSError, SafetensorError):
             heard = load_file(self._folder / f"{recording.key}.scores")
-            if (
-                cutting := cut_recording(heard["scores"].astype(np.float32), heard["levels"], recording.words)
-            ).is_settled:
+            cutting = cut_recording(heard["scores"].astype(np.float32), heard["levels"], recording.words)
+            if cutting.is_settled:
                 write_record(self._record(recording), _Record(cutting, self._tried_with))
                 return cutting
         return None
@@ -112,11 +111,11 @@ class Cutter:
             for recording in batch if self.seconds >= FEWEST_SECONDS_TO_CUT else ():
                 write_record(self._record(recording), _Record(Cutting([], [], 0, 1), self._tried_with))
             return
-        if any(cutting.is_usable for cutting in best.cuttings):
+        if is_worth_keeping := any(cutting.is_usable for cutting in best.cuttings):
             best.listener.write(heads)
         for sample, scores, cutting in zip(samples, best.scores, best.cuttings, strict=True):
             recording = sample.recording
-            if any(own.is_usable for own in best.cuttings) or len(attempts) > 1:
+            if is_worth_keeping:
                 whole, levels = score_the_rest(sample, scores, features, best.listener)
                 cutting = (
                     cutting if len(whole) == len(scores) else cut_recording(whole, levels, recording.words)

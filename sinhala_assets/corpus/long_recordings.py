@@ -46,9 +46,8 @@ def cut_long_recordings(
     phrases: dict[str, list[Phrase]] = {}
     cues: dict[str, list[Utterance]] = {}
     for name, own in by_file.items():
-        if (name not in scripts and files[name].layout not in (SRT, WEBVTT)) or not can_seek_in(
-            Path(own[0].audio)
-        ):
+        is_long = name in scripts or files[name].layout in (SRT, WEBVTT)
+        if not (is_long and can_seek_in(Path(own[0].audio))):
             continue
         guesses: list[Piece] = []
         if name in scripts:
