@@ -82,11 +82,17 @@ def test_evaluate_says_what_is_wrong(cli, tuned, tmp_path):
 
 def test_shuffling_gives_each_clip_another_text():
     f5_module("model")
+    import torch
+
+    from sinhala_assets.train.batches import Batch
     from sinhala_assets.train.loss import with_other_texts
 
-    batches = [{"text": ["a", "a", "b"]}, {"text": ["c"]}]
-    assert with_other_texts(batches, "z") == [{"text": ["b", "b", "c"]}, {"text": ["b"]}]
-    assert with_other_texts([{"text": ["a", "a"]}], "z") == [{"text": [["z"], ["z"]]}]
+    def shuffled(*texts):
+        batches = [Batch(None, None, torch.tensor(own)) for own in texts]
+        return [batch.tokens.tolist() for batch in with_other_texts(batches, torch.tensor([9]))]
+
+    assert shuffled([[1, -1], [1, -1], [2, 2]], [[3]]) == [[[2, 2], [2, 2], [3, -1]], [[2, 2]]]
+    assert shuffled([[1], [1]]) == [[[9], [9]]]
 
 
 def test_silent_and_clipped_output_is_told():

@@ -57,9 +57,9 @@ def test_the_datasets_check_can_fail(ready, tmp_path):
     ready.materialize("training_dataset")
     (tmp_path / "හඬ clips/c04.wav").unlink()
     assert "the clips changed" in ready.check("training_dataset", "loads_in_f5_tts").failed.popitem()[1]
-    ready.with_corpus("c00|මම €", "c01|ඔබ")
+    ready.with_corpus("c00|මම ქ", "c01|ඔබ")
     run = ready.run(job="finetune")
-    assert "U+20AC" in run.failed["training_dataset.loads_in_f5_tts"]
+    assert "U+10E5" in run.failed["training_dataset.loads_in_f5_tts"]
     assert "finetuned_model" not in run.assets
 
 

@@ -43,7 +43,8 @@ def dropped(result):
     return {Path(row["clip"]).stem: row["reason"] for row in result.json["dropped"]}
 
 
-def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, project, tmp_path):
+def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, project, tmp_path, monkeypatch):
+    monkeypatch.setattr("sinhala_assets.listen.listener._FEWEST_STEPS", 250)
     words = sentence(2).split()
     wrong = {1: sentence(99), 2: " ".join([words[0], "කුකිලු", *words[2:]]), 3: sentence(3).partition(" ")[2]}
     say(tmp_path / "wavs/c60.wav", f"{sentence(60)} තුන")

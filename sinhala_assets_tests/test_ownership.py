@@ -150,7 +150,7 @@ def test_a_fine_tune_that_fails_before_training_moves_nothing(finetune, project,
 
     finetune("--corpus", record(tmp_path / "one", "amal"))
     before, other = state(), record(tmp_path / "two", "bimal")
-    other.write_text(other.read_text().replace("බ", "බ€"))
+    other.write_text(other.read_text().replace("බ", "බქ"))
     # The first fails for its new token, and the second for want of a GPU.
     for changes in ({"name": "default", "updates": 2}, {"name": "new", "precision": "fp16"}):
         if route == "command":
@@ -161,7 +161,7 @@ def test_a_fine_tune_that_fails_before_training_moves_nothing(finetune, project,
             ).ok
         assert state() == before
     finetune("--corpus", other, "--name", "new")
-    assert "€" in project.current()["vocab.txt"].decode()
+    assert "ქ" in project.current()["vocab.txt"].decode()
     assert "Nothing changed" in project.sensor()
 
 

@@ -96,8 +96,8 @@ def test_going_on_keeps_a_finished_voice_that_has_no_other_save(tuned, capsys):
 def test_a_full_disk_leaves_the_last_save(tuned, capsys, monkeypatch):
     import torch
 
-    def full(_, path):
-        Path(path).write_bytes(b"half")
+    def full(_, file):
+        file.write(b"half")
         raise RuntimeError("[enforce fail at inline_container.cc] . unexpected pos 704 vs 598")
 
     state = (folder_of(tuned) / STATE).read_bytes()
@@ -116,7 +116,7 @@ def test_a_full_disk_leaves_the_last_save(tuned, capsys, monkeypatch):
 
 def test_it_goes_on_from_the_checkpoint_and_vocab_that_it_began_with(tuned, capsys):
     vocab = (folder_of(tuned) / "vocab.txt").read_bytes()
-    add_rows(tuned, "gone|මම ☃")
+    add_rows(tuned, "gone|මම ქ")
     assert tuned.run(settings={"embedding": "reset", "keep_builds": 1}).ok
     assert (tuned.root / "current/vocab.txt").read_bytes() != vocab
     assert_goes_on(tuned, capsys)
@@ -127,18 +127,18 @@ def test_new_tokens_are_named_and_from_grows_the_vocab(cli, tuned, tmp_path):
     audio = tmp_path / "clips"
     write_tone(audio / "new.wav", 0.9)
     write_tone(audio / "other.wav", 0.7)
-    tuned.with_corpus("new|මම ☃ ගෙදර", "other|අපි ☃ යමු")
+    tuned.with_corpus("new|මම ქ ගෙදර", "other|අපි ქ යමු")
     command, before = (
         ("finetune", "--data-dir", tuned.root, "--audio", audio, "--updates", 5),
         tuned.settings(),
     )
     refused = cli(*command)
-    assert (refused.status, "U+2603" in refused.err, tuned.settings()) == (1, True, before)
+    assert (refused.status, "U+10E5" in refused.err, tuned.settings()) == (1, True, before)
 
     added = shlex.split(refused.err.rpartition("run it again with")[2].strip().removesuffix("."))
     assert cli(*command, *added, "--updates", 1, "--learning-rate", 1e-12).status == 0
     old, new = (folder_of(tuned, name) for name in ("default", "default-2"))
-    assert (new / "vocab.txt").read_text() == (old / "vocab.txt").read_text() + "☃\n"
+    assert (new / "vocab.txt").read_text() == (old / "vocab.txt").read_text() + "ქ\n"
     before, after = (load_file(folder / "model.safetensors")[OUT + EMBEDDING] for folder in (old, new))
     assert np.abs(after[:-1] - before).max() < 1e-6
     assert "has begun, and not from" in cli(*command[:3], "--name=default", "--from=default-2").err
