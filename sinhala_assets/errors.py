@@ -92,3 +92,10 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
         names |= endings
         left = {path: parts for path, parts in left.items() if uses[endings[path]] > 1}
     return names
+
+
+def as_time(hours: float) -> str:
+    """A length of speech, in the unit that people would use for it."""
+    if hours >= 1.5:
+        return f"{hours:,.0f} hours" if hours >= 100 else f"{hours:.3g} hours"
+    return f"{60 * hours:.3g} minutes" if hours >= 0.025 else f"{3600 * hours:.2g} seconds"

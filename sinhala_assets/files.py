@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -189,6 +189,28 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def cache_folder() -> Path:
+    """For what belongs to this user and machine, and to no data folder."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sinhala-assets")
+
+
+def _note_on(output: Path) -> Path:
+    return cache_folder() / "outputs" / sha256_json(str(output.resolve()))[:32]
+
+
+def remember_output(output: Path, sha256: str = "") -> None:
+    """Notes that a command wrote this file, for `is_own_output`."""
+    with suppress(UserError):  # without a cache, replacing it needs --force
+        write_text(_note_on(output), sha256 or sha256_file(output))
+
+
+def is_own_output(output: Path) -> bool:
+    """Says whether a file is as a command wrote it, so that nothing is lost if it is replaced."""
+    with suppress(OSError):
+        return output.is_file() and _note_on(output).read_bytes() == sha256_file(output).encode()
+    return False
 
 
 def refuse_overwrite(output: Path, inputs: Iterable[Path], may_replace: bool) -> None:

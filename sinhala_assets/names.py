@@ -27,3 +27,4 @@ WEIGHTS, VOCAB_FILE, ARCHITECTURE = MODEL_FILES = ("model.safetensors", "vocab.t
 
 
 MEL, DEFAULT_LISTENER = "mel", "openai/whisper-tiny"
+API_KEY_VARIABLE = "SINHALA_ASSETS_API_KEY"

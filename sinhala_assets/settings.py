@@ -33,7 +33,7 @@ PATH_SETTINGS = (
     "clip_list",
     "listener",
 )
-_DEMO_MODEL = {"source": "./stand-in", "architecture": "./stand-in/architecture.yaml"}
+_DEMO_DEFAULTS = {"source": "./stand-in", "architecture": "./stand-in/architecture.yaml", "pages_port": 3101}
 
 
 def _as_number(value: Any) -> Any:
@@ -90,6 +90,7 @@ class Settings(CorpusSettings, frozen=True):
     q4nx_reference: str = _about("", "A q4nx file or hf:// address; '' for the layout that f5-tts implies.")
     keep_builds: int = _about(3, "Good builds kept of each asset.", gt=0)
     cron: str = _about("0 * * * *", "When upstream is asked, in UTC. Reload the definitions after a change.")
+    pages_port: int = _about(3100, "The port of the pages to listen and decide on.", gt=0, lt=1 << 16)
     speaker: _Names = _about([], "The speakers to train on; none for all.")
     clip_list: str = _about("", "Your file of clips to keep or exclude, whatever the audit says.")
     listener: str = _about(
@@ -156,6 +157,10 @@ class Settings(CorpusSettings, frozen=True):
                 if Path(path).is_absolute() and not Path(path).exists():
                     remedy = f"Check the path in `{key}`, given now or saved in {FILE_NAME}"
                     raise UserError(path, "is not a file or a folder that exists", remedy)
+
+    def page(self, name: str) -> str:
+        """The address at which `ui` serves a page."""
+        return f"http://127.0.0.1:{self.pages_port}/{name}"
 
     def read_lexicon(self) -> Lexicon:
         self.require_paths(["lexicon"])
@@ -246,7 +251,7 @@ def load_settings(
 ) -> Settings:
     """The saved settings, with a fine-tune's `own` and then a run's `changes` laid over them."""
     path, demo = data_dir / FILE_NAME, Store(data_dir).is_demo
-    saved = checked((_DEMO_MODEL if demo else {}) | _document(path).unwrap(), data_dir, path) | dict(
+    saved = checked((_DEMO_DEFAULTS if demo else {}) | _document(path).unwrap(), data_dir, path) | dict(
         own or {}
     )
     changed = checked(changes or {}, data_dir, "the run's settings")

@@ -11,12 +11,16 @@ from sinhala_assets.files import atomic_output, sha256_file
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def _is_like_a_formula(cell: str) -> bool:
+    return cell.lstrip("'").startswith(_FORMULA_STARTS)
+
+
 @contextmanager
 def csv_output(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable[object]], None]]:
     """Yields a function that adds a row. A spreadsheet needs the BOM, and would run a cell as a formula."""
 
     def add(row: Iterable[object]) -> None:
-        writer.writerow(f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row)
+        writer.writerow(f"'{c}" if isinstance(c, str) and _is_like_a_formula(c) else c for c in row)
 
     with atomic_output(path) as output:
         writer = csv.writer(codecs.getwriter("utf-8-sig")(output, "backslashreplace"))  # type: ignore[arg-type]
@@ -32,11 +36,12 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
     return sha256_file(path)
 
 
+def unescaped(cell: str) -> str:
+    """A cell without the mark that kept it from being a formula."""
+    return cell[1:] if cell.startswith("'") and _is_like_a_formula(cell) else cell
+
+
 def read_csv(path: Path) -> list[dict[str, str]]:
     """Reads a file that `write_csv` wrote."""
-
-    def unescaped(cell: str) -> str:
-        return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
-
     with path.open(encoding="utf-8-sig", newline="") as file:
         return [{name: unescaped(cell) for name, cell in row.items()} for row in csv.DictReader(file)]

@@ -1,5 +1,6 @@
 """Helpers that need no Dagster."""
 
+import io
 import json
 import struct
 import sys
@@ -159,3 +160,21 @@ def random_model(flags):
     for values in model.parameters():
         values.data += 0.1 * torch.randn(values.shape, generator=generator)
     return model.eval()
+
+
+def decoded(data):
+    """Any format's samples at 24 kHz, as FFmpeg plays them. Returns its name for the codec too."""
+    import av
+
+    with av.open(io.BytesIO(data)) as container:
+        resampler = av.AudioResampler("flt", "mono", 24000)
+        frames = [part for frame in [*container.decode(audio=0), None] for part in resampler.resample(frame)]
+        return np.concatenate([frame.to_ndarray()[0] for frame in frames]), container.streams.audio[
+            0
+        ].codec.canonical_name
+
+
+def likeness(samples, wanted):
+    """The correlation at the best delay, since a lossy codec adds one."""
+    padded = np.pad(samples, (0, 4000))[: len(wanted) + 2400]
+    return np.correlate(padded, wanted).max() / np.linalg.norm(samples) / np.linalg.norm(wanted)

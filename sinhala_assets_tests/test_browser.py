@@ -7,9 +7,10 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from sinhala_assets.settings import load_settings
+from sinhala_assets_tests.browsers import chromium
 from sinhala_assets_tests.loopback_hub import REPO
 from sinhala_assets_tests.project import CONVERSION, background, free_port, listening, wait_for
 from sinhala_assets_tests.support import PROGRAM, ROOT, flip_bit, normal, save_as
@@ -155,6 +156,10 @@ def a_pair_leaves_our_report_green(project, page, folder):
         side: str(save_as("single", folder / side, {side: normal(1)})) for side in ("converted", "reference")
     }
     page.goto("/assets/q4nx_validation_report")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name=project.settings().page("validation")).click()
+    expect(opened.value).to_have_title("q4nx validation report")
+    opened.value.close()
     expect(page.get_by_text("To validate any other file, use q4nx_pair_report")).to_be_visible()
     open_launchpad(page, "/assets/q4nx_pair_report")
     button = type_config(page, json.dumps({"ops": {"q4nx_pair_report": {"config": pair}}}))
@@ -171,14 +176,13 @@ def test_the_ui_tells_the_truth(cli, project, hub, stand_in, tmp_path):
     hub.commit_folder(stand_in)
     hub.outage = 401
     project.set(source=REPO, cron="* * * * *", write_pt=False, corpus=str(tmp_path / "corpus.txt"))
+    project.set(pages_port=free_port())
     project.warm()
     (tmp_path / "data").symlink_to(project.root)
     for name in ("dagster.yaml", "workspace.yaml"):
         shutil.copy(ROOT / name, tmp_path)
 
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+    with chromium() as browser:
         with served(browser, [*PROGRAM, "ui"], tmp_path) as page:
             # The daemon makes the failed ticks. After that the test ticks, and need not wait for it.
             expect_failed_tick_then_stop(

@@ -1,5 +1,6 @@
 """The audit listens. The speech here has a chord for each sound, so that a head learns it in seconds."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -59,6 +60,8 @@ def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, proje
     table = pd.read_parquet(first.json["utterances"])
     assert (table["heard"][0], table["misfit"][0] < 14 < table["misfit"][1]) == (sentence(0), True)
     assert f"heard: {table['heard'][2]}" in Path(first.json["page"]).read_text()
+    assert re.search("<mark>[^<]*කුකිලු[^<]*</mark>", Path(first.json["page"]).read_text())
+    assert ([*table["doubted"][0]], [*table["doubted"][1]]) == ([0, 0], [0, 4])
     assert project.stale() == []
 
     # One text is corrected, one is overruled, and a number was not read as it is written.

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinhala_assets.corpus.decisions import EXCLUDED
+from sinhala_assets.corpus.clip_list import EXCLUDED
 from sinhala_assets.corpus.pairing import pairing_by_length
 from sinhala_assets.corpus.split import SpokenSentence, hold_out
 

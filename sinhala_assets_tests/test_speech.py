@@ -75,9 +75,9 @@ def test_parts_fit_and_lose_nothing(pieces, most):
 
 def test_parts_are_cross_faded_and_sentences_have_pauses():
     second = np.ones(24000, np.float32)
-    faded = np.concatenate(list(join([(second, 0), (-second, 0)])))
+    faded = np.concatenate(list(join([second, -second], [0, 0])))
     assert (len(faded), np.abs(np.diff(faded)).max() < 0.001) == (48000 - 3600, True)
-    paused = np.concatenate(list(join([(second, 0), (second, 0.5), (second[:1], 0), (second[:9], 0.5)])))
+    paused = np.concatenate(list(join([second, second, second[:1], second[:9]], [0, 0.5, 0, 0.5])))
     assert np.count_nonzero(paused[:48000] == 0) == pytest.approx(12000, abs=3)
     assert np.abs(np.diff(paused[:48000])).max() < 0.01
 
@@ -263,8 +263,8 @@ def test_speak_replaces_only_its_own_output(cli, folder, tmp_path):
     assert [speak(own, "--seed", seed).status for seed in (1, 2)] == [0, 0]
     with wave.open(str(own)) as stored:
         assert stored.getnframes() == len(soundfile.read(own)[0]) > 0
-    # An editor may keep the tag.
-    flip_bit(edited := Path(shutil.copy(own, tmp_path / "edited.wav")), 1000)
+    speak(edited := tmp_path / "edited.wav")
+    flip_bit(edited, 1000)
     (notes := tmp_path / "notes.txt").write_text("mine")
     for path in (recording, edited, notes):
         before = path.read_bytes()

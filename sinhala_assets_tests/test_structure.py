@@ -14,6 +14,7 @@ PACKAGE = ROOT / "sinhala_assets"
 # Imports point down this list only.
 LAYERS = [
     {"__init__", "__main__", "cli", "definitions", "cluster"},
+    {"serve"},
     {"defs"},
     {"demo", "reports"},
     {"evaluate"},

@@ -9,7 +9,6 @@ from sinhala_assets.audio.io import (
     ClipError,
     can_seek_in,
     decode_to_flac,
-    is_signed,
     read_clip,
     resample,
     seconds_of,
@@ -19,6 +18,6 @@ from sinhala_assets.audio.io import (
 
 __all__ = [
     "AUDIO_SUFFIXES", "LONGEST", "SAMPLE_RATE", "SHORTEST", "ClipError", "can_seek_in", "decode_to_flac",
-    "find_activity", "is_signed", "read_clip", "resample", "seconds_of", "stream_mono", "trimmed",
+    "find_activity", "read_clip", "resample", "seconds_of", "stream_mono", "trimmed",
     "write_wav",
 ]  # fmt: skip

@@ -1,9 +1,7 @@
 """Reads and writes clips. libsndfile reads what it can, and PyAV the rest."""
 
-import hashlib
 import os
 import re
-import struct
 import wave
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -158,12 +156,16 @@ def seconds_of(path: Path) -> float:
     return len(audio.samples) / audio.rate
 
 
-def stream_mono(path: Path, to: int) -> Iterator[Floats]:
+def stream_mono(path: Path, to: int, start: float = 0, end: float | None = None) -> Iterator[Floats]:
     """Yields a recording that `can_seek_in`, a piece at a time, at another rate. It ends at any damage."""
     with suppress(soundfile.SoundFileError), path.open("rb") as stream, soundfile.SoundFile(stream) as file:
-        resampler = soxr.ResampleStream(file.samplerate, to, 1)
-        while len(piece := file.read(4 * file.samplerate, "float32", always_2d=True)):
-            yield resampler.resample_chunk(Audio(np.nan_to_num(piece), file.samplerate, 0).mono)
+        rate = file.samplerate
+        resampler, left = soxr.ResampleStream(rate, to, 1), file.frames if end is None else round(end * rate)
+        if start:
+            left -= file.seek(round(start * rate))
+        while left > 0 and len(piece := file.read(min(left, 4 * rate), "float32", always_2d=True)):
+            left -= len(piece)
+            yield resampler.resample_chunk(Audio(np.nan_to_num(piece), rate, 0).mono)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
@@ -190,44 +192,19 @@ def resample(samples: Floats, rate: int, to: int = SAMPLE_RATE) -> Floats:
     return resampled
 
 
-def write_wav(path: Path, pieces: Iterable[Floats], sign: bool = False) -> float:
-    """Writes each piece as it comes, and returns the seconds written. `sign` marks it for `is_signed`."""
-    digest = hashlib.sha256()
-    with replacing(path) as descriptor, open(descriptor, "wb", closefd=False) as file:
-        with wave.open(file, "wb") as output:
-            output.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-            for piece in pieces:
-                output.writeframesraw(
-                    pcm := np.rint(np.clip(piece * 32768, -32768, 32767)).astype("<i2").tobytes()
-                )
-                digest.update(pcm)
-            seconds = output.tell() / SAMPLE_RATE
-        if sign:
-            file.write(_signature(digest.hexdigest()))
-            size = file.tell() - 8
-            file.seek(4)
-            file.write(struct.pack("<I", size))
-    return seconds
+def as_pcm(samples: Floats) -> bytes:
+    """As 16-bit little-endian integers."""
+    return np.rint(np.clip(samples * 32768, -32768, 32767)).astype("<i2").tobytes()
 
 
-def _signature(sha256: str) -> bytes:
-    """A WAV's "software" tag. It holds the samples' hash, since an editor may keep the tag."""
-    text = f"sinhala-assets {sha256}\0".encode()
-    return struct.pack("<4sI4s4sI", b"LIST", len(text) + 12, b"INFO", b"ISFT", len(text)) + text
-
-
-def is_signed(path: Path) -> bool:
-    """Says whether a file is speech that `write_wav` signed, with its samples unchanged."""
-    if not path.is_file():
-        return False
-    digest = hashlib.sha256()
+def write_wav(path: Path, pieces: Iterable[Floats]) -> float:
+    """Writes each piece as it comes, and returns the seconds written."""
     with (
-        suppress(OSError, EOFError, RuntimeError, wave.Error),
-        path.open("rb") as file,
-        wave.open(file) as stored,
+        replacing(path) as descriptor,
+        open(descriptor, "wb", closefd=False) as file,
+        wave.open(file, "wb") as output,
     ):
-        while frames := stored.readframes(1 << 20):
-            digest.update(frames)
-        signature = _signature(digest.hexdigest())
-        return file.read(len(signature) + 1) == signature
-    return False
+        output.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        for piece in pieces:
+            output.writeframesraw(as_pcm(piece))
+        return output.tell() / SAMPLE_RATE

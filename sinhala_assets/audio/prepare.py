@@ -24,10 +24,15 @@ class Preparation:
     even_level: bool
 
 
+def span_of(row: Any) -> tuple[float | None, float | None]:
+    """The start and end of an utterance, or of a row of the audit's table. A whole clip has neither."""
+    start, end = (None if time is None or math.isnan(time) else time for time in (row.start, row.end))
+    return start, end
+
+
 def audio_of(row: Any) -> Audio:
     """Reads the clip of an utterance, or of a row of the audit's table."""
-    start, end = (None if time is None or math.isnan(time) else time for time in (row.start, row.end))
-    return read_audio(Path(row.audio), start=start, end=end)
+    return read_audio(Path(row.audio), LONGEST, *span_of(row))
 
 
 def prepare_clip(row: Any, path: Path, how: Preparation) -> tuple[float, str]:

@@ -5,9 +5,10 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
-from sinhala_assets.names import FLAVOURS, ORDERS
+from sinhala_assets.names import API_KEY_VARIABLE, FLAVOURS, ORDERS
 
 _METAVARS = {int: "N", float: "X"}
+_A_VOICE = "a folder that `export` wrote, or hf://OWNER/REPO[@REVISION]"
 
 
 def _options(
@@ -65,7 +66,8 @@ def _run(parser: ArgumentParser) -> None:
 
 def _ui(parser: ArgumentParser) -> None:
     _data_folder(parser)
-    parser.add_argument("--port", type=int, default=3000, metavar="N", help="default 3000")
+    parser.add_argument("--port", type=int, default=3000, metavar="N", help="of Dagster's UI (default 3000)")
+    _settings(parser, "pages_port")
 
 
 def _convert(parser: ArgumentParser) -> None:
@@ -165,17 +167,24 @@ def _export(parser: ArgumentParser) -> None:
 
 
 def _speak(parser: ArgumentParser) -> None:
-    from sinhala_assets.options import PRECISIONS, SamplingOptions
+    from sinhala_assets.audio.encode import FORMATS
+    from sinhala_assets.options import SamplingOptions
 
     add, text = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="what to say, in Sinhala")
     text.add_argument("--text-file", metavar="F", help="a file of text to say; - for standard input")
-    add("--output", metavar="F", help="the WAV file to write; with --each-line, a folder")
+    add(
+        "--output",
+        metavar="F",
+        help="a file, whose suffix names the format, or -; with --each-line, a folder",
+    )
+    add("--format", choices=FORMATS, help="where no suffix names one (default wav)")
+    add("--timings", metavar="F", help="write each sentence's text and times, as .srt, .vtt or .json")
     add("--each-line", action="store_true", help="write a file for each line, named by its number")
     add("--show", action="store_true", help="print what would be said, a part a line, and say nothing")
     add("--guesses", metavar="F", help="write the guessed readings of Latin words as a lexicon to correct")
     add("--as-written", action="store_true", help="leave numbers, acronyms and the lexicon's words alone")
-    add("--voice", metavar="DIR", help="a folder that `export` wrote; no data folder is then needed")
+    add("--voice", metavar="DIR", help=f"{_A_VOICE}; no data folder is then needed")
     add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")
     _voice_choice(parser)
     abouts = {"speed": "from 0.3 to 3", "cfg": "the strength of guidance", "seed": "of the noise"}
@@ -183,9 +192,27 @@ def _speak(parser: ArgumentParser) -> None:
         default = getattr(SamplingOptions, name)
         add(f"--{name}", type=type(default), default=default, help=f"{about} (default {default})")
     add("--steps", type=int, help=f"sampling steps (default: the voice's own, or {SamplingOptions.steps})")
+    _hardware(parser)
+    _force(parser)
+
+
+def _hardware(parser: ArgumentParser) -> None:
+    from sinhala_assets.options import PRECISIONS
+
+    add = parser.add_argument
     add("--device", default="auto", metavar="D", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--precision", default="auto", choices=PRECISIONS, help="auto is the fastest that agrees with fp32")
-    _force(parser)
+
+
+def _serve(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        f"With {API_KEY_VARIABLE} set, clients must send it. Only then may --host be beyond loopback."
+    )
+    add = parser.add_argument
+    add("--voice", required=True, action="append", metavar="DIR", help=f"{_A_VOICE}; can be repeated")
+    add("--host", default="127.0.0.1", help="default 127.0.0.1")
+    add("--port", type=int, default=8000, metavar="N", help="default 8000")
+    _hardware(parser)
 
 
 def _stand_in(parser: ArgumentParser) -> None:
@@ -197,12 +224,13 @@ def _stand_in(parser: ArgumentParser) -> None:
 # name: (its flags, what it does). Each has a module of its name in this package.
 COMMANDS = {
     "run": (_run, "convert IndicF5 through Dagster, with every check"),
-    "ui": (_ui, "serve the Dagster UI, schedule and sensor on loopback"),
+    "ui": (_ui, "serve the Dagster UI, its schedule and sensor, and the pages, on loopback"),
     "audit": (_audit, "measure, hear and judge recordings; needs no IndicF5 and no token"),
     "finetune": (_finetune, "build a dataset and fine-tune the checkpoint"),
     "evaluate": (_evaluate, "measure fine-tunes on held-out sentences, with a page to listen"),
     "export": (_export, "write a fine-tune as one folder that speaks on its own"),
-    "speak": (_speak, "turn Sinhala text into a WAV file"),
+    "speak": (_speak, "turn Sinhala text into speech"),
+    "serve": (_serve, "serve voices to apps, in OpenAI's speech protocol"),
     "convert": (_convert, "the conversion alone, without Dagster"),
     "vocab": (_vocab, "build a vocab from transcripts"),
     "normalize": (_normalize, "repair Sinhala text line by line"),
@@ -233,11 +261,13 @@ def parse(argv: list[str]) -> Namespace:
     if arguments.command == "speak":
         if not given & {"output", "show"}:
             command.error("give --output, or --show")
+        if arguments.each_line and (arguments.timings or arguments.output == "-"):
+            command.error("--each-line writes a folder, so it takes neither --timings nor --output -")
         if arguments.steps is not None and arguments.steps < 1:
             command.error("--steps must be at least 1")
     if arguments.command == "finetune" and arguments.updates is not None and arguments.updates < 1:
         command.error("--updates must be at least 1")
-    if arguments.command == "ui" and not 0 < arguments.port < 65536:
+    if arguments.command in ("ui", "serve") and not 0 < arguments.port < 65536:
         command.error("--port must be from 1 to 65535")
     return arguments
 

@@ -1,12 +1,11 @@
 """`export`: writes a fine-tune as a voice folder."""
 
-import shlex
 from argparse import Namespace
 from pathlib import Path
 
 from sinhala_assets.cli.data_folder import changes_of, given_options, open_store
 from sinhala_assets.cli.jobs import execute, print_summary
-from sinhala_assets.defs.assets.voice import VoiceConfig
+from sinhala_assets.defs.assets.voice import VoiceConfig, voice_commands
 from sinhala_assets.defs.runtime.launch import Launch
 from sinhala_assets.names import VOICE
 from sinhala_assets.settings import absolute
@@ -18,5 +17,4 @@ def main(arguments: Namespace) -> int:
     # The other flags choose a voice for this export only, so they are not saved as settings.
     changes = {key: value for key, value in changes_of(arguments).items() if key == "lexicon"}
     outcome = execute(arguments, store, [Launch("export", changes, {VOICE: config})])
-    speak = f"sinhala-assets speak --voice {shlex.quote(config['output'])} --text 'ආයුබෝවන්' --output out.wav"
-    return print_summary(arguments, store, outcome, [speak])
+    return print_summary(arguments, store, outcome, [*voice_commands(config["output"])])

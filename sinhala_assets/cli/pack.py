@@ -3,20 +3,17 @@
 from argparse import Namespace
 from pathlib import Path
 
-from sinhala_assets.files import refuse_overwrite, sha256_file, write_text
+from sinhala_assets.files import is_own_output, refuse_overwrite, remember_output
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.q4nx import pack as packer
 
 
 def main(arguments: Namespace) -> int:
     weights, output = open_weights(arguments.input), Path(arguments.output)
-    # A q4nx file has no room for a mark of its writer, so a hidden file beside it holds its hash.
-    mark = output.with_name(f".{output.name}.sha256")
-    is_ours = mark.is_file() and output.is_file() and mark.read_bytes() == sha256_file(output).encode()
-    refuse_overwrite(output, weights.files, arguments.force or is_ours)
+    refuse_overwrite(output, weights.files, arguments.force or is_own_output(output))
     flavour = arguments.flavour or packer.natural_flavour(weights)
     sha256 = packer.pack(weights, output, flavour, arguments.order)
-    write_text(mark, sha256)
+    remember_output(output, sha256)
     tiled = sum(packer.is_tiled(name, *entry) for name, entry in weights.layout().items())
     how = f"{flavour} in {arguments.order}"
     print(f"Wrote {output}: {tiled} of {len(weights.names())} tensors tiled as {how}, sha256 {sha256}")

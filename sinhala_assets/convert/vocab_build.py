@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from sinhala_assets.corpus.parse import parsed_corpus
+from sinhala_assets.corpus.review import tokens_of_corrections
 from sinhala_assets.corpus.survey import REPORT_COLUMNS, survey_corpus
 from sinhala_assets.files import sha256_file, write_chunks, write_json
 from sinhala_assets.hub.upstream import BASE_VOCAB
@@ -41,7 +42,7 @@ def write_vocab(folder: Path, store: Store, settings: Settings, snapshot: Build)
         raw = inspect_vocab(Path(settings.vocab)).raw
     else:
         readings = settings.read_lexicon().readings.values()
-        needed = {*survey.counts, *looked_up("".join(readings))}
+        needed = {*survey.counts, *looked_up("".join(readings)), *tokens_of_corrections(store)}
         raw, _ = build_vocab(None if settings.compact_vocab else base, needed)
     files = {
         "vocab.txt": write_chunks(folder / "vocab.txt", [raw]),

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sinhala_assets.audio.measure import MEASURE_VERSION
+from sinhala_assets.corpus.clip_list import BY_THE_USER, RowKey, apply_decisions, key_of, resolve_decisions
 from sinhala_assets.corpus.clips import match_clips
-from sinhala_assets.corpus.decisions import EXCLUDED, RowKey, apply_decisions, key_of, resolve_decisions
 from sinhala_assets.corpus.judge import judge
 from sinhala_assets.corpus.listening import ListenerManifest, Skill, encoder_of, hear_rows
 from sinhala_assets.corpus.long_recordings import OTHER_SCRIPT
@@ -16,8 +16,9 @@ from sinhala_assets.corpus.measurements import measure_all
 from sinhala_assets.corpus.misfits import pairing_by_ear
 from sinhala_assets.corpus.pairing import Pairing, PairingResult, pairing_by_length
 from sinhala_assets.corpus.parse import corpus_recipe
+from sinhala_assets.corpus.review import apply_reviews
 from sinhala_assets.corpus.survey import absent_and_rare
-from sinhala_assets.corpus.utterance import AuditTable, Utterance, kind_of
+from sinhala_assets.corpus.utterance import AuditTable, Choice, Utterance, kind_of
 from sinhala_assets.errors import UserError, printable, short_names, some
 from sinhala_assets.files import sha256_json, stamp, write_json
 from sinhala_assets.records import Contents, find_record
@@ -31,7 +32,7 @@ _DECIDED = "corpus/decided.json"
 _MOST_WITH_OTHER_SCRIPTS = 0.1
 ANOTHER_SPEAKER = "another speaker"
 # Rows that the user chose to leave out, which are no fault of the recordings.
-BY_CHOICE = (ANOTHER_SPEAKER, EXCLUDED)
+BY_CHOICE = (ANOTHER_SPEAKER, *BY_THE_USER)
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ class Summary:
 
 
 def read_rows(store: Store, settings: Settings) -> tuple[list[Utterance], dict[RowKey, bool]]:
-    """Reads the corpus's rows with their clips, and what the user's list says of them."""
+    """Reads the corpus's rows with their clips and the review's decisions, and what the user's list says."""
     settings.require_paths(("lexicon", "clip_list"))
-    rows = match_clips(store, settings)
+    apply_reviews(rows := match_clips(store, settings), store)
     if not settings.clip_list:
         return rows, {}
     return rows, resolve_decisions(Path(settings.clip_list), [*map(key_of, rows)], _decided_earlier(store))
@@ -85,6 +86,7 @@ def measure_rows(rows: list[Utterance], store: Store, settings: Settings) -> lis
             row.drop("no text")
         if (
             row.status != "dropped"
+            and row.decision != Choice.DROP
             and (first := first_use.setdefault((row.audio, row.start), row)) is not row
         ):
             row.drop(f"clip already used by another row: {row.place_of(first)}")
@@ -158,7 +160,7 @@ def enough_data_note(hours: float) -> str:
 @dataclass(frozen=True)
 class AuditManifest(Contents):
     summary: Summary
-    # The lines of the user's clip list that could not be applied.
+    # The user's decisions that could not be applied.
     unheeded: list[str]
     listener: ListenerManifest
 
@@ -171,12 +173,14 @@ def audit_recipe(
         (row.id, row.speaker, row.clip, row.start, row.end, row.audio and stamp(Path(row.audio)))
         for row in rows
     ]
+    reviewed = [(at, row.decision, row.text) for at, row in enumerate(rows) if row.decision]
     return {
         **corpus_recipe(store, settings),
         "clips": sha256_json(clips),
         "speaker": sorted(settings.speaker),
         "lexicon": settings.lexicon and store.digest(Path(settings.lexicon)),
         "clip_list": sha256_json(sorted(decided.items())) if decided else "",
+        "decisions": sha256_json(reviewed) if reviewed else None,
         "listener": settings.listener,
         "measurements": MEASURE_VERSION,
     }

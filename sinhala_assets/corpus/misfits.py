@@ -6,7 +6,7 @@ from statistics import median
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import extractOne
 
-from sinhala_assets.corpus.decisions import EXCLUDED
+from sinhala_assets.corpus.clip_list import BY_THE_USER
 from sinhala_assets.corpus.listening import FITS_BELOW
 from sinhala_assets.corpus.pairing import Pairing, PairingResult, describe_slips
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, kind_of
@@ -33,6 +33,7 @@ def drop_misfits(rows: list[Utterance]) -> None:
             instead = f"'{hearing.instead}'" if hearing.instead else "nothing"
             where = f"for '{hearing.written.replace(';', '')}' it has {instead}"
             is_local = hearing.written and hearing.error_rate < FITS_BELOW
+            row.doubted = hearing.place if is_local else (0, len(row.spoken.split()))
             row.drop(f"{MISFIT}: {where if is_local else 'it says something else'}")
 
 
@@ -43,9 +44,9 @@ def _limit(misfits: list[float]) -> float:
 
 
 def pairing_by_ear(table: AuditTable) -> PairingResult:
-    """Judges a corpus whose clips were heard. The clips that the user's list decides on do not count."""
+    """Judges a corpus whose clips were heard. The clips that the user decides on do not count."""
     table = table.reset_index(drop=True)
-    heard = table[table["misfit"].notna() & (table["reason"] != EXCLUDED)]
+    heard = table[table["misfit"].notna() & ~table["reason"].isin(BY_THE_USER)]
     wrong = heard["reason"].map(kind_of) == MISFIT
     slip, names = _find_slip(table, list(heard.index[wrong])), short_names(table["file"].unique())
     groups = {"": wrong} if wrong.mean() > _MOST_MISFITS else {}

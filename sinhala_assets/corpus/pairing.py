@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from sinhala_assets.corpus.decisions import EXCLUDED
+from sinhala_assets.corpus.clip_list import EXCLUDED
 from sinhala_assets.corpus.utterance import AuditTable
 from sinhala_assets.errors import short_names
 from sinhala_assets.text.parts import letters

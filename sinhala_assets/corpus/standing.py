@@ -1,4 +1,4 @@
-"""What the audits and the user's list now say of clips that were trained on earlier."""
+"""What the audits and the user now say of clips that were trained on earlier."""
 
 from collections import defaultdict
 from enum import IntEnum
@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from sinhala_assets.corpus.audit import ANOTHER_SPEAKER, has_passed
-from sinhala_assets.corpus.decisions import EXCLUDED, NameIndex, RowKey, read_decisions
-from sinhala_assets.corpus.utterance import AuditTable, read_table
+from sinhala_assets.corpus.clip_list import BY_THE_USER, NameIndex, RowKey, read_decisions
+from sinhala_assets.corpus.review import read_reviews
+from sinhala_assets.corpus.utterance import AuditTable, Choice, read_table
 from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT
 from sinhala_assets.settings import Settings
@@ -28,9 +29,10 @@ class Standing(IntEnum):
 def current_standing(
     store: Store, settings: Settings, clips: list[DatasetClip]
 ) -> dict[DatasetClip, Standing]:
-    """The latest audit that has a clip decides. The list is read too, since it may be newer."""
+    """The latest audit that has a clip decides. The user's own decisions may be newer still."""
     standing: dict[DatasetClip, Standing] = {}
     settled: set[DatasetClip] = set()
+    reviews = read_reviews(store)
     rows = [RowKey(clip.id, clip.clip, "") for clip in clips]
     audits = [build for build in store.builds(AUDIT) if has_passed(build) and not build.rehash()]
     audited: dict[RowKey, list[DatasetClip]] = defaultdict(list)
@@ -38,7 +40,7 @@ def current_standing(
         for clip, matches in _rows_of(read_table(audit.path), clips).items():
             for row in matches:
                 audited[RowKey(row.id, row.clip, row.file)].append(clip)
-            now = max if any(row.reason == EXCLUDED for row in matches) else min
+            now = max if any(row.reason in BY_THE_USER for row in matches) else min
             found = now(_standing(clip, row) for row in matches)
             if clip not in settled and (clip not in standing or found == Standing.DROPPED):
                 standing[clip] = found if audit is audits[0] else max(found, Standing.UNCONFIRMED)
@@ -47,7 +49,13 @@ def current_standing(
                 settled.add(clip)
     for row, clip in zip(rows, clips, strict=True):
         audited[row].append(clip)
-    for row in _excluded(settings, NameIndex(audited)):
+    # A clip whose text was corrected since is no fit reference either.
+    corrected = {(one.id, one.clip): one.correction for one in reviews if one.correction}
+    for clip in clips:
+        if sentence_of(corrected.get((clip.id, clip.clip), clip.text)) != sentence_of(clip.text):
+            standing[clip] = max(standing.get(clip, Standing.KEPT), Standing.UNCONFIRMED)
+    dropped = {(one.id, one.clip) for one in reviews if one.decision == Choice.DROP}
+    for row in [*_excluded(settings, NameIndex(audited)), *(row for row in audited if row[:2] in dropped)]:
         standing |= dict.fromkeys(audited[row], Standing.DROPPED)
     return {clip: standing.get(clip, Standing.UNCONFIRMED) for clip in clips}
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
 # Utterances as a table. pandas is imported only when one is made.
 AuditTable: TypeAlias = "pd.DataFrame"
 UNKNOWN_SPEAKER = "unknown"
+_DEFAULTS = {"heard": "", "misfit": float("nan"), "decision": "", "corrected_from": None, "doubted": (0, 0)}
+
+
+class Choice(StrEnum):
+    """What the user decided on the review page."""
+
+    NONE = ""
+    KEEP = "keep"
+    DROP = "drop"
 
 
 @dataclass(slots=True)
@@ -36,11 +46,16 @@ class Utterance:
     # The user's file, and the one to read. They differ where the audio is inside a Parquet file.
     clip: str = ""
     audio: str = ""
+    decision: Choice = Choice.NONE
+    # The transcript's own text, where the user has corrected it.
+    corrected_from: str | None = None
     spoken: str = ""
     # How many of its Latin words have a reading that is guessed.
     guessed: int = 0
     measured: Measurement = field(default=Measurement())
     hearing: Hearing | None = None
+    # Which words of `spoken` it does not say, as the first and the one after the last.
+    doubted: tuple[int, int] = (0, 0)
     letters_a_second: float | None = None
     status: Literal["kept", "flagged", "dropped"] = "kept"
     reason: str = ""
@@ -71,6 +86,7 @@ def as_table(utterances: Iterable[Utterance]) -> AuditTable:
     own = [name for name in Utterance.__slots__ if name not in ("cells", "measured", "hearing")]
     columns = {name: [getattr(row, name) for row in rows] for name in own}
     columns |= {name: [getattr(row.measured, name) for row in rows] for name in asdict(Measurement())}
+    columns["decision"] = [row.decision.value for row in rows]
     columns["heard"] = [row.hearing.heard if row.hearing else "" for row in rows]
     columns["misfit"] = [row.hearing and row.hearing.misfit for row in rows]
     return pd.DataFrame(columns).astype(
@@ -87,4 +103,7 @@ def read_table(path: Path) -> AuditTable:
     import pandas as pd
 
     with path.open("rb") as file:
-        return pd.read_parquet(file)
+        table = pd.read_parquet(file)
+    # An audit may be older than a column.
+    absent = {name: [default] * len(table) for name, default in _DEFAULTS.items() if name not in table}
+    return table.assign(**absent)

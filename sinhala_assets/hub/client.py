@@ -97,9 +97,26 @@ class Hub:
 
     def download(self, file: RemoteFile, path: Path) -> str:
         """Copies a file out of the user's cache, which the client fills if need be. Returns the sha256."""
+        sha256 = ""
+
+        def copy_and_verify(cached: Path) -> bool:
+            nonlocal sha256
+            sha256 = copy(cached, path)
+            if not (is_intact := sha256 == file.digest or has_digest(path, file.digest)):
+                path.unlink()
+            return is_intact
+
+        self._fetch(file, copy_and_verify)
+        return sha256
+
+    def cached(self, file: RemoteFile) -> Path:
+        """Returns a file's path in the user's cache, which the client fills if need be."""
+        return self._fetch(file, lambda cached: has_digest(cached, file.digest))
+
+    def _fetch(self, file: RemoteFile, verify: Callable[[Path], bool]) -> Path:
         corrupt = False
 
-        def fetch() -> str:
+        def fetch() -> Path:
             nonlocal corrupt
             place = {"revision": file.commit, "endpoint": self._endpoint, "tqdm_class": _LoggedBar}
             try:
@@ -110,19 +127,17 @@ class Hub:
                     raise
                 cause = f"its copy in the Hugging Face cache is corrupt, and {error.cause}"
                 raise CircumstanceError(file, cause, "Go online, and run again") from None
-            sha256 = copy(Path(cached), path)
-            if corrupt := sha256 != file.digest and not has_digest(path, file.digest):
-                path.unlink()
+            if corrupt := not verify(Path(cached)):
                 raise _TransientError(
                     file, "the download is corrupt: its hash is not the Hub's", "Try again later"
                 )
-            return sha256
+            return Path(cached)
 
-        sha256 = self._ask(str(file), fetch, downloading=True)
+        path = self._ask(str(file), fetch, downloading=True)
         # The client never takes up or removes what a killed download left.
         for remains in Path(hf.constants.HF_HUB_CACHE).glob(f"models--*/blobs/{file.digest}.*.incomplete"):
             remains.unlink(missing_ok=True)
-        return sha256
+        return path
 
     def _ask(self, subject: str, call: Callable[[], T], downloading: bool = False) -> T:
         attempt = 1

@@ -35,6 +35,8 @@ class Hearing:
     instead: str = ""
     lacks_start: bool = False
     lacks_end: bool = False
+    # Where `written` is among the text's words.
+    place: tuple[int, int] = (0, 0)
 
     @property
     def error_rate(self) -> float:
@@ -43,6 +45,7 @@ class Hearing:
 
 def compare_with_text(scores: Floats, text: str) -> Hearing:
     """`scores` are a head's log-probabilities, and `text` has its numbers in words."""
+    places = [at for at, word in enumerate(text.split()) if sounds_of(word)]
     words = [word for word in text.split() if sounds_of(word)]
     sounds, heard = sounds_of(" ".join(words)), best_sounds(scores)
     if not words or not (found := align(scores, sounds)):
@@ -74,6 +77,7 @@ def compare_with_text(scores: Floats, text: str) -> Hearing:
         instead=" ".join(filter(None, map(as_letters, by_word[span]))),
         lacks_start=bool(forced[:_EDGE_FRAMES].sum() > _MISSING_SOUND),
         lacks_end=bool(forced[-_EDGE_FRAMES:].sum() > _MISSING_SOUND),
+        place=(places[span][0], places[span][-1] + 1) if len(doubted) else (0, 0),
     )
 
 

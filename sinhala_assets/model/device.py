@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sinhala_assets.errors import CircumstanceError, UserError, printable
-from sinhala_assets.files import locked, log
+from sinhala_assets.files import cache_folder, locked, log
 
 
 class Gpu(NamedTuple):
@@ -18,11 +18,6 @@ class Gpu(NamedTuple):
 
     name: str
     lock: int
-
-
-def cache_folder() -> Path:
-    """For what belongs to this user and machine, and to no data folder."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sinhala-assets")
 
 
 def count_gpus() -> int:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sinhala_assets.audio import ClipError, resample
-from sinhala_assets.audio.prepare import audio_of
+from sinhala_assets.audio import SAMPLE_RATE, ClipError
+from sinhala_assets.audio.playback import audible
 from sinhala_assets.corpus.audit import (
     BY_CHOICE,
     AuditManifest,
@@ -29,18 +29,29 @@ from sinhala_assets.reports.plots import bars
 from sinhala_assets.sheets import write_csv
 from sinhala_assets.text.tokens import on_a_circle
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PAGE, ROWS = "audit.html", "rows.csv"
-_MOST_WORST, _SAMPLES = 40, 5
+_MOST_WORST, _SAMPLES, _MOST_SECONDS = 40, 5, 60
+
+
+def unusualness(table: AuditTable) -> "pd.Series[float]":
+    """How far each clip is from the others, in pace, in sound and in what it says."""
+    rate = (table["letters_a_second"] / usable(table)["letters_a_second"].median()).astype(float)
+    sound = 10 * table["clipped"] - table["snr"] / 30
+    return rate.fillna(1).map(np.log).abs() + sound + table["misfit"].fillna(0) / 10
+
+
+def _faulty(table: AuditTable) -> AuditTable:
+    faulty = table[(table["status"] != "kept") & ~table["reason"].isin(BY_CHOICE)]
+    return faulty.drop(index=left_out(faulty).index)
 
 
 def worst(table: AuditTable) -> AuditTable:
     """The dropped, then the flagged: of each kind in turn, those furthest from the other clips."""
-    faulty = table[(table["status"] != "kept") & ~table["reason"].isin(BY_CHOICE)]
-    faulty = faulty.drop(index=left_out(faulty).index)
-    rate = (table["letters_a_second"] / usable(table)["letters_a_second"].median()).astype(float)
-    unusualness = np.abs(np.log(rate.fillna(1))) + 10 * table["clipped"] - table["snr"] / 30
-    unusualness += table["misfit"].fillna(0) / 10
-    ranked = faulty.assign(kind=faulty["reason"].map(kind_of), unusualness=unusualness[faulty.index])
+    faulty = _faulty(table)
+    ranked = faulty.assign(kind=faulty["reason"].map(kind_of), unusualness=unusualness(table)[faulty.index])
     ranked = ranked.sort_values("unusualness", ascending=False, kind="stable")
     ranked = ranked.assign(turn=ranked.groupby("kind").cumcount()).sort_values("turn", kind="stable")
     return ranked.head(_MOST_WORST).sort_values(["status", "kind", "turn"])
@@ -63,10 +74,9 @@ def durations(table: AuditTable) -> str:
 
 def _sound(row: Any) -> str | None:
     try:
-        audio = audio_of(row)
+        return playable(np.concatenate([*audible(row, _MOST_SECONDS)])[: _MOST_SECONDS * SAMPLE_RATE])
     except ClipError:
         return None
-    return playable(resample(audio.mono, audio.rate))
 
 
 def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
@@ -89,6 +99,8 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
         rare=" ".join(map(on_a_circle, summary.rare)),
         rare_below=RARE_BELOW,
         worst=[(row, _sound(row)) for row in worst(table).itertuples()],
+        faulty=len(_faulty(table)),
+        longest=_MOST_SECONDS,
         left_out=list(left_out(table).itertuples()),
         samples=[(row, _sound(row)) for row in kept.iloc[spread].itertuples()],
     )

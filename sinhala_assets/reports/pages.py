@@ -11,17 +11,31 @@ import numpy as np
 import soundfile
 
 from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.errors import as_time
 from sinhala_assets.weights.source import Floats
 
 
+def environment(*folders: Path) -> jinja2.Environment:
+    """For these templates and others. HTML is escaped, and Markdown has the filter `text` for that."""
+    made = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([Path(__file__).parent, *folders]),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    made.filters |= {"text": _as_text, "as_time": as_time, "marked": _marked}
+    return made
+
+
 def render(template: str, **values: Any) -> str:
-    """Fills in a template of this package. HTML is escaped, and Markdown has the filter `text` for that."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=jinja2.select_autoescape(),
-        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True,
-    )  # fmt: skip
-    environment.filters["text"] = _as_text
-    return environment.get_template(template).render(**values)
+    return environment().get_template(template).render(**values)
+
+
+def _marked(text: str, words: tuple[int, int]) -> list[str]:
+    """Cuts a text into what is before some words, those words, and what is after."""
+    every, (first, last) = text.split(), words
+    return [" ".join(part) for part in (every[:first], every[first:last], every[last:])]
 
 
 def _as_text(value: str) -> str:

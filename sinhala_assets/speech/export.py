@@ -24,10 +24,12 @@ from sinhala_assets.speech.voice_folder import (
     Training,
     VoiceManifest,
 )
-from sinhala_assets.store import Build
+from sinhala_assets.store import Build, Store
 from sinhala_assets.train.models import distinct, heard_speakers
 from sinhala_assets.train.saves import validation_losses
 from sinhala_assets.train.start import TRAINER_DIR
+
+_EXPORTS = "voices/exports.json"
 
 
 def training_of(voice: ChosenVoice) -> Training:
@@ -111,3 +113,13 @@ def copy_out(build: Build, output: Path) -> None:
         files.sync(output)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def list_exports(store: Store) -> list[Path]:
+    """The folders that this data folder has exported to and that are still there, the latest first."""
+    folders = map(Path, find_record(store.state / _EXPORTS, list[str]) or [])
+    return [folder for folder in folders if (folder / MANIFEST).is_file()]
+
+
+def remember_export(store: Store, folder: Path) -> None:
+    files.write_json(store.state / _EXPORTS, [*dict.fromkeys(map(str, [folder, *list_exports(store)]))])

@@ -5,6 +5,8 @@ the residual stream and the solver stay in float32. Importing this imports f5-tt
 """
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from threading import Event
 from typing import Any, NamedTuple
 
 import torch
@@ -70,13 +72,15 @@ class Flow:
         self._blocks = [_Block(block, precision) for block in dit.transformer_blocks]
         self._uses_graphs = self.device.type == "cuda"
 
-    def solve(self, items: list[Item], steps: int, cfg: float) -> list[Any]:
+    def solve(self, items: list[Item], steps: int, cfg: float, cancel: Event | None = None) -> list[Any]:
         """Euler's method over f5-tts's times. Returns each item's spectrogram."""
         times = get_epss_timesteps(steps, "cpu", torch.float32)
         times = times - (torch.cos(torch.pi / 2 * times) - 1 + times)
         field, sizes = self.field(items, cfg), times.diff().tolist()
         state = pad_sequence([item.noise for item in items], batch_first=True).to(self.device)
         for step, size in enumerate(sizes):
+            if cancel and cancel.is_set():
+                raise CancelledError
             if step % _STEPS_AT_ONCE == 0:
                 modulations = self.modulations(times[step : step + _STEPS_AT_ONCE])
             if not step and self._uses_graphs and steps >= _FEWEST_STEPS_FOR_A_GRAPH:

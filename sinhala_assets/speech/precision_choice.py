@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import log, sha256_json
-from sinhala_assets.model.device import cache_folder, describe_device
+from sinhala_assets.files import cache_folder, log, sha256_json
+from sinhala_assets.model.device import describe_device
 from sinhala_assets.model.precision import faster_than_float32
 from sinhala_assets.options import SamplingOptions
 from sinhala_assets.records import find_record, write_record

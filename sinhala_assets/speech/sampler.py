@@ -104,7 +104,12 @@ class Sampler:
         text = reference.text + ("" if reference.text[-1] in ".!?" else ".")
         return Prompt(reference, self.model.mel_spec(audio[None] * gain)[0].T, f"{text} ", gain)
 
-    def sample(self, requests: Iterable[tuple[Prompt, str]], options: SamplingOptions) -> Iterator[Floats]:
+    def sample(
+        self,
+        requests: Iterable[tuple[Prompt, str]],
+        options: SamplingOptions,
+        cancel: threading.Event | None = None,
+    ) -> Iterator[Floats]:
         """Yields each text's samples. A GPU speaks several at once, but the first alone, to start soon."""
         most_frames = _FRAMES_AT_ONCE[self._device.type]
         batch: list[tuple[Prompt, Item]] = []
@@ -113,13 +118,13 @@ class Sampler:
             lengths = [len(item.noise), *(len(other.noise) for _, other in batch)]
             padded = len(lengths) * max(lengths)
             if batch and padded > min(most_frames, _MOST_PADDING * sum(lengths)):
-                yield from self._speak(batch, options)
+                yield from self._speak(batch, options, cancel)
                 batch = []
             batch.append((prompt, item))
             if not number or not most_frames:
-                yield from self._speak(batch, options)
+                yield from self._speak(batch, options, cancel)
                 batch = []
-        yield from self._speak(batch, options) if batch else ()
+        yield from self._speak(batch, options, cancel) if batch else ()
 
     def tokens_of(self, text: str) -> Any:
         return f5_module("model.utils").list_str_to_idx(tokenise([text]), self.model.vocab_char_map)[0]
@@ -138,18 +143,20 @@ class Sampler:
         generator = torch.Generator().manual_seed((options.seed + number) % (1 << 63))
         return Item(prompt.mel, tokens, torch.randn(frames, prompt.mel.shape[1], generator=generator))
 
-    def _speak(self, batch: list[tuple[Prompt, "Item"]], options: SamplingOptions) -> list[Floats]:
+    def _speak(
+        self, batch: list[tuple[Prompt, "Item"]], options: SamplingOptions, cancel: threading.Event | None
+    ) -> list[Floats]:
         import torch
 
         from sinhala_assets.speech.flow import Flow
 
         with _TURN, torch.inference_mode():
             items = [item for _, item in batch]
-            mels = self.flow.solve(items, options.steps, options.cfg)
+            mels = self.flow.solve(items, options.steps, options.cfg, cancel)
             if self.flow.precision != "fp32" and not all(mel.isfinite().all() for mel in mels):
                 log.warning("Speaking in float32 from here on, since %s overflowed.", self.flow.precision)
                 self.flow = Flow(self.model.transformer, "fp32")
-                mels = self.flow.solve(items, options.steps, options.cfg)
+                mels = self.flow.solve(items, options.steps, options.cfg, cancel)
             waves = [
                 (self._vocoder.decode(mel[len(prompt.mel) - 1 :].T[None])[0] / prompt.gain).cpu().numpy()
                 for mel, (prompt, _) in zip(mels, batch, strict=True)
@@ -160,19 +167,24 @@ class Sampler:
         return waves
 
 
-def join(parts: Iterable[tuple[Floats, float]]) -> Iterator[Floats]:
-    """Joins parts, each given with the pause before it. Without a pause they are cross-faded."""
+def join(waves: Iterable[Floats], pauses: list[float]) -> Iterator[Floats]:
+    """Yields a piece for each part, ending with the pause before the next. With none, they are cross-faded.
+
+    `pauses` has the pause before each part. A piece that ends a sentence needs nothing of the next.
+    """
     tail = np.zeros(0, np.float32)
-    for wave, pause in parts:
-        overlap = min(len(tail), len(wave) // 2, _FADE if pause else _CROSS_FADE)
+    for wave, before, after in zip(waves, pauses, [*pauses[1:], None], strict=True):
+        fade = min(len(wave) // 2, _FADE)
+        overlap = fade if before else min(len(tail), len(wave) // 2)
         rising = np.linspace(0, 1, overlap, dtype=np.float32)
-        ending, opening = tail[len(tail) - overlap :] * rising[::-1], wave[:overlap] * rising
-        yield tail[: len(tail) - overlap]
-        if pause:
-            yield np.concatenate([ending, np.zeros(int(pause * SAMPLE_RATE), np.float32), opening])
-        else:
-            yield ending + opening
-        held = max(overlap, len(wave) - _CROSS_FADE)
-        yield wave[overlap:held]
-        tail = wave[held:]
-    yield tail
+        tail = np.zeros(overlap, np.float32) if before else tail
+        kept = len(tail) - overlap
+        piece = np.concatenate(
+            [tail[:kept], tail[kept:] * rising[::-1] + wave[:overlap] * rising, wave[overlap:]]
+        )
+        if after:
+            piece[len(piece) - fade :] *= np.linspace(1, 0, fade, dtype=np.float32)
+            piece = np.pad(piece, (0, int(after * SAMPLE_RATE)))
+        held = len(piece) - (min(_CROSS_FADE, len(wave) - overlap) if after == 0 else 0)
+        yield piece[:held]
+        tail = piece[held:]

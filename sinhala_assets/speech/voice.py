@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.audio.encode import encode
 from sinhala_assets.errors import UserError, explained, printable, some
 from sinhala_assets.files import log
 from sinhala_assets.model.vocoder import Vocoder
@@ -43,6 +45,24 @@ _MOST_HOURS = 24
 class Speech(NamedTuple):
     samples: Floats
     rate: int
+
+
+class SpokenSentence(NamedTuple):
+    """`text` is as it is written, without markup, and is said from `start` to `end` seconds of the whole.
+
+    `samples` start at `start`, and go on through the pause before the next sentence.
+    """
+
+    text: str
+    start: float
+    end: float
+    samples: Floats
+    rate: int
+
+
+class _CutSentence(NamedTuple):
+    written: str
+    parts: list[Part]
 
 
 def _repaired(text: str) -> str:
@@ -87,14 +107,15 @@ class Voice:
         device: str = "auto",
         precision: str = "auto",
     ) -> Self:
-        """From a folder that `export` wrote. `lexicon` is laid over the voice's own, and a clip with its text
-        takes the place of the voice's reference."""
-        folder, hardware = Path(folder), Hardware(device, precision)
+        """From a folder that `export` wrote, or hf://OWNER/REPO[@REVISION]. `lexicon` is laid over the
+        voice's own, and a clip with its text takes the place of the voice's reference."""
+        hardware = Hardware(device, precision)
         if bool(ref_audio) != bool(ref_text):
             raise UserError(
                 "the reference", "needs both a clip and its text", "Give `ref_audio` and `ref_text`"
             )
         try:
+            folder = voice_folder.locate(folder)
             if (manifest := voice_folder.verify(folder)).stand_in:
                 log.warning(STAND_IN_NOTICE)
             readings = read_lexicon(folder / voice_folder.LEXICON).readings
@@ -113,17 +134,33 @@ class Voice:
         """Returns mono float32 samples and their rate. It takes the options of `stream`."""
         return Speech(np.concatenate(list(self.stream(text, **options))), SAMPLE_RATE)
 
-    def stream(self, text: str, *, as_written: bool = False, **options: Any) -> Iterator[Floats]:
+    def stream(
+        self, text: str, *, as_written: bool = False, cancel: threading.Event | None = None, **options: Any
+    ) -> Iterator[Floats]:
         """Yields the samples in pieces. The options are `speed`, `cfg`, `steps` and `seed`.
 
         The same text and options give the same samples. A text that cannot be said is refused at once.
+        Once `cancel` is set, the next sampling step raises concurrent.futures.CancelledError.
         """
         sampling = SamplingOptions(**{"steps": self.steps} | options)
-        return join(self._sample(self._cut(text, sampling, as_written), sampling))
+        return self._sample(self._cut(text, sampling, as_written), sampling, cancel)
+
+    def sentences(
+        self, text: str, *, as_written: bool = False, cancel: threading.Event | None = None, **options: Any
+    ) -> Iterator[SpokenSentence]:
+        """As `stream`, but yields each sentence with its written text and its times."""
+        sampling = SamplingOptions(**{"steps": self.steps} | options)
+        cut = self._cut(text, sampling, as_written)
+        return _with_times(cut, self._sample(cut, sampling, cancel))
+
+    def encode(self, text: str, format: str = "mp3", **options: Any) -> Iterator[bytes]:
+        """As `stream`, but yields the bytes of mp3, opus, aac, flac, wav or pcm."""
+        return encode(self.stream(text, **options), format)
 
     def parts(self, text: str, *, as_written: bool = False, **options: Any) -> list[str]:
         """Returns the words that it would say, as they would be cut."""
-        return [part.text for part in self._cut(text, SamplingOptions(**options), as_written)]
+        sentences = self._cut(text, SamplingOptions(**options), as_written)
+        return [part.text for sentence in sentences for part in sentence.parts]
 
     def guesses(self, text: str) -> dict[str, str]:
         """Returns the Latin words of a text that are in no lexicon, each with the reading that is guessed."""
@@ -132,12 +169,8 @@ class Voice:
             reader.read_sentence(sentence.text)
         return reader.guesses
 
-    def _cut(self, text: str, options: SamplingOptions, as_written: bool) -> list[Part]:
-        reader, most, parts = (
-            Reader(self._lexicon),
-            most_letters(self._reference, options.speed),
-            list[Part](),
-        )
+    def _cut(self, text: str, options: SamplingOptions, as_written: bool) -> list[_CutSentence]:
+        reader, most = Reader(self._lexicon), most_letters(self._reference, options.speed)
         sentences = list(sentences_of(_repaired(text), self._lexicon))
         spoken = [
             sentence.text if as_written else reader.read_sentence(sentence.text) for sentence in sentences
@@ -152,15 +185,17 @@ class Voice:
         if as_written and (unread := re.findall(rf"\d+|[{LATIN}]+", " ".join(spoken))):
             log.warning("The text has digits or Latin words (%s), which are spoken as noise.", some(unread))
         spaces = dict.fromkeys(map(ord, self._unknown_in(" ".join(spoken), "The text")), " ")
+        cut: list[_CutSentence] = []
         for sentence, words in zip(sentences, spoken, strict=True):
             if any(map(str.isalnum, words := words.translate(spaces))):
-                parts += cut_into_parts(words, sentence.pause if parts else 0, most)
-        if not parts:
+                pause = sentence.pause if cut else 0
+                cut.append(_CutSentence(sentence.text, [*cut_into_parts(words, pause, most)]))
+        if not (parts := [part for sentence in cut for part in sentence.parts]):
             raise UserError("the text", "is empty, or has no words", "Give the words in Sinhala script")
         seconds = sum(pause + seconds_for(words, self._reference, options.speed) for words, pause in parts)
         if seconds > _MOST_HOURS * 3600:
             raise UserError("the text", f"is over the limit of {_MOST_HOURS} hours of speech", "Divide it")
-        return parts
+        return cut
 
     def _unknown_in(self, text: str, subject: str) -> list[str]:
         """Finds the characters that the voice has no token for, and warns of them."""
@@ -172,15 +207,28 @@ class Voice:
             )
         return unknown
 
-    def _sample(self, parts: list[Part], options: SamplingOptions) -> Iterator[tuple[Floats, float]]:
+    def _sample(
+        self, cut: list[_CutSentence], options: SamplingOptions, cancel: threading.Event | None
+    ) -> Iterator[Floats]:
+        """Yields one piece for each part."""
+        parts = [part for sentence in cut for part in sentence.parts]
         with self._loading:
             sampler = self._sampler
-        waves = sampler.sample(((sampler.prompt, part.text) for part in parts), options)
-        for number, part in enumerate(parts):
+        waves = sampler.sample(((sampler.prompt, part.text) for part in parts), options, cancel)
+        pieces = join(waves, [part.pause for part in parts])
+        for number in range(len(parts)):
             if len(parts) > 1:
                 log.info("Speaking part %d of %d", number + 1, len(parts))
-            yield next(waves), part.pause
+            yield next(pieces)
 
     @cached_property
     def _sampler(self) -> Sampler:
         return Sampler(self._files, self._vocoder, self._reference, self._hardware)
+
+
+def _with_times(cut: list[_CutSentence], pieces: Iterator[Floats]) -> Iterator[SpokenSentence]:
+    done, pauses = 0, [*(sentence.parts[0].pause for sentence in cut[1:]), 0]
+    for sentence, pause in zip(cut, pauses, strict=True):
+        samples = np.concatenate([*islice(pieces, len(sentence.parts))])
+        start, done = done / SAMPLE_RATE, done + len(samples)
+        yield SpokenSentence(sentence.written, start, done / SAMPLE_RATE - pause, samples, SAMPLE_RATE)

@@ -1,6 +1,7 @@
 """The files and the manifest of an exported voice."""
 
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 
 from sinhala_assets.errors import DamagedError, UserError
@@ -40,6 +41,15 @@ class VoiceManifest(ModelManifest):
     training: Training
     # The sampling steps that it takes by default.
     steps: int = SamplingOptions.steps
+
+
+def locate(place: str | PathLike[str]) -> Path:
+    """The folder itself, or for hf://OWNER/REPO[@REVISION] its copy in the Hugging Face cache."""
+    if not str(place).startswith("hf://"):
+        return Path(place)
+    from sinhala_assets.hub.voice import download_voice
+
+    return download_voice(str(place), (MANIFEST, CLIP, CLIP_TEXT, LEXICON, *_FIXED))
 
 
 def verify(folder: Path) -> VoiceManifest:

@@ -55,6 +55,7 @@ class Store:
         self.current, self.state = root / "current", root / ".state"
         self.runs, self.incoming = Runs(self.state), root / "builds/.incoming"
         self.held_out = self.state / "corpus/held_out.json"
+        self.decisions = root / "decisions.csv"
         self.stamps_seen: dict[str, list[int] | None] = {}
 
     @property

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from sinhala_assets.errors import CircumstanceError
+from sinhala_assets.errors import CircumstanceError, as_time
 from sinhala_assets.files import log
 from sinhala_assets.model.architecture import MEL_SPEC
 from sinhala_assets.settings import Settings
@@ -44,7 +44,7 @@ def plan_training(
     frames = min(batch, epoch) * accumulate * processes
     disk = _disk_needed(settings, settings.updates - done, weight_bytes, work)
     parts = (
-        f"{sum(durations) / 3600:.3g} hours in {len(durations)} clips",
+        f"{as_time(sum(durations) / 3600)} in {len(durations)} clips",
         f"updates {done + 1} to {settings.updates}",
         f"up to {frames:,.0f} frames an update, in {processes} process{'es' if processes > 1 else ''}",
         f"about {settings.updates * frames / epoch:.1f} epochs in all",

@@ -164,8 +164,10 @@ def _run(
             train(folder / JOB, processes, lock, on_progress, gpus)
         except BaseException as error:
             if not isinstance(error, UserError):
-                last = max((save.update for save in list_saves(work)), default=done)
-                log.info("The fine-tune is saved at update %d. %s.", max(last, done), resume)
+                last = max([done, *(save.update for save in list_saves(work))])
+                saved = f"is saved at update {last}" if last else "had made no update yet"
+                log.info(ending := f"The fine-tune {saved}. {resume}.")
+                error.add_note(ending)
             raise
         if (work / DIVERGED).exists():
             return None

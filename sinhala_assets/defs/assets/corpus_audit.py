@@ -21,21 +21,22 @@ from sinhala_assets.corpus.listening import ListenerManifest
 from sinhala_assets.corpus.long_recordings import OTHER_SCRIPT, TOO_LITTLE_TO_CUT
 from sinhala_assets.corpus.pairing import Pairing
 from sinhala_assets.corpus.parse import parsed_corpus
+from sinhala_assets.corpus.review import read_reviews
 from sinhala_assets.corpus.utterance import kind_of, read_table
 from sinhala_assets.defs.assets.listener import current_listener, observe_audit_sources, skipped_training
 from sinhala_assets.defs.assets.sources import with_recordings
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, run_checks
 from sinhala_assets.defs.runtime.internals import materialization_by_another_step
-from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
+from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, short_names, some
+from sinhala_assets.errors import UserError, as_time, short_names, some
 from sinhala_assets.names import AUDIT, CORPUS, LISTENER, RECORDINGS
 from sinhala_assets.reports import audit_page
 from sinhala_assets.reports.audit_page import PAGE, ROWS, write_audit
 from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
 from sinhala_assets.text.tokens import on_a_circle, visible
 
-VERSION = "3"
+VERSION = "4"
 _MOST_FLAGGED = 0.05
 
 
@@ -100,7 +101,7 @@ CHECKS = [Check(text_matches_audio), Check(audio_quality, blocking=False)]
 )
 def corpus_audit(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """Each transcript row with its clip, speaker, spoken text and measurements, and whether it is kept,
-    flagged or dropped, with a page on which to hear the worst. It needs no IndicF5 and no token."""
+    flagged or dropped, with a page on which to hear them and decide. It needs no IndicF5 and no token."""
     listener = yield from current_listener(context, pipeline)
     yield from (sources := observe_audit_sources(pipeline))
     build, reused = _build(pipeline, listener)
@@ -165,16 +166,22 @@ def _describe(run: Run, build: Build) -> Metadata:
     manifest, rows = build.manifest(AuditManifest), read_table(build.path)
     summary = manifest.summary
     speakers = f"{len(summary.speakers)} speaker{'' if len(summary.speakers) == 1 else 's'}"
-    run.notice(f"{summary.kept} of {summary.rows} rows are kept: {summary.hours:.3g} hours, {speakers}")
+    run.notice(f"{summary.kept} of {summary.rows} rows are kept: {as_time(summary.hours)}, {speakers}")
     folders = all_audio_folders(with_recordings(run.store, run.settings))
     run.notice(f"The clips are from {', '.join(map(str, folders))}")
     if (rate := manifest.listener.error_rate) is not None:
         run.notice(f"The listener ({manifest.listener.features}) mishears {rate:.1%} of the sounds")
     run.notice(enough_data_note(summary.hours))
     run.notice(f"Audit: {build.folder / PAGE}")
-    metadata: Metadata = {}
+    run.notice(f"To hear and decide, run `{run.store.command('ui')}` and open {run.settings.page('review')}")
+    metadata: Metadata = {name: link(run.settings, name) for name in ("review", "audit")}
     if manifest.unheeded:
-        metadata["warning"] = run.notice(f"Ignored in {run.settings.clip_list}: {some(manifest.unheeded)}")
+        metadata["warning"] = run.notice(f"Ignored in your decisions: {some(manifest.unheeded)}")
+    if reviews := len(read_reviews(run.store)):
+        obeyed = int((rows["decision"] != "").sum())
+        metadata["decisions"] = run.notice(
+            f"{run.store.decisions} has {reviews} decisions, on {obeyed} of these rows"
+        )
     if unnamed := [*short_names(unnamed_recordings(folders, rows["clip"])).values()]:
         metadata["recordings with no row"] = run.notice(
             f"Recordings that no row names: {len(unnamed)} ({some(unnamed)})"
@@ -190,11 +197,10 @@ def _describe(run: Run, build: Build) -> Metadata:
         "page": build.folder / PAGE,
         "rows": summary.rows,
         "kept": summary.kept,
+        "speech": as_time(summary.hours),
         "hours": round(summary.hours, 4),
         "enough?": enough_data_note(summary.hours),
-        "hours by speaker": table(
-            ("speaker", "hours"), ((s, round(h, 3)) for s, h in summary.speakers.items())
-        ),
+        "speakers": table(("speaker", "speech"), ((s, as_time(h)) for s, h in summary.speakers.items())),
         "dropped": table(("reason", "rows"), summary.dropped.items()),
         "flagged": table(("reason", "rows"), summary.flagged.items()),
         "absent letters": " ".join(map(on_a_circle, summary.absent)) or "none",

@@ -6,7 +6,7 @@ import dagster as dg
 
 from sinhala_assets.corpus.listening import ListenerManifest, Skill
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
-from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
+from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
 from sinhala_assets.errors import UserError
 from sinhala_assets.evaluate.comparison import compare
@@ -106,6 +106,7 @@ def _describe(run: Run, build: Build) -> Metadata:
     # The summary of a command shows a check that warns by itself.
     metadata: Metadata = {"result": run.notice(verdict.message) if verdict.passed else verdict.message}
     metadata |= {"notes": " ".join(map(run.notice, manifest.notes))} if manifest.notes else {}
+    metadata |= {"listen": link(run.settings, "evaluation"), "try it": link(run.settings, "try")}
     metadata |= {"page": build.path, "held-out clips": manifest.clips, "sentences spoken": manifest.sentences}
     if manifest.real_cer is not None:
         metadata["CER on the real clips"] = manifest.real_cer

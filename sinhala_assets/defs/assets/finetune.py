@@ -7,7 +7,7 @@ import dagster as dg
 from sinhala_assets.defs.assets.corpus_audit import require_current
 from sinhala_assets.defs.runtime.checks import Check, check_specs, report_checks, verdict_of
 from sinhala_assets.defs.runtime.curve import LiveCurve, loss_metadata
-from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
+from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
@@ -128,13 +128,19 @@ def _require_own_dataset(run: Run, dataset: Build) -> None:
         raise UserError(dataset.folder, cause, f"Materialize {DATASET} and {FINETUNED} together") from None
 
 
-def speak_command(store: Store, name: str) -> str:
-    return store.command("speak", f"--name={name}", "--text", "ආයුබෝවන්", "--output", "out.wav")
+def _choosing(name: str, update: int | None, speaker: str | None) -> list[str]:
+    given = {"name": name, "update": update, "speaker": speaker}
+    return [f"--{flag}={value}" for flag, value in given.items() if value is not None]
+
+
+def speak_command(store: Store, name: str, update: int | None = None, speaker: str | None = None) -> str:
+    return store.command(
+        "speak", *_choosing(name, update, speaker), "--text", "ආයුබෝවන්", "--output", "out.wav"
+    )
 
 
 def export_command(store: Store, name: str, update: int | None = None, speaker: str | None = None) -> str:
-    flags = [f"--update={update}"] * (update is not None) + [f"--speaker={speaker}"] * (speaker is not None)
-    return store.command("export", f"--name={name}", *flags, "--output", "voice")
+    return store.command("export", *_choosing(name, update, speaker), "--output", "voice")
 
 
 def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
@@ -165,10 +171,13 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         )
     saved = sorted({save.update for save in all_saves(build.folder)})
     return metadata | {
+        "try it": link(run.settings, "try"),
         "updates": manifest.updates,
         "speakers": some([*heard_speakers(clips_of(run.store, build.folder, manifest.data))], 20),
         "warm-up updates": manifest.warmup,
         **loss_metadata(build.folder, manifest.updates),
-        "saves": table(("update", "validation loss"), ((update, losses.get(update)) for update in saved)),
+        "saves": table(
+            ("update", "validation loss"), ((at, f"{losses[at]:.4f}" if at in losses else "") for at in saved)
+        ),
         "next": speak_command(run.store, build.key),
     }

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from sinhala_assets.corpus.audit import measure_rows, read_rows
-from sinhala_assets.corpus.decisions import key_of
+from sinhala_assets.corpus.clip_list import is_left_out
 from sinhala_assets.corpus.lessons import FEWEST_SECONDS, Lesson, is_enough, plan_lessons, still_serve
 from sinhala_assets.corpus.listening import ListenerManifest, Skill, read_lessons, write_listener
 from sinhala_assets.defs.assets.sources import observe_corpus, observe_recordings, with_recordings
@@ -30,7 +30,7 @@ from sinhala_assets.names import (
 )
 from sinhala_assets.store import Build, BuildPlan, Doubt, Store, Verdict
 
-VERSION = "2"
+VERSION = "3"
 
 
 def learnt_the_speech(run: Run, build: Build) -> Verdict:
@@ -90,7 +90,7 @@ def _build(run: Run) -> tuple[Build, bool]:
     store, settings = run.store, with_recordings(run.store, run.settings)
     rows, decided = read_rows(store, settings)
     lessons = plan_lessons(
-        [row for row in measure_rows(rows, store, settings) if decided.get(key_of(row), True)]
+        [row for row in measure_rows(rows, store, settings) if not is_left_out(row, decided)]
     )
     encoder = find_encoder(store, settings.listener) if is_enough(lessons) else None
     if encoder and encoder.notice:

@@ -54,4 +54,4 @@ def q4nx_pair_report(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
         return BuildPlan(PAIR_REPORT, VERSION, pair | stamps, {"headers": what_is_compared(*sides)})
 
     build, reused = pipeline.build(plan, lambda folder: write_comparison(folder, *sides, pair.get("source")))
-    yield materialization(build, reused, describe_report(build))
+    yield materialization(build, reused, describe_report(pipeline, build))

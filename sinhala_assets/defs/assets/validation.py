@@ -8,7 +8,7 @@ import dagster as dg
 from sinhala_assets.defs.assets.q4nx import Q4nxManifest
 from sinhala_assets.defs.assets.sources import IMPLIED, observe_reference
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal
-from sinhala_assets.defs.runtime.metadata import Metadata, image, materialization, table
+from sinhala_assets.defs.runtime.metadata import Metadata, image, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import sha256_json, stamp
@@ -94,7 +94,7 @@ def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline
         lambda: BuildPlan(REPORT, VERSION, recipe(settings), inputs),
         lambda folder: write_comparison(folder, *sides, errors=errors, notes=[NO_RUNTIME]),
     )
-    yield materialization(build, reused, describe_report(build), observed)
+    yield materialization(build, reused, describe_report(pipeline, build), observed)
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
@@ -149,7 +149,7 @@ def _require_up_to_date(run: Run, build: Build, converted: Side, reference: Side
         raise UserError(" and ".join(replaced) or build.path, cause, run.store.remedy(build.asset))
 
 
-def describe_report(build: Build) -> Metadata:
+def describe_report(run: Run, build: Build) -> Metadata:
     report = read_record(build.path, Report)
     differing = [row for row in report.tensors if row.status not in (Status.MATCH, Status.NOT_COMPARED)]
     # The page is narrow, so the shapes are short and a long name comes last.
@@ -160,6 +160,7 @@ def describe_report(build: Build) -> Metadata:
     details = "; ".join(line for line in report.summary if not line.startswith(_DETAILS))
     metadata: Metadata = {
         "result": report.verdict,
+        "report": link(run.settings, "pair" if build.asset == PAIR_REPORT else "validation"),
         "differences": "not compared"
         if report.malformed
         else table(("status", "converted", "reference", "tensor"), differences),

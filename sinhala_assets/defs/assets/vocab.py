@@ -7,6 +7,7 @@ import dagster as dg
 
 from sinhala_assets.convert.vocab_build import FINDINGS, SURVEY, VocabManifest, write_vocab
 from sinhala_assets.corpus.parse import corpus_recipe, parsed_corpus
+from sinhala_assets.corpus.review import tokens_of_corrections
 from sinhala_assets.corpus.survey import RARE_BELOW, Survey, spot_in, survey_corpus
 from sinhala_assets.defs.assets.sources import observe_corpus
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
@@ -83,7 +84,9 @@ def sinhala_vocab(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Even
 def recipe(store: Store, settings: Settings) -> dict[str, Any]:
     own = store.digest(Path(settings.vocab)) if settings.vocab else None
     lexicon = {"lexicon": store.digest(Path(settings.lexicon))} if settings.lexicon else {}
-    return corpus_recipe(store, settings) | {"own_vocab": own, "compact": settings.compact_vocab} | lexicon
+    corrections = {"corrections": tokens} if (tokens := tokens_of_corrections(store)) else {}
+    chosen = {"own_vocab": own, "compact": settings.compact_vocab}
+    return corpus_recipe(store, settings) | chosen | lexicon | corrections
 
 
 def _describe(store: Store, build: Build) -> Metadata:

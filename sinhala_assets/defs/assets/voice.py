@@ -1,5 +1,6 @@
 """sinhala_voice: a fine-tune with all that it needs to speak, in one folder."""
 
+import shlex
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
@@ -8,9 +9,9 @@ import dagster as dg
 import numpy as np
 from pydantic import Field
 
-from sinhala_assets.defs.assets.finetune import export_command
+from sinhala_assets.defs.assets.finetune import export_command, speak_command
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
-from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
+from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
@@ -19,11 +20,11 @@ from sinhala_assets.options import SamplingOptions, VoiceChoice
 from sinhala_assets.reports.card import model_card
 from sinhala_assets.reports.evaluation_page import steps_for
 from sinhala_assets.settings import absolute
-from sinhala_assets.speech.choice import choose_voice
-from sinhala_assets.speech.export import copy_out, training_of, write_voice
+from sinhala_assets.speech.choice import ChosenVoice, choose_voice
+from sinhala_assets.speech.export import copy_out, remember_export, training_of, write_voice
 from sinhala_assets.speech.voice import Voice
 from sinhala_assets.speech.voice_folder import CARD, VoiceManifest
-from sinhala_assets.store import Build, BuildPlan, Verdict
+from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.train.models import choose_model
 
 VERSION = "1"
@@ -52,6 +53,7 @@ CHECKS = [Check(speaks_alone)]
 def _export(context: dg.AssetExecutionContext, run: Run, config: VoiceConfig) -> None:
     if context.selected_asset_keys and config.output:
         copy_out(run.input(VOICE), output := Path(absolute(config.output, run.store.root)))
+        remember_export(run.store, output)
         log.info(run.notice(f"Exported to {output}"))
 
 
@@ -83,14 +85,40 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
         pipeline.notice(
             f"It speaks in {steps} steps, which its evaluation found as clear as {SamplingOptions.steps}"
         )
-    yield materialization(build, reused, _describe(pipeline, build, voice.clip, voice.text))
+    described = _describe(pipeline, build, voice) | _commands(store, build, config.model_copy(update=paths))
+    yield materialization(build, reused, described)
 
 
-def _describe(run: Run, build: Build, clip: Path, said: str) -> Metadata:
+def voice_commands(folder: str) -> tuple[str, str]:
+    """How to speak with an exported voice, and how to serve it."""
+    voice = f"--voice {shlex.quote(folder)}"
+    return f"sinhala-assets speak {voice} --text 'ආයුබෝවන්' --output out.wav", f"sinhala-assets serve {voice}"
+
+
+def _commands(store: Store, build: Build, config: VoiceConfig) -> Metadata:
+    """Each gives this very voice again, whichever save is the best by then."""
+    if output := absolute(config.output, store.root):
+        speak, serve = voice_commands(output)
+        return {"export folder": Path(output), "speak": speak, "next": serve}
+    training = build.manifest(VoiceManifest).training
+    chosen = training.name, training.update, training.reference_speaker
+    own = config.model_dump(include={"ref_audio", "ref_text", "vocoder"})
+    more = "".join(
+        " " + shlex.quote(f"--{key.replace('_', '-')}={value}") for key, value in own.items() if value
+    )
+    return {
+        "export folder": "none: give `output` in the launchpad, or run the next command",
+        "speak": speak_command(store, *chosen) + more,
+        "next": export_command(store, *chosen) + more,
+    }
+
+
+def _describe(run: Run, build: Build, voice: ChosenVoice) -> Metadata:
     manifest = build.manifest(VoiceManifest)
     metadata: Metadata = {"stand-in": run.notice(STAND_IN_NOTICE)} if manifest.stand_in else {}
     sizes = ((name, (build.folder / name).stat().st_size) for name in build.state.files)
     return metadata | {
+        "try it": link(run.settings, "try"),
         "fine-tune": manifest.training.name,
         "update": manifest.training.update,
         "sampling steps": manifest.steps,
@@ -98,11 +126,8 @@ def _describe(run: Run, build: Build, clip: Path, said: str) -> Metadata:
         "reference speaker": manifest.training.reference_speaker or "a clip of your own",
         "folder": build.folder,
         "model card": build.folder / CARD,
-        "reference clip": clip,
-        "reference text": said,
+        "reference clip": voice.clip,
+        "reference text": voice.text,
         "files": table(("file", "bytes"), sizes),
         "licence": manifest.licence,
-        "next": export_command(
-            run.store, manifest.training.name, manifest.training.update, manifest.training.reference_speaker
-        ),
     }

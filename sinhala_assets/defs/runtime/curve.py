@@ -26,7 +26,8 @@ def loss_metadata(folder: Path, until: float = math.inf) -> Metadata:
     held_out = [(entry.update, entry.validation) for entry in entries if entry.validation is not None]
     metadata: Metadata = {"fine-tune": folder.name, "log": folder / TRAINER_DIR / "trainer.log"}
     if held_out:
-        metadata |= {"validation loss at the start": held_out[0][1], "validation loss": held_out[-1][1]}
+        first, last = (round(held_out[at][1], 4) for at in (0, -1))
+        metadata |= {"validation loss at the start": first, "validation loss": last}
     if losses:
         step = math.ceil(len(losses) / _MOST_POINTS)
         spans = [losses[at : at + step] for at in range(0, len(losses), step)]

@@ -11,6 +11,7 @@ import dagster as dg
 
 from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG, input_tag
 from sinhala_assets.errors import encodable
+from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, Store
 
 MOST_TABLE_ROWS = 400
@@ -31,9 +32,12 @@ def materialization(
     versions = {name: version for name, version in build.plan.inputs.items() if name != "headers"}
     versions |= {source.asset_key.path[0]: source.tags[DATA_VERSION_TAG] for source in sources}
     about: Metadata = {"path": build.path, "sha256": build.sha256, "reused": reused}
+    # The page is short, so what people came for is at its top.
+    first = {key: value for key, value in metadata.items() if isinstance(value, dg.UrlMetadataValue)}
+    first = ({"result": metadata["result"]} if "result" in metadata else {}) | first
     return dg.MaterializeResult(
         asset_key=build.asset,
-        metadata=metadata | about if "result" in metadata else about | metadata,
+        metadata=first | (metadata | about if "result" in metadata else about | metadata),
         data_version=dg.DataVersion(build.identity),
         tags={input_tag(name): version for name, version in versions.items()},
     )
@@ -48,6 +52,11 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> dg.TableMeta
     records = [dg.TableRecord(dict(zip(columns, row, strict=True))) for row in cells]
     schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
     return dg.MetadataValue.table(records, schema) if records else "none"
+
+
+def link(settings: Settings, page: str) -> dg.UrlMetadataValue:
+    """To a page of `sinhala-assets ui`, which always shows the latest build."""
+    return dg.MetadataValue.url(settings.page(page))
 
 
 def image(svg: str) -> dg.MarkdownMetadataValue:

@@ -1,6 +1,7 @@
 """The resource that every asset gets: the data folder, and its run's settings and builds."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -36,11 +37,14 @@ class Run:
     def __init__(self, store: Store, run_id: str, changes: Mapping[str, Any]) -> None:
         self.store, self.id, self._changes = store, run_id, changes
         self._conversion_lock: ExitStack | None = None
+        self._cancelled = ""
 
     @contextmanager
     def working(self, context: dg.AssetExecutionContext) -> Iterator[None]:
         """Surrounds the body of an asset. A UserError becomes a failure that shows just its message."""
         step = context.op_def.name
+        if self._cancelled:
+            raise failure(context, self._cancelled, may_retry=True)
         try:
             with _logging_to(context.log):
                 # One conversion at a time, so that each starts from the settings that the last one saved.
@@ -55,16 +59,24 @@ class Run:
         except (UserError, OSError) as caught:
             error = explained(caught)
             raise failure(context, str(error), isinstance(error, CircumstanceError | DamagedError)) from None
-        except dg.DagsterExecutionInterruptedError:
+        except dg.DagsterExecutionInterruptedError as interruption:
             # Dagster would record Ctrl-C as a failure.
             if COMMAND_TAG in context.run.tags:
                 context.instance.add_run_tags(self.id, {COMMAND_TAG: "interrupted"})
                 context.instance.report_run_canceling(context.run)
-            raise
+            run = context.instance.get_run_by_id(self.id)
+            if not run or run.status != dg.DagsterRunStatus.CANCELING:
+                raise
+            # Dagster would end the log on two stack traces. After a failed step, it still records a cancel.
+            notes = getattr(interruption, "__notes__", ["No finished file was changed."])
+            self._cancelled, sys.tracebacklimit = " ".join(["Cancelled.", *notes]), 0
+            raise failure(context, self._cancelled, may_retry=True) from None
 
     def close(self) -> None:
         """Lets the next conversion have its turn."""
         worker.stop()
+        if self._cancelled:
+            vars(sys).pop("tracebacklimit", None)
         if self._conversion_lock:
             self._conversion_lock.close()
         self._conversion_lock = None

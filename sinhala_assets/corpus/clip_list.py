@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sinhala_assets.corpus.clip_index import bare
-from sinhala_assets.corpus.utterance import Utterance
+from sinhala_assets.corpus.utterance import Choice, Utterance
 from sinhala_assets.errors import UserError, printable, short_names, some
 from sinhala_assets.text.decoding import read_lines
 
-EXCLUDED = "excluded by your list"
+EXCLUDED, DROPPED_IN_REVIEW = BY_THE_USER = "excluded by your list", "dropped in your review"
 _WORDS, _JOINING_WORDS = ("keep", "exclude"), ("and", "&", "සහ", "හා")
 _MOST_BYTES, _MOST_WORDS_IN_A_NAME = 64 << 20, 8
 _HOW = "Write keep or exclude and then the ids of clips. Start a title or a comment with #"
@@ -171,17 +171,25 @@ def _is_another_clip(past: RowKey, present: list[RowKey]) -> bool:
 
 
 def apply_decisions(rows: list[Utterance], decided: dict[RowKey, bool]) -> list[str]:
-    """Overrules the audit's verdicts. Returns the rows that have no usable clip, so cannot be kept."""
+    """Overrules the audit by the list and the review. Of those two, the one that drops a clip wins.
+
+    Returns the rows that cannot be kept.
+    """
     ignored = []
-    for row in rows if decided else ():
-        keep = decided.get(key_of(row))
-        if keep is False:
-            row.status, row.reason = "dropped", EXCLUDED
-        elif keep and row.measured.speaking and row.spoken:
-            row.status, row.reason = "kept", row.reason and f"kept by your list: {row.reason}"
-        elif keep:
+    for row in rows:
+        listed = decided.get(key_of(row)) if decided else None
+        if listed is False or row.decision == Choice.DROP:
+            row.status, row.reason = "dropped", EXCLUDED if listed is False else DROPPED_IN_REVIEW
+        elif (listed or row.decision) and row.measured.speaking and row.spoken:
+            by = "by your list" if listed else "in your review"
+            row.status, row.reason = "kept", row.reason and f"kept {by}: {row.reason}"
+        if (listed or row.decision == Choice.KEEP) and row.status == "dropped":
             ignored.append(f"{row.id} cannot be kept ({row.reason})")
     return ignored
+
+
+def is_left_out(row: Utterance, decided: dict[RowKey, bool]) -> bool:
+    return row.decision == Choice.DROP or not decided.get(key_of(row), True)
 
 
 def key_of(row: Utterance) -> RowKey:

@@ -1,0 +1,95 @@
+"""Encodes speech as it comes: for a file, or for a stream that cannot go back to fill in a length."""
+
+import io
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from sinhala_assets.audio.io import SAMPLE_RATE, as_pcm, write_wav
+from sinhala_assets.errors import UserError, printable
+from sinhala_assets.files import replacing
+from sinhala_assets.weights.source import Floats
+
+
+class Format(NamedTuple):
+    """`container` and `codec` are FFmpeg's names. Plain samples need neither."""
+
+    media_type: str
+    container: str = ""
+    codec: str = ""
+    bit_rate: int = 0
+
+
+FORMATS = {
+    "mp3": Format("audio/mpeg", "mp3", "libmp3lame", 96_000),
+    "opus": Format("audio/ogg", "ogg", "libopus", 48_000),
+    "aac": Format("audio/aac", "adts", "aac", 64_000),
+    "flac": Format("audio/flac", "flac", "flac"),
+    "wav": Format("audio/wav"),
+    "pcm": Format("audio/pcm"),
+}
+# Both of its sizes are the largest, which players read as "up to the end".
+_OPEN_WAV_HEADER = struct.pack(
+    "<4si4s4sIHHIIHH4si", b"RIFF", -1, b"WAVE",
+    b"fmt ", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16, b"data", -1,
+)  # fmt: skip
+# Nothing is held back for longer than a pause lasts. An Ogg page would otherwise take a second.
+_OPTIONS = {"flush_packets": "1", "page_duration": "60000", "fflags": "bitexact"}
+
+
+class _Pipe(io.BytesIO):
+    def seekable(self) -> bool:
+        return False
+
+    def take(self) -> bytes:
+        written = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return written
+
+
+def format_of(path: Path) -> str | None:
+    """The format that a file's suffix names, if any."""
+    suffix = path.suffix.lower().removeprefix(".")
+    return "opus" if suffix in ("ogg", "oga") else suffix if suffix in FORMATS else None
+
+
+def encode(pieces: Iterable[Floats], name: str) -> Iterator[bytes]:
+    """Yields a stream's bytes: once for each piece, and once more for its end."""
+    if name not in FORMATS:
+        raise UserError("`format`", f"is {printable(name, 40)}", f"Give one of {', '.join(FORMATS)}")
+    (pipe := _Pipe()).write(_OPEN_WAV_HEADER if name == "wav" else b"")
+    return (pipe.take() for _ in _write(pipe, pieces, FORMATS[name]))
+
+
+def write_audio(path: Path, pieces: Iterable[Floats], name: str) -> float:
+    """Writes a file with its length in its header, and returns the seconds written."""
+    if name == "wav":
+        return write_wav(path, pieces)
+    with replacing(path) as descriptor, open(descriptor, "wb", closefd=False) as file:
+        return sum(_write(file, pieces, FORMATS[name])) / SAMPLE_RATE
+
+
+def _write(file: IO[bytes], pieces: Iterable[Floats], kind: Format) -> Iterator[int]:
+    """Yields each piece's length once it is written, and 0 after the end."""
+    if not kind.container:
+        for piece in pieces:
+            file.write(as_pcm(piece))
+            yield len(piece)
+    else:
+        import av
+
+        with av.open(file, "w", kind.container, container_options=_OPTIONS) as container:
+            stream, done = container.add_stream(kind.codec, SAMPLE_RATE, layout="mono"), 0
+            assert isinstance(stream, av.AudioStream)
+            stream.bit_rate = kind.bit_rate
+            for piece in pieces:
+                frame = av.AudioFrame.from_ndarray(np.frombuffer(as_pcm(piece), "<i2")[None], "s16", "mono")
+                frame.sample_rate, frame.pts, done = SAMPLE_RATE, done, done + len(piece)
+                container.mux(stream.encode(frame))
+                yield len(piece)
+            container.mux(stream.encode(None))
+    yield 0

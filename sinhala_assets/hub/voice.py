@@ -1,0 +1,44 @@
+"""Downloads an exported voice from the Hub."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError, some
+from sinhala_assets.files import log
+from sinhala_assets.hub.client import CachedHub, Hub
+
+_address = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/?", re.ASCII).fullmatch
+
+
+def download_voice(address: str, names: Sequence[str]) -> Path:
+    """Returns the folder in the user's cache that has these files, all of one commit and verified."""
+    if not (found := _address(address)):
+        raise UserError(address, "is not the address of a voice", "Write it as hf://OWNER/REPO[@REVISION]")
+    repo, revision = found[1], unquote(found[2]) if found[2] else None
+    try:
+        try:
+            return _download(Hub(attempts=2), repo, revision, names)
+        except UnreachableError as error:
+            try:
+                folder = _download(CachedHub(), repo, revision, names)
+            except UserError:
+                raise error from None
+            log.warning("Using the copy of %s in the Hugging Face cache, since %s.", address, error.cause)
+            return folder
+    except CircumstanceError as error:
+        remedy = "Check the address and the connection. A private voice needs `hf auth login` or HF_TOKEN"
+        # The client's remedies for the Hub are about IndicF5.
+        raise type(error)(
+            error.subject, error.cause, remedy if "Hub" in error.cause else error.remedy
+        ) from None
+
+
+def _download(hub: Hub, repo: str, revision: str | None, names: Sequence[str]) -> Path:
+    commit, present = hub.listing(repo, revision)
+    if absent := [name for name in names if name not in present]:
+        remedy = "Give a repository to which a folder of `sinhala-assets export` was uploaded"
+        raise UserError(f"hf://{repo}", f"is not a voice: it has no {some(absent, 3)}", remedy)
+    paths = [hub.cached(hub.file(repo, commit, name)) for name in names]
+    return paths[0].parent

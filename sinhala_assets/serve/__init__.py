@@ -1,0 +1,1 @@
+"""The speech API, and the pages on which people listen and decide."""

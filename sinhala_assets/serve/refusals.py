@@ -1,0 +1,48 @@
+"""Errors in the shape of OpenAI's protocol, and the reading of a request's JSON."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from fastapi import Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ValidationError
+
+from sinhala_assets.errors import encodable, expectation
+
+M = TypeVar("M", bound=BaseModel)
+# Room for the longest text with every letter escaped.
+_MOST_BYTES = 256 << 10
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+
+
+class RefusalError(Exception):
+    """`param` names the field of the request that is at fault."""
+
+    def __init__(self, status: int, message: object, code: str, param: str | None = None) -> None:
+        super().__init__(encodable(str(message)))
+        self.status, self.code, self.param = status, code, param
+
+    def response(self, headers: Mapping[str, str] | None = None) -> JSONResponse:
+        kind = _TYPES.get(self.status, "invalid_request_error")
+        error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
+        return JSONResponse({"error": error}, self.status, headers)
+
+
+async def read_json(request: Request, model: type[M]) -> M:
+    """Whatever the content type, since `curl -d` sends a wrong one."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MOST_BYTES:
+            raise RefusalError(
+                413, f"The request is over the limit of {_MOST_BYTES >> 10} KiB.", "request_too_large"
+            )
+    try:
+        return model.model_validate_json(body)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    if not fault["loc"]:
+        raise RefusalError(400, f"The request is not a JSON object in UTF-8: {fault['msg']}.", "invalid_json")
+    param = str(fault["loc"][0])
+    wrong = "is missing" if fault["type"] == "missing" else f"must be {expectation(fault['msg'])}"
+    raise RefusalError(400, f"`{param}` {wrong}.", "invalid_value", param)

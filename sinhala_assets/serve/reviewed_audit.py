@@ -1,0 +1,92 @@
+"""An audit's rows, the worst first, with the decisions that have been made on them."""
+
+from typing import Any
+
+from sinhala_assets.audio import LONGEST
+from sinhala_assets.corpus.audit import ANOTHER_SPEAKER, BY_CHOICE
+from sinhala_assets.corpus.clip_list import EXCLUDED
+from sinhala_assets.corpus.review import (
+    MOST_CHARACTERS,
+    Review,
+    RowFinder,
+    read_reviews,
+    review_of,
+    write_reviews,
+)
+from sinhala_assets.corpus.utterance import Choice, kind_of, read_table
+from sinhala_assets.errors import UserError, short_names
+from sinhala_assets.files import locked, stamp
+from sinhala_assets.reports.audit_page import unusualness
+from sinhala_assets.store import Build, Store
+from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.verbalize import LEGACY_REMEDY, Reader
+
+
+class ReviewedAudit:
+    """In `rows`, `text` is the transcript's own, and `audited` is the one that the audit heard."""
+
+    def __init__(self, store: Store, build: Build) -> None:
+        self._store, self.key, table = store, build.key, read_table(build.path)
+        # What cannot be heard, or was left out on purpose, is no work for a reviewer.
+        rank = table["status"].map({"dropped": 0, "flagged": 1, "kept": 3})
+        rank = rank.mask(table["audio"] == "", 2).mask(table["reason"].isin(BY_CHOICE), 4)
+        table = table.assign(
+            rank=rank,
+            unusualness=-unusualness(table),
+            kinds=[[kind_of(part) for part in reason.split("; ") if part] for reason in table["reason"]],
+            audited=table["text"],
+            text=table["corrected_from"].fillna(table["text"]),
+        )
+        self.rows: list[Any] = list(table.sort_values(["rank", "unusualness"], kind="stable").itertuples())
+        self.files = short_names(table["file"].unique())
+        self._finder = RowFinder(self.rows, store)
+        self._known: tuple[object, list[tuple[Review, list[int]]]] = None, []
+
+    def decisions(self) -> dict[int, Review]:
+        """By the place in `rows`. The file may have been edited by hand."""
+        return {at: review for review, places in self._reviews() for at in places}
+
+    def _reviews(self) -> list[tuple[Review, list[int]]]:
+        if (now := stamp(self._store.decisions)) != self._known[0]:
+            self._known = now, [(review, self._finder.find(review)) for review in read_reviews(self._store)]
+        return self._known[1]
+
+    def decide(self, at: int, decision: Choice, correction: str) -> None:
+        """Replaces a row's decision. With no `decision`, the audit's verdict holds again."""
+        row, correction = self.rows[at], " ".join(correction.split())
+        correction = "" if correction == " ".join(row.text.split()) else correction
+        if decision:
+            _require_possible(row, decision, correction)
+        with locked(self._store.state / "corpus/decisions.lock"):
+            reviews = [(review, places) for review, places in self._reviews() if at not in places]
+            if decision:
+                reviews.append(
+                    (new := review_of(row, self._store, decision, correction), self._finder.find(new))
+                )
+            write_reviews(self._store, (review for review, _ in reviews))
+            self._known = stamp(self._store.decisions), reviews
+
+
+def _require_possible(row: Any, decision: Choice, correction: str) -> None:
+    if not row.audio:
+        raise UserError(row.id, "has no clip to decide on", "Fix its row in the transcript")
+    if correction:
+        spoken = (reader := Reader()).read(normalize(correction[:MOST_CHARACTERS]))
+        if len(correction) > MOST_CHARACTERS or not sentence_of(spoken):
+            raise UserError(
+                row.id, f"needs a text with words, of {MOST_CHARACTERS:,} characters at most", "Correct it"
+            )
+        if reader.legacy:
+            raise UserError(row.id, "would have a text in a legacy FM font", LEGACY_REMEDY)
+    if decision != Choice.KEEP:
+        return
+    if row.reason in (EXCLUDED, ANOTHER_SPEAKER):
+        remedy = "Delete it from your clip list" if row.reason == EXCLUDED else "Change the setting `speaker`"
+        raise UserError(row.id, f"cannot be kept ({row.reason})", remedy)
+    if row.fault or row.duration > LONGEST:
+        raise UserError(
+            row.id, f"cannot be trained on ({row.fault or row.reason})", "Cut it, or record it again"
+        )
+    if not (correction or (row.speaking and row.text)):
+        raise UserError(row.id, f"cannot be kept as it is ({row.reason})", "Correct its text")

@@ -1,0 +1,82 @@
+"""Offers a data folder's exported voices and saves to the page on which they are tried."""
+
+import threading
+from functools import lru_cache, partial
+from pathlib import Path
+
+from sinhala_assets.files import is_locked, stamp
+from sinhala_assets.names import FINETUNED, STAND_IN_NOTICE, VOICE
+from sinhala_assets.options import Hardware, VoiceChoice
+from sinhala_assets.records import MANIFEST, find_record
+from sinhala_assets.reports.evaluation_page import steps_for
+from sinhala_assets.serve.api import Offer
+from sinhala_assets.serve.voices import about
+from sinhala_assets.settings import load_settings
+from sinhala_assets.speech.choice import choose_voice
+from sinhala_assets.speech.export import list_exports
+from sinhala_assets.speech.voice import Voice
+from sinhala_assets.speech.voice_folder import VoiceManifest, files_of
+from sinhala_assets.store import Store
+from sinhala_assets.train.models import find_finetuned
+from sinhala_assets.train.saves import Save, best_first, validation_losses
+from sinhala_assets.train.start import TRAINER_DIR, all_saves, read_start
+
+# Two can be compared without loading them again. Each takes 1.4 GB.
+_KEPT_LOADED = 2
+
+
+class SavedVoices:
+    def __init__(self, store: Store) -> None:
+        self._store, self._loading = store, threading.Lock()
+        self._cached = lru_cache(_KEPT_LOADED)(self._load)
+
+    def offers(self) -> dict[str, Offer]:
+        """The latest export first. It is read afresh each time, since training adds saves."""
+        store, offers = self._store, {}
+        folders = {f"exported to {folder}": folder for folder in list_exports(store)}
+        builds = [build for build in store.builds(VOICE) if build.state.passed]
+        exported = [find_record(folder / MANIFEST, VoiceManifest) for folder in folders.values()]
+        unexported = [build for build in builds if build.manifest(VoiceManifest) not in exported]
+        built = {f"{VOICE}, build {build.key[:8]}": build.folder for build in unexported}
+        for name, folder in (built | folders if builds[:1] == unexported[:1] else folders | built).items():
+            if manifest := find_record(folder / MANIFEST, VoiceManifest):
+                offers[name] = Offer(about(manifest), partial(self._exported, folder))
+        for folder in sorted(store.folder(FINETUNED, "").glob("*")):
+            losses, start = validation_losses(folder / TRAINER_DIR), read_start(folder)
+            for save in best_first(all_saves(folder), losses) if start else ():
+                notes = (
+                    [f"Its validation loss is {losses[save.update]:.4f}."] if save.update in losses else []
+                )
+                notes += [STAND_IN_NOTICE] if start and start.stand_in else []
+                offer = Offer(" ".join(notes), partial(self._saved, folder.name, save))
+                offers.setdefault(f"{folder.name}, update {save.update}", offer)
+        return offers
+
+    def _exported(self, folder: Path) -> Voice:
+        return self._get(folder, [*map(stamp, files_of(folder))])
+
+    def _saved(self, name: str, save: Save) -> Voice:
+        settings = load_settings(self._store.root)
+        # These decide the words and the reference clip.
+        inputs = [
+            Path(path) for path in (settings.lexicon, settings.clip_list, self._store.decisions) if path
+        ]
+        steps = steps_for(self._store, save.sha256)
+        return self._get((name, save.update, steps), [save.sha256, inputs, *map(stamp, inputs)])
+
+    def _get(self, source: Path | tuple[str, int, int], version: object) -> Voice:
+        # Training fills the GPU's memory, and must not be the one to run out.
+        is_training = any(map(is_locked, self._store.folder(FINETUNED, "").glob("*/.lock")))
+        with self._loading:
+            return self._cached(source, "cpu" if is_training else "auto", repr(version))
+
+    def _load(self, source: Path | tuple[str, int, int], device: str, _version: str) -> Voice:
+        if isinstance(source, Path):
+            return Voice.load(source, device=device)
+        (name, update, steps), store, settings = source, self._store, load_settings(self._store.root)
+        model = find_finetuned(store, name, update)
+        voice = choose_voice(store, settings, model, VoiceChoice(), settings.read_lexicon()).load(
+            Hardware(device)
+        )
+        voice.steps = steps
+        return voice
