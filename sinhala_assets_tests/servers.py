@@ -12,7 +12,9 @@ from sinhala_assets.serve.server import address_of, listen
 @contextmanager
 def serving(app):
     """Yields a client."""
-    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None, timeout_graceful_shutdown=1))
+    server = uvicorn.Server(
+        uvicorn.Config(app, loop="asyncio", lifespan="off", log_config=None, timeout_graceful_shutdown=1)
+    )
     with listen("127.0.0.1", 0) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:

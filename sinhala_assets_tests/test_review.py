@@ -212,7 +212,7 @@ def test_a_cut_plays_as_its_span(project, top):
     samples = np.concatenate([speech_like(1.6, seed) for seed in range(3)])
     write_clip(top / "talk.flac", samples)
     project.set(
-        corpus=[str(write(top / "talk.txt", *(f"{2 * n}\t{2 * n + 2}\t{TEXTS[n]}" for n in range(3))))]
+        corpus=[str(write(top / "talk.txt", *(f"{2 * n:f}\t{2 * n + 2:f}\t{TEXTS[n]}" for n in range(3))))]
     )
     project.run(job="audit")
     with serving(pages_app(project.store)) as http:

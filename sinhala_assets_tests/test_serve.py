@@ -212,9 +212,8 @@ def test_without_a_key_only_this_machine_and_our_own_page_may_call(http):
             http, "මම", headers={name.replace("_", "-"): value for name, value in headers.items()}
         ).status_code
 
-    assert [status(host=host) for host in ("localhost:9", "[::1]:9", "evil.example", "127.0.0.1.evil.example", "[")] == [
-        200, 200, 403, 403, 403,
-    ]  # fmt: skip
+    hosts = {"localhost:9": 200, "[::1]:9": 200, "evil.example": 403, "127.0.0.1.evil.example": 403, "[": 403}
+    assert {host: status(host=host) for host in hosts} == hosts
     assert [status(origin=origin) for origin in (str(http.base_url), "http://127.0.0.1:1", "null")] == [
         200,
         403,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from sinhala_assets.audio.measure import Measurement
 from sinhala_assets.errors import short_names
@@ -105,5 +105,7 @@ def read_table(path: Path) -> AuditTable:
     with path.open("rb") as file:
         table = pd.read_parquet(file)
     # An audit may be older than a column.
-    absent = {name: [default] * len(table) for name, default in _DEFAULTS.items() if name not in table}
+    absent: dict[str, Any] = {
+        name: [default] * len(table) for name, default in _DEFAULTS.items() if name not in table
+    }
     return table.assign(**absent)

@@ -40,7 +40,8 @@ def unusualness(table: AuditTable) -> "pd.Series[float]":
     """How far each clip is from the others, in pace, in sound and in what it says."""
     rate = (table["letters_a_second"] / usable(table)["letters_a_second"].median()).astype(float)
     sound = 10 * table["clipped"] - table["snr"] / 30
-    return rate.fillna(1).map(np.log).abs() + sound + table["misfit"].fillna(0) / 10
+    total: pd.Series[float] = rate.fillna(1).map(np.log).abs() + sound + table["misfit"].fillna(0) / 10
+    return total
 
 
 def _faulty(table: AuditTable) -> AuditTable:

@@ -34,7 +34,7 @@ class ReviewedAudit:
         table = table.assign(
             rank=rank,
             unusualness=-unusualness(table),
-            kinds=[[kind_of(part) for part in reason.split("; ") if part] for reason in table["reason"]],
+            kinds=table["reason"].map(lambda reason: [kind_of(part) for part in reason.split("; ") if part]),
             audited=table["text"],
             text=table["corrected_from"].fillna(table["text"]),
         )

@@ -80,8 +80,9 @@ def _is_about_the_server(record: logging.LogRecord) -> bool:
 def run(app: FastAPI, listener: socket.socket, log_requests: bool) -> None:
     """Serves until Ctrl-C or SIGTERM."""
     log.addFilter(_is_about_the_server)
+    # uvloop would take over the descriptor by which the program tells SIGTERM from Ctrl-C.
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_level="info" if log_requests else "warning",
+        app, loop="asyncio", lifespan="off", ws="none", log_level="info" if log_requests else "warning",
         timeout_graceful_shutdown=2, server_header=False,
     )  # fmt: skip
     uvicorn.Server(config).run([listener])
