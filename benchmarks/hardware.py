@@ -28,13 +28,14 @@ def now() -> float:
     return time.perf_counter()
 
 
-def matrix_rate(dtype: torch.dtype) -> float:
-    from sinhala_assets.model.precision import linear, time_of
+def matrix_rate(precision: str) -> float:
+    from sinhala_assets.model.precision import HALVES, linear, tensor_floats, time_of
 
     device = torch.device("cuda" if HAS_GPU else "cpu")
     values, weight = (torch.randn(rows, 2048, device=device) for rows in (16384 if HAS_GPU else 2048, 2048))
-    layer = linear(weight, weight[0], "fp32" if dtype == torch.float32 else "bf16")
-    return 2 * values.numel() * 2048 / time_of(lambda: layer(values.to(dtype)), device, 5)
+    layer, values = linear(weight, weight[0], precision), values.to(HALVES.get(precision, torch.float32))
+    with tensor_floats(precision == "tf32"):
+        return 2 * values.numel() * 2048 / time_of(lambda: layer(values), device, 20)
 
 
 def speak(job: dict) -> dict:
@@ -170,10 +171,11 @@ def speech_table(work: Path, examples: list) -> None:
         "here, 32 steps, a reference of 3.5 s": (True, 3.5, 32, {}),
         "here, 7 steps": (True, 3.5, 7, {}),
         f"{RELEASE}, 7 steps, with that reference": (False, 3.5, 7, {}),
+        "here, 32 steps, in float32": (True, 3.5, 32, {"options": {"precision": "fp32"}}),
+        "here, 7 steps, in float32": (True, 3.5, 7, {"options": {"precision": "fp32"}}),
     }
     if HAS_GPU:
         rows["f5-tts in float16, 32 steps, with that reference"] = False, 3.5, 32, {"half": True}
-        rows["here, 7 steps, in float32"] = True, 3.5, 7, {"options": {"precision": "fp32"}}
     print("| speech | type | seconds for a second | speed | of the matrix rate |\n|---|---|---|---|---|")
     first = None
     for number, (name, (is_ours, seconds, steps, more)) in enumerate(rows.items()):
@@ -185,7 +187,7 @@ def speech_table(work: Path, examples: list) -> None:
             first or found["rate"],
             found["precision"] or ("fp16" if "half" in more else "fp32"),
         )
-        share = found["flops"] / matrix_rate(torch.bfloat16 if "16" in precision else torch.float32)
+        share = found["flops"] / matrix_rate(precision)
         print(
             f"| {name} | {precision} | {1 / found['rate']:.3g} "
             f"| {found['rate'] / first:.2f} x | {share:.0%} |"
@@ -206,7 +208,7 @@ def training_table(work: Path) -> None:
     if HAS_GPU:
         rows["f5-tts's Trainer in bfloat16"] = False, {"precision": "bf16"}
     print("| training | frames a second | speed | of matrix rate | padding | GB |\n|---|---|---|---|---|---|")
-    first, rate = None, matrix_rate(torch.bfloat16 if HAS_GPU else torch.float32)
+    first, rate = None, matrix_rate("bf16" if HAS_GPU else "fp32")
     for number, (name, (is_ours, changes)) in enumerate(rows.items()):
         (folder := work / f"training{number}").mkdir()
         arguments = {

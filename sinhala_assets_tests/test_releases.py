@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -18,9 +19,11 @@ from sinhala_assets.corpus.arrow import read_split
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.runtime.launch import open_instance
 from sinhala_assets.demo.stand_in import write_stand_in
+from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.store import Store
 from sinhala_assets.train.saves import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
+from sinhala_assets_tests.servers import serving
 from sinhala_assets_tests.support import PROGRAM, ROOT, TINY
 from sinhala_assets_tests.test_ownership import last_job, record
 
@@ -57,6 +60,12 @@ def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
             commit, tmp_path / "code", "export", *place, "--output", tmp_path / "voice", "--json"
         )
         assert Voice.load(tmp_path / "voice").speak("ආයුබෝවන්", steps=1).samples.any()
+
+        with serving(pages_app(Store(demo))) as http:
+            clip = re.findall('data-address="(.*?)"', http.get("/review").text)[19]
+            assert (http.get(clip).status_code, "<h1>Audit" in http.get("/audit").text) == (200, True)
+            for decision in ("keep", ""):
+                assert http.put(f"{clip}/decision", json={"decision": decision}).status_code == 200
 
     # It exports as it is, also over the release's own export.
     assert cli("export", *place, "--output", tmp_path / "voice").status == 0

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import dagster as dg
@@ -362,3 +363,39 @@ def test_a_long_path_leaves_room_for_the_cause(project, tmp_path):
     ):
         assert shown.startswith("…/own.txt: line 1 is not a single space")
     assert str(folder / "own.txt") in run.failed["sinhala_vocab.tokenizer_safe"]
+
+
+def test_the_voices_page_leads_to_that_very_voice(tuned, cli, tmp_path):
+    def export(**config):
+        return tuned.run(job="export", config={"ops": {"sinhala_voice": {"config": config}}}).assets[
+            "sinhala_voice"
+        ]
+
+    shown = export(update=2)
+    assert (shown["try it"], ["--update=2" in shown[key] for key in ("speak", "next")]) == (
+        "http://127.0.0.1:3100/try",
+        [True, True],
+    )
+    assert "at update 2" in cli(*shlex.split(shown["speak"])[1:], "--show").err
+    shown = export(update=2, output=str(folder := tmp_path / "my voice"))
+    assert (shown["export folder"], shlex.split(shown["next"])[1:]) == (
+        str(folder),
+        ["serve", "--voice", str(folder)],
+    )
+
+
+def test_a_cancelled_fine_tune_ends_on_what_was_saved(tuned, monkeypatch):
+    def terminate(*_):
+        tuned.instance.report_run_canceling(tuned.instance.get_runs()[0])
+        raise dg.DagsterExecutionInterruptedError
+
+    monkeypatch.setattr("sinhala_assets.train.training.train", terminate)
+    error, run = tuned.train(updates=9).error, tuned.instance.get_runs()[0]
+    resume = tuned.store.command("finetune", "--name=default")
+    assert (error, run.status.value) == (
+        f"Cancelled. The fine-tune is saved at update 4. `{resume}` resumes it.",
+        "CANCELED",
+    )
+    events = [entry.dagster_event for entry in tuned.instance.all_logs(run.run_id) if entry.dagster_event]
+    errors = [getattr(event.event_specific_data, "error", None) for event in events]
+    assert ([error.stack for error in errors if error], hasattr(sys, "tracebacklimit")) == ([[]], False)
