@@ -40,9 +40,7 @@ def main() -> None:
             times.append(time.perf_counter() - start)
         return f"{1000 * median(times):,.0f}"
 
-    print(
-        "| decided already | first page, ms | later pages | a clip's audio | a decision |\n|---|---|---|---|---|"
-    )
+    print("| decided already | first page, ms | later pages | a clip | a decision |\n|---|---|---|---|---|")
     for share in (0, 0.1, 1):
         decided = table[: int(share * len(table))]
         write_reviews(store, (review_of(row, store, Choice.DROP, "") for row in decided.itertuples()))
