@@ -241,6 +241,7 @@ def test_the_file_as_a_spreadsheet_saves_it(store):
     for saved, cause in (
         (text.replace("මම", "මමම").encode("cp1252", "replace"), "lost its Sinhala"),
         (text.replace("drop", "dorp").encode(), "line 2 is no decision: 'dorp'"),
+        (text.replace("1.5", "NaN").encode(), "its start is 'NaN'"),
         (text.replace("මම", "ම,ම").encode(), "10 cells"),
     ):
         store.decisions.write_bytes(saved)

@@ -6,6 +6,7 @@ survives a move, a new encoding or a new cut, and never passes to another batch'
 
 import csv
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -105,9 +106,14 @@ def _parse(path: Path, lines: list[tuple[int, str]], header: list[str], separato
 def _review_in(row: dict[str, str]) -> Review:
     if (word := row["decision"].lower()) not in ("keep", "drop"):
         raise ValueError(f"'{word}' is neither keep nor drop")
-    start, end = (float(row[key].replace(",", ".")) if row[key] else None for key in ("start", "end"))
+    for key in ("start", "end", "line"):
+        if not re.fullmatch(r"([0-9]{1,9}([.,][0-9]+)?(e-[0-9]+)?)?", row[key]):
+            raise ValueError(f"its {key} is '{row[key]}', and not a number")
+    start, end, line = (
+        float(row[key].replace(",", ".")) if row[key] else None for key in ("start", "end", "line")
+    )
     texts = _plain(row["correction"]), _plain(row["text"])
-    return Review(Choice(word), row["id"], *texts, row["clip"], start, end, int(row["line"]), row["sound"])
+    return Review(Choice(word), row["id"], *texts, row["clip"], start, end, int(line or 0), row["sound"])
 
 
 class RowFinder:

@@ -32,15 +32,17 @@ class SavedVoices:
 
     def offers(self) -> dict[str, Offer]:
         """The latest export first. It is read afresh each time, since training adds saves."""
-        store, offers = self._store, {}
+        store, offers, seen = self._store, {}, []
         folders = {f"exported to {folder}": folder for folder in list_exports(store)}
-        builds = [build for build in store.builds(VOICE) if build.state.passed]
-        exported = [find_record(folder / MANIFEST, VoiceManifest) for folder in folders.values()]
-        unexported = [build for build in builds if build.manifest(VoiceManifest) not in exported]
-        built = {f"{VOICE}, build {build.key[:8]}": build.folder for build in unexported}
-        for name, folder in (built | folders if builds[:1] == unexported[:1] else folders | built).items():
-            if manifest := find_record(folder / MANIFEST, VoiceManifest):
+        builds = {
+            f"{VOICE}, build {one.key[:8]}": one.folder for one in store.builds(VOICE) if one.state.passed
+        }
+        for name, folder in (folders | builds).items():
+            manifest = find_record(folder / MANIFEST, VoiceManifest)
+            # A build that was exported is offered as its folder, which its owner may have edited.
+            if manifest and (name in folders or manifest not in seen):
                 offers[name] = Offer(about(manifest), partial(self._exported, folder))
+            seen.append(manifest)
         for folder in sorted(store.folder(FINETUNED, "").glob("*")):
             losses, start = validation_losses(folder / TRAINER_DIR), read_start(folder)
             for save in best_first(all_saves(folder), losses) if start else ():
