@@ -17,7 +17,7 @@ from hypothesis import settings  # noqa: E402
 
 from sinhala_assets.cli import main  # noqa: E402
 from sinhala_assets.demo.stand_in import write_stand_in  # noqa: E402
-from sinhala_assets_tests.loopback_hub import LoopbackHub  # noqa: E402
+from sinhala_assets_tests.loopback_hub import REPO, LoopbackHub  # noqa: E402
 from sinhala_assets_tests.support import ROOT, TINY, Result  # noqa: E402
 
 # With torch and Dagster loaded, each full collection takes most of a second.
@@ -104,6 +104,14 @@ def project(tmp_path, stand_in, instance_template):
     made = Project(tmp_path / "data dir", stand_in, instance_template)
     yield made
     made.instance.dispose()
+
+
+@pytest.fixture
+def on_hub(project, hub, stand_in):
+    hub.commit_folder(stand_in)
+    project.set(source=REPO)
+    assert project.run(project.schedule()).ok
+    return project
 
 
 @pytest.fixture

@@ -154,6 +154,10 @@ class Project:
         return {path.name: path.read_bytes() for path in (self.root / "current").glob("[!.]*")}
 
 
+def settled(project):
+    return not project.stale() and all("Nothing changed:" in t() for t in (project.sensor, project.schedule))
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

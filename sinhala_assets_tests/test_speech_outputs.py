@@ -1,6 +1,5 @@
 """The ways out of `speak` and `Voice`: formats, standard output, timings, and a voice on the Hub."""
 
-import html
 import json
 import subprocess
 import threading
@@ -135,8 +134,7 @@ def test_a_player_reads_the_timings_as_text(suffix, tmp_path):
         cues = [packet for packet in container.demux() if packet.size]
         assert [(cue.pts, cue.duration) for cue in cues] == [(0, 1234), (3_600_000, 1500)]
         text = bytes(cues[0]).decode()
-    assert (html.unescape(text) if suffix == ".vtt" else text) in (timings[0].text, "මම ‹b› & --› ❴\\an8❵")
-    assert not {"<", ">"} & set(text)
+    assert text == {".vtt": "මම &lt;b&gt; &amp; --&gt; {\\an8}", ".srt": "මම ‹b› & --› ❴\\an8❵"}[suffix]
 
 
 def test_a_voice_on_the_hub(hub, voice_folder, cli, hub_cache):

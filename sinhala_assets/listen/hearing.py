@@ -45,8 +45,8 @@ class Hearing:
 
 def compare_with_text(scores: Floats, text: str) -> Hearing:
     """`scores` are a head's log-probabilities, and `text` has its numbers in words."""
-    places = [at for at, word in enumerate(text.split()) if sounds_of(word)]
-    words = [word for word in text.split() if sounds_of(word)]
+    sounded = {at: word for at, word in enumerate(text.split()) if sounds_of(word)}
+    places, words = [*sounded], [*sounded.values()]
     sounds, heard = sounds_of(" ".join(words)), best_sounds(scores)
     if not words or not (found := align(scores, sounds)):
         return Hearing(
