@@ -44,12 +44,15 @@ def speak(job: dict) -> dict:
 
     voice = Voice.load(job["voice"], ref_audio=job["clip"], ref_text=job["said"], **job.get("options", {}))
     voice.speak("මම", steps=1)
+    # 74ae409 has both in the voice itself.
+    f5 = getattr(voice, "synthesizer", None)
+    sampler, reference = (f5.sampler, f5.reference) if f5 else (voice._sampler, voice._reference)
     if job.get("half"):
-        voice._sampler.model.half()
+        sampler.model.half()
     start, (samples, rate) = now(), voice.speak(job["text"], steps=job["steps"])
-    seconds, flow = now() - start, getattr(voice._sampler, "flow", None)
+    seconds, flow = now() - start, getattr(sampler, "flow", None)
     np.save(job["output"], samples)
-    frames = [(voice._reference.seconds + 0.1 + len(samples) / rate / job["parts"]) * 93.75] * job["parts"]
+    frames = [(reference.seconds + 0.1 + len(samples) / rate / job["parts"]) * 93.75] * job["parts"]
     flop = sum(2 * job["steps"] * own * (LAYER_FLOP + ATTENTION_FLOP * own) for own in frames)
     return {
         "rate": len(samples) / rate / seconds,
@@ -111,7 +114,7 @@ def prepare(work: Path, source: Path, transcript: Path) -> list:
     from sinhala_assets.model.f5 import tokenise
     from sinhala_assets.model.vocoder import Vocoder
     from sinhala_assets.records import write_record
-    from sinhala_assets.speech.voice_folder import Training, VoiceManifest
+    from sinhala_assets.speech.f5.folder import Training, VoiceManifest
 
     (work / RELEASE).mkdir(parents=True)
     archive = subprocess.check_output(["git", "archive", RELEASE, "sinhala_assets"], cwd=ROOT)

@@ -33,7 +33,7 @@ def server(voice: Path):
     command = [sys.executable, "-m", "sinhala_assets", "serve", "--voice", voice, "--port", str(port)]
     process = psutil.Popen(command, stdout=subprocess.PIPE)
     try:
-        process.stdout.readline()
+        next(line for line in process.stdout if line.startswith(b"Serving"))
         ThreadPoolExecutor(1).submit(process.stdout.read)
         yield process, openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="none", max_retries=0)
     finally:

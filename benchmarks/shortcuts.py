@@ -20,8 +20,8 @@ from sinhala_assets.listen.align import best_sounds
 from sinhala_assets.listen.head import train_head
 from sinhala_assets.listen.sounds import sounds_of
 from sinhala_assets.model.f5 import load_model, tokenise
-from sinhala_assets.speech.flow import Flow, Item
-from sinhala_assets.speech.precision_choice import Probe
+from sinhala_assets.speech.f5.flow import Flow, Item
+from sinhala_assets.speech.f5.precision_choice import Probe
 from sinhala_assets.train import trainer
 from sinhala_assets.train.batches import load_batch
 from sinhala_assets.train.clip_dataset import ClipDataset

@@ -7,7 +7,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,6 +154,12 @@ def replacing(path: Path) -> Iterator[int]:
         sync(path.parent)
     except OSError as error:
         raise from_os_error(error, None if error.filename not in (None, str(partial)) else path) from None
+
+
+def require_writable(path: Path) -> None:
+    """Raises at once what `replacing` would raise only after the work is done."""
+    with suppress(CancelledError), replacing(path):
+        raise CancelledError
 
 
 @contextmanager

@@ -27,4 +27,5 @@ WEIGHTS, VOCAB_FILE, ARCHITECTURE = MODEL_FILES = ("model.safetensors", "vocab.t
 
 
 MEL, DEFAULT_LISTENER = "mel", "openai/whisper-tiny"
+READY_VOICE = "hf://onnx-community/Kokoro-82M-v1.0-ONNX"
 API_KEY_VARIABLE = "SINHALA_ASSETS_API_KEY"

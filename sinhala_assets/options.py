@@ -1,25 +1,38 @@
 """The options of one run of `speak`, `export` or `evaluate`. Unlike settings, they are never saved."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from pydantic import BaseModel, Field
 
 from sinhala_assets.errors import UserError, printable
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
+_MOST_THREADS = 256
+
+
+class SamplingChoices(TypedDict, total=False):
+    """The `SamplingOptions` that a caller gives. The voice has a default for each."""
+
+    speed: float
+    cfg: float
+    steps: int
+    seed: int
+    quick_start: bool
 
 
 @dataclass(frozen=True)
 class SamplingOptions:
-    """f5-tts's speed, cfg_strength and nfe_step."""
+    """`cfg` and `steps` are f5-tts's cfg_strength and nfe_step. `quick_start` keeps the first parts short."""
 
     speed: float = 1.0
     cfg: float = 2.0
     steps: int = 32
     seed: int = 0
+    quick_start: bool = False
 
     def __post_init__(self) -> None:
-        for name, low, high in (("speed", 0.3, 3), ("cfg", 0, 20), ("steps", 1, 1000)):
+        for name, low, high in (("speed", 0.25, 4), ("cfg", 0, 20), ("steps", 1, 1000)):
             if not low <= getattr(self, name) <= high:
                 raise UserError(
                     f"`{name}`", f"is {getattr(self, name)}", f"Give a number from {low} to {high}"
@@ -28,12 +41,15 @@ class SamplingOptions:
 
 @dataclass(frozen=True)
 class Hardware:
-    """Where a voice speaks, and in which number type."""
+    """Where a voice speaks, and in which dtype. With 0 `threads`, it takes the CPU's cores."""
 
     device: str = "auto"
     precision: str = "auto"
+    threads: int = 0
 
     def __post_init__(self) -> None:
+        if not 0 <= self.threads <= _MOST_THREADS:
+            raise UserError("`threads`", f"is {self.threads}", f"Give a number from 1 to {_MOST_THREADS}")
         if self.precision not in PRECISIONS:
             raise UserError(
                 "`precision`", f"is {printable(self.precision)}", f"Give one of {', '.join(PRECISIONS)}"
@@ -45,7 +61,7 @@ class VoiceChoice(BaseModel):
 
     name: str = Field(default="", description="The fine-tune; '' for the last one trained.")
     update: int | None = Field(default=None, description="One of its saves; by default the best.")
-    speaker: str = Field(default="", description="Whose voice to copy; '' for the speaker heard most.")
+    speaker: str = Field(default="", description="Whose voice; '' for the speaker heard most.")
     ref_audio: str = Field(default="", description="Up to 15 s of the voice; '' for a clip that it heard.")
     ref_text: str = Field(default="", description="What that clip says.")
     vocoder: str = Field(default="", description="Vocos weights, if the snapshot carries none.")

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 # Before any library reads them. Two test workers with two threads each would fight over the cores.
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DAGSTER_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 for name in ("DAGSTER_HOME", "SINHALA_ASSETS_DATA_DIR", "HF_TOKEN"):
     os.environ.pop(name, None)
 
@@ -85,6 +86,25 @@ def hub(monkeypatch):
         ):
             monkeypatch.setattr(import_module(module), "time", clock)
         yield server
+
+
+@pytest.fixture
+def kokoro(tmp_path, monkeypatch):
+    """A folder with a tiny stand-in for the ready voice, which is taken for the real one."""
+    from sinhala_assets_tests.kokoro import write_tiny_kokoro
+
+    sha256 = write_tiny_kokoro(tmp_path / "kokoro")
+    monkeypatch.setattr("sinhala_assets.speech.kokoro.files.MODEL_SHA256", sha256)
+    return tmp_path / "kokoro"
+
+
+@pytest.fixture
+def kokoro_hub(hub, kokoro, tmp_path, monkeypatch):
+    """That stand-in on the Hub at the pinned revision, in a working folder with no data folder."""
+    from sinhala_assets_tests.kokoro import publish
+
+    monkeypatch.chdir(tmp_path)
+    return publish(hub, kokoro)
 
 
 @pytest.fixture(scope="session")

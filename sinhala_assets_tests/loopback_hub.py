@@ -12,6 +12,7 @@ REPO = "someone/stand-in"
 
 class LoopbackHub:
     def __init__(self):
+        self.repo = REPO
         self.commits, self.head = {}, None
         # (method, file name or "api", Range) of every request.
         self.requests = []
@@ -37,8 +38,8 @@ class LoopbackHub:
         self._server.shutdown()
         self._server.server_close()
 
-    def commit(self, files):
-        commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
+    def commit(self, files, commit=None):
+        commit = commit or hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
         self.commits[commit] = self.commits.get(self.head, {}) | files
         self.head = commit
         return commit
@@ -58,8 +59,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, path = self.server.hub, self.path.split("?")[0]
-        listing = re.fullmatch(f"/api/models/{REPO}(?:/revision/(.+))?", path)
-        file = re.fullmatch(f"/{REPO}/resolve/([^/]+)/(.+)", path)
+        listing = re.fullmatch(f"/api/models/{hub.repo}(?:/revision/(.+))?", path)
+        file = re.fullmatch(f"/{hub.repo}/resolve/([^/]+)/(.+)", path)
         hub.requests.append((self.command, file[2] if file else "api", self.headers["Range"]))
         fault = hub.outage or (hub.faults.pop(0) if hub.faults and file and self.command == "GET" else None)
         if fault == "hang":
@@ -72,7 +73,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(404)
         if listing:
             siblings = [{"rfilename": name} for name in hub.commits[commit]]
-            return self._answer(200, json.dumps({"id": REPO, "sha": commit, "siblings": siblings}).encode())
+            return self._answer(
+                200, json.dumps({"id": hub.repo, "sha": commit, "siblings": siblings}).encode()
+            )
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             return self._answer(
                 403 if self.headers["Authorization"] else 401, headers={"X-Error-Code": "GatedRepo"}

@@ -6,7 +6,16 @@ from contextlib import contextmanager
 import httpx
 import uvicorn
 
+from sinhala_assets import Voice
+from sinhala_assets.serve.guard import Access
 from sinhala_assets.serve.server import address_of, listen
+from sinhala_assets.serve.voices import by_name, voices_app
+
+
+def app_of(places, key="", origins=()):
+    """What `serve` makes of these voices."""
+    voices = {name: own for place in places for name, own in by_name(str(place), Voice.load(place)).items()}
+    return voices_app(voices, Access(key, origins, from_containers=True))
 
 
 @contextmanager

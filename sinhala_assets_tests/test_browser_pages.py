@@ -7,11 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from sinhala_assets.corpus.review import read_reviews
-from sinhala_assets.options import Hardware
 from sinhala_assets.serve.pages import pages_app
-from sinhala_assets.serve.voices import voices_app
+from sinhala_assets.speech.kokoro.synthesizer import SPEAKERS
 from sinhala_assets_tests.browsers import chromium
-from sinhala_assets_tests.servers import serving
+from sinhala_assets_tests.servers import app_of, serving
 
 pytestmark = [pytest.mark.browser, pytest.mark.filterwarnings("ignore:coroutine 'BaseEventLoop")]
 expect.set_options(timeout=60_000)
@@ -115,7 +114,7 @@ def test_review_evaluation_and_trying(tuned, cli, tmp_path, monkeypatch):
             assert (page.title(), fits(page)) == (title, True)
 
         page.get_by_role("link", name="Try it").click()
-        expect(page.get_by_role("option")).to_have_count(3)
+        expect(page.get_by_role("option")).to_have_count(3 + len(SPEAKERS))
         expect(page.get_by_label("Voice")).to_have_value(f"exported to {tmp_path / 'voice'}")
         hears_a_text(page)
         page.reload()
@@ -125,7 +124,7 @@ def test_review_evaluation_and_trying(tuned, cli, tmp_path, monkeypatch):
 
 
 def test_the_servers_page_asks_for_the_key(voice_folder):
-    with serving(voices_app([str(voice_folder)], Hardware(), "s3cret")) as http, chromium() as browser:
+    with serving(app_of([voice_folder], "s3cret")) as http, chromium() as browser:
         (page := phone(browser, http)).goto("/")
         page.get_by_label("API key").fill("s3cret")
         hears_a_text(page)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from sinhala_assets.listen.align import align, best_sounds
 from sinhala_assets.listen.hearing import WORST_MISFIT, compare_with_text
-from sinhala_assets.listen.sounds import SOUNDS, as_letters, sounds_of
+from sinhala_assets.listen.sounds import SOUNDS, sounds_of
+from sinhala_assets.text.phonemes import as_syllables
 from sinhala_assets.text.tokens import SINHALA
 from sinhala_assets_tests.support import require_public_hub, speech_like
 
@@ -23,7 +24,7 @@ def test_letters_that_are_said_alike_are_one_sound():
 
 @given(st.text(SOUNDS, max_size=12))
 def test_sounds_can_be_spelt_and_read_back(sounds):
-    assert sounds_of(as_letters(sounds)) == sounds
+    assert sounds_of(as_syllables(sounds)) == sounds
 
 
 @given(st.integers(0, 10**6), st.text("කමත", min_size=1, max_size=3), st.integers(1, 6))

@@ -175,7 +175,7 @@ def test_the_error_rate_orders_real_speech_damaged_speech_and_the_stand_in(
     assert "the listener mishears" in result["verdict"]
     assert list(result["models"][1]["error_rates"]) == ["7", "16", "32"]
     export = "export", "--data-dir", project.root, "--output", tmp_path / "voice"
-    assert (cli(*export).status, Voice.load(tmp_path / "voice").steps) == (0, 32)
+    assert (cli(*export).status, Voice.load(tmp_path / "voice").synthesizer.steps) == (0, 32)
     monkeypatch.setattr(
         "sinhala_assets.reports.evaluation_page.fewest_steps", lambda score, _: min(score.error_rates)
     )

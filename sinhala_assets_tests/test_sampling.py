@@ -15,7 +15,7 @@ from sinhala_assets import UserError, Voice
 from sinhala_assets.evaluate.scores import Score
 from sinhala_assets.evaluate.verdict import fewest_steps
 from sinhala_assets.model.f5 import f5_module
-from sinhala_assets.speech.sampler import seconds_for
+from sinhala_assets.speech.f5.sampler import seconds_for
 from sinhala_assets_tests.support import SENTENCES, VARIANTS, random_model
 
 
@@ -57,10 +57,11 @@ def test_a_voice_gives_f5_ttss_samples(voice_folder, level):
     import torch
 
     voice = Voice.load(voice_folder)
-    voice._reference = reference = replace(voice._reference, samples=level * voice._reference.samples)
+    reference = voice.synthesizer.reference
+    voice.synthesizer.reference = reference = replace(reference, samples=level * reference.samples)
     ours, sampler, audio = (
         voice.speak("මම ගියා", steps=7, seed=3).samples,
-        voice._sampler,
+        voice.synthesizer.sampler,
         np.pad(reference.samples, (0, 2400)),
     )
     torch.manual_seed(3)
@@ -103,7 +104,7 @@ def test_sentences_in_a_batch_sound_as_they_do_alone(voice_folder, flow, monkeyp
         flow.Flow.solve,
     )
     alone = voice.speak(text, steps=2).samples
-    monkeypatch.setattr("sinhala_assets.speech.sampler._FRAMES_AT_ONCE", {"cpu": 8000})
+    monkeypatch.setattr("sinhala_assets.speech.f5.sampler._FRAMES_AT_ONCE", {"cpu": 8000})
     monkeypatch.setattr(
         flow.Flow, "solve", lambda own, items, *a: sizes.append(len(items)) or solve(own, items, *a)
     )
@@ -175,7 +176,7 @@ def test_auto_takes_the_fastest_type_that_agrees_and_remembers_it(flow, monkeypa
 
 def test_an_overflow_in_a_later_text_is_spoken_again_in_float32(voice_folder, log_records):
     voice = Voice.load(voice_folder, precision="fp16")
-    voice._sampler.flow._blocks[0]._out = lambda values: values[..., :1] * float("inf")
+    voice.synthesizer.sampler.flow._blocks[0]._out = lambda values: values[..., :1] * float("inf")
     assert np.array_equal(
         voice.speak("මම", steps=2).samples, Voice.load(voice_folder).speak("මම", steps=2).samples
     )

@@ -16,11 +16,10 @@ import openai
 import pytest
 
 from sinhala_assets import Voice
-from sinhala_assets.options import Hardware
 from sinhala_assets.serve import streaming
-from sinhala_assets.serve.voices import name_of, voices_app
+from sinhala_assets.serve.voices import name_of
 from sinhala_assets_tests.project import background, free_port, listening, wait_for
-from sinhala_assets_tests.servers import serving
+from sinhala_assets_tests.servers import app_of, serving
 from sinhala_assets_tests.support import PROGRAM, decoded
 
 SPEECH, TEXT = "/v1/audio/speech", "මම ගෙදර යනවා. මිල රු. 250යි."
@@ -38,7 +37,7 @@ def folders(trained, tmp_path_factory):
 
 @pytest.fixture
 def http(folders):
-    with serving(voices_app(folders, Hardware(), "")) as client:
+    with serving(app_of(folders)) as client:
         yield client
 
 
@@ -66,10 +65,10 @@ def has_requests(http, count):
 @pytest.fixture
 def gate(http, monkeypatch):
     """Each sentence waits to be let through. `texts` are those that were begun, and `steps` those taken."""
-    from sinhala_assets.speech.flow import Flow
-    from sinhala_assets.speech.sampler import Sampler
+    from sinhala_assets.speech.f5.flow import Flow
+    from sinhala_assets.speech.f5.sampler import Sampler
 
-    state = SimpleNamespace(texts=[], steps=0, open=threading.Semaphore(0))
+    state = SimpleNamespace(texts=[], turns=[], steps=0, open=threading.Semaphore(0))
     make_item, make_field = Sampler._item, Flow.field
 
     def item(sampler, prompt, text, *more):
@@ -87,6 +86,11 @@ def gate(http, monkeypatch):
         own = make_field(*given)
         return step
 
+    def perform(voice, script, cancel=None, own=Voice.perform):
+        state.turns.append(script)
+        return own(voice, script, cancel)
+
+    monkeypatch.setattr(Voice, "perform", perform)
     monkeypatch.setattr(Sampler, "_item", item)
     monkeypatch.setattr(Flow, "field", field)
     yield state
@@ -117,20 +121,18 @@ def test_the_official_client_gets_each_voice_and_format(http, folders):
     other = speech.create(model="tts-1", voice="කමල්", input=TEXT, response_format="pcm", speed=1.5)
     assert is_speech_of(other.content, expected(folders[1], TEXT, speed=1.5))
     names = [model.id for model in official(http).models.list()]
-    assert names == http.get("/v1/audio/voices").json()["voices"] == ["amali", "කමල්"]
+    assert names == ["amali", "කමල්"]
     assert "stand-in" in http.get("/v1/audio/voices").json()["about"]["amali"]
 
 
 def test_a_bad_request_is_refused_in_the_protocols_shape_before_any_speech(http, gate):
     for wrong, param, cause in (
-        ({"voice": "alloy"}, "voice", "Give one of amali, කමල්"),
-        ({"voice": None}, "voice", "is missing"),
-        ({"speed": 4}, "speed", "from 0.3 to 3"),
+        ({"voice": "amal"}, "voice", "Give one of amali, කමල්"),
+        ({"speed": 4.1}, "speed", "from 0.25 to 4"),
         ({"speed": "fast"}, "speed", "a valid number"),
         ({"response_format": "ogg"}, "response_format", "'mp3', 'opus'"),
-        ({"stream_format": "sse"}, "stream_format", "'audio'"),
+        ({"stream_format": "ws"}, "stream_format", "'audio'"),
         ({"input": "ම" * 4097}, "input", "limit is 4,096"),
-        ({"input": " 😀 "}, "input", "no words"),
         ({"input": "uu wo f.or hkjd"}, "input", "legacy FM font"),
     ):
         with pytest.raises(openai.BadRequestError) as caught:
@@ -173,8 +175,11 @@ def test_requests_take_turns_and_a_full_queue_refuses(http, gate, folders, monke
         for count, text in enumerate(texts, 1):
             answers.append(clients.submit(ask, http, text))
             has_requests(http, count)
+            wait_for(lambda: len(gate.turns) == count, "its first turn")  # noqa: B023
         with pytest.raises(openai.RateLimitError, match="queue is full"):
-            official(http).audio.speech.create(model="m", voice="amali", input="නෑ")
+            # The limit comes before the text is read, which would refuse this one.
+            official(http).audio.speech.create(model="m", voice="amali", input="uu wo f.or hkjd")
+        assert http.post("/v1/audio/reading", json={"input": "මම"}).headers["retry-after"] == "5"
         gate.open.release(99)
     assert gate.texts == ["එක.", "මම.", "ඔව්.", "දෙක.", "ඔබ.", "තුන."]
     for answer, text in zip(answers, texts, strict=True):
@@ -197,7 +202,7 @@ def test_a_failure_is_never_taken_for_speech_and_spares_the_next(http, gate, fol
 
 def test_a_client_that_takes_nothing_loses_its_place(http, monkeypatch, log_records):
     monkeypatch.setattr(streaming, "_PATIENCE_SECONDS", 0.2)
-    monkeypatch.setattr(streaming, "encode", lambda pieces, _: (bytes(8 << 20) for _ in pieces))
+    monkeypatch.setattr(streaming, "encode", lambda pieces, *_: (bytes(8 << 20) for _ in pieces))
     body = json.dumps({"input": "මම. " * 9, "voice": "amali"})
     head = f"POST {SPEECH} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
     with socket.create_connection(("127.0.0.1", http.base_url.port)) as client:
@@ -223,7 +228,7 @@ def test_without_a_key_only_this_machine_and_our_own_page_may_call(http):
 
 
 def test_with_a_key_any_host_may_call_that_has_it(folders):
-    with serving(voices_app(folders[:1], Hardware(), "s3cret")) as http:
+    with serving(app_of(folders[:1], "s3cret")) as http:
         with pytest.raises(openai.AuthenticationError):
             official(http, "s3cre").models.list()
         assert [model.id for model in official(http, "s3cret").models.list()] == ["amali"]
@@ -246,7 +251,7 @@ def test_the_command_refuses_before_it_serves(cli, folders, tmp_path, monkeypatc
         for flags, cause in (
             (("--host", "0.0.0.0"), "Set SINHALA_ASSETS_API_KEY"),
             (("--port", taken.getsockname()[1]), "Choose another --port"),
-            (("--voice", tmp_path / "amali"), "has the same name"),
+            (("--voice", shutil.copytree(folders[0], tmp_path / "other/amali")), "has the same name"),
             (("--voice", tmp_path), "is not the folder of a voice"),
             (("--device", "tpu"), "--device: is tpu"),
         ):

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from sinhala_assets import UserError, Voice
 from sinhala_assets.model.f5 import f5_module
-from sinhala_assets.speech.sampler import Sampler, join
+from sinhala_assets.speech.f5.sampler import Sampler
+from sinhala_assets.speech.joins import join
 from sinhala_assets.text.parts import cut_into_parts
 from sinhala_assets_tests.project import Project
 from sinhala_assets_tests.support import PROGRAM, SENTENCES, edit_tensors, flip_bit, speech_like, write_clip
@@ -71,13 +72,16 @@ def test_parts_fit_and_lose_nothing(pieces, most):
     assert "".join(parts).replace(" ", "") == text.replace(" ", "")
     assert all(0 < len(part) <= most and not re.match("[\u0d82\u0dca-\u0ddf\u200d]", part) for part in parts)
     assert len(text) > most or parts == [text]
+    quick = [part.text for part in cut_into_parts(text, 0, most, (6, 20))]
+    assert "".join(quick).replace(" ", "") == text.replace(" ", "")
+    assert all(0 < len(part) <= most for part in quick)
 
 
 def test_parts_are_cross_faded_and_sentences_have_pauses():
     second = np.ones(24000, np.float32)
-    faded = np.concatenate(list(join([second, -second], [0, 0])))
+    faded = np.concatenate(list(join([second, -second], [0, 0], 0.15)))
     assert (len(faded), np.abs(np.diff(faded)).max() < 0.001) == (48000 - 3600, True)
-    paused = np.concatenate(list(join([second, second, second[:1], second[:9]], [0, 0.5, 0, 0.5])))
+    paused = np.concatenate(list(join([second, second, second[:1], second[:9]], [0, 0.5, 0, 0.5], 0.15)))
     assert np.count_nonzero(paused[:48000] == 0) == pytest.approx(12000, abs=3)
     assert np.abs(np.diff(paused[:48000])).max() < 0.01
 
@@ -135,7 +139,9 @@ def test_the_command_is_the_class(cli, folder, tmp_path, trained):
 
 def test_a_file_a_line_from_one_load(cli, folder, tmp_path, monkeypatch):
     loads = []
-    monkeypatch.setattr("sinhala_assets.speech.voice.Sampler", lambda *a: loads.append(a) or Sampler(*a))
+    monkeypatch.setattr(
+        "sinhala_assets.speech.f5.synthesizer.Sampler", lambda *a: loads.append(a) or Sampler(*a)
+    )
     (text := tmp_path / "text.txt").write_text("මම\n\nඔබ. අපි\n", encoding="utf-16", newline="\r\n")
     flags = "speak", "--voice", folder, "--steps", 1, "--output"
     assert cli(*flags, tmp_path / "lines", "--text-file", text, "--each-line").status == 0
@@ -215,7 +221,7 @@ def test_speak_says_what_is_wrong(cli, trained, tmp_path):
         return result.err
 
     good = write_clip(tmp_path / "good.wav", speech_like(0.5))
-    assert "no checkpoint yet" in speak(good, data=tmp_path)
+    assert "no checkpoint yet" in speak(good, "--model", "converted", data=tmp_path)
     assert "long.wav: outside 0.3-15 s" in speak(write_clip(tmp_path / "long.wav", speech_like(16)))
     assert "carries no Vocos" in speak(good, "--vocoder", trained / "data/current")
     assert "one of the inputs" in speak(good, "--output", good)
@@ -248,7 +254,7 @@ def test_the_saved_lexicon_is_applied_once_and_named_when_gone(cli, tuned, tmp_p
     place, clip = ("--data-dir", tuned.root), write_clip(tmp_path / "ref.wav", speech_like(1))
     reference = "--ref-audio", clip, "--ref-text", "අපේ ලංකා"
     assert cli("export", *place, "--output", tmp_path / "voice", "--lexicon", words, *reference).status == 0
-    assert Voice.load(tmp_path / "voice")._reference.text == "අපේ සිරි ලංකා"
+    assert Voice.load(tmp_path / "voice").synthesizer.reference.text == "අපේ සිරි ලංකා"
     words.unlink()
     speak = "speak", *place, "--text", "ලංකා", "--show"
     assert "--lexicon, given now or saved in settings.toml" in cli(*speak).err

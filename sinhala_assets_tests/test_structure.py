@@ -18,11 +18,12 @@ LAYERS = [
     {"defs"},
     {"demo", "reports"},
     {"evaluate"},
-    {"speech"},
+    {"export"},
     {"train"},
     {"convert"},
-    {"model"},
     {"corpus"},
+    {"speech"},
+    {"model"},
     {"listen"},
     {"audio"},
     {"hub"},
@@ -30,7 +31,7 @@ LAYERS = [
     {"store"},
     {"text"},
     {"weights"},
-    {"records", "sheets"},
+    {"records", "sheets", "install"},
     {"files"},
     {"errors", "names"},
 ]
@@ -82,7 +83,7 @@ def test_loading_the_definitions_imports_neither_torch_nor_f5_tts(tmp_path):
 def test_a_voice_imports_neither_dagster_nor_the_store():
     code = "import sys; from sinhala_assets import Voice; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"dagster", "sinhala_assets.store"} & set(loaded)
+    assert not {"dagster", "torch", "sinhala_assets.store"} & set(loaded)
 
 
 def test_the_docs_name_every_setting_command_and_check(tmp_path):

@@ -4,13 +4,14 @@ import io
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from sinhala_assets.audio.io import SAMPLE_RATE, as_pcm, write_wav
 from sinhala_assets.errors import UserError, printable
-from sinhala_assets.files import replacing
+from sinhala_assets.files import CHUNK, replacing
 from sinhala_assets.weights.source import Floats
 
 
@@ -31,11 +32,8 @@ FORMATS = {
     "wav": Format("audio/wav"),
     "pcm": Format("audio/pcm"),
 }
-# Both of its sizes are the largest, which players read as "up to the end".
-_OPEN_WAV_HEADER = struct.pack(
-    "<4si4s4sIHHIIHH4si", b"RIFF", -1, b"WAVE",
-    b"fmt ", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16, b"data", -1,
-)  # fmt: skip
+# The largest size, which players read as "up to the end".
+_UNKNOWN_SIZE = 0xFFFFFFFF
 # Nothing is held back for longer than a pause lasts. An Ogg page would otherwise take a second.
 _OPTIONS = {"flush_packets": "1", "page_duration": "60000", "fflags": "bitexact"}
 
@@ -51,18 +49,42 @@ class _Pipe(io.BytesIO):
         return written
 
 
+def _wav_header(size: int) -> bytes:
+    return struct.pack(
+        "<4sI4s4sIHHIIHH4sI", b"RIFF", min(size + 36, _UNKNOWN_SIZE), b"WAVE",
+        b"fmt ", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16, b"data", size,
+    )  # fmt: skip
+
+
 def format_of(path: Path) -> str | None:
     """The format that a file's suffix names, if any."""
     suffix = path.suffix.lower().removeprefix(".")
     return "opus" if suffix in ("ogg", "oga") else suffix if suffix in FORMATS else None
 
 
-def encode(pieces: Iterable[Floats], name: str) -> Iterator[bytes]:
-    """Yields a stream's bytes: once for each piece, and once more for its end."""
+def encode(pieces: Iterable[Floats], name: str, is_one_piece: bool = False) -> Iterator[bytes]:
+    """Yields a stream's bytes: once for each piece, and once more for its end.
+
+    FLAC cannot be read without its length, so all of it comes at the end. So does a WAV of one piece.
+    """
     if name not in FORMATS:
         raise UserError("`format`", f"is {printable(name, 40)}", f"Give one of {', '.join(FORMATS)}")
-    (pipe := _Pipe()).write(_OPEN_WAV_HEADER if name == "wav" else b"")
+    if name == "flac" or (name == "wav" and is_one_piece):
+        return _whole(pieces, name)
+    pipe = _Pipe()
+    pipe.write(_wav_header(_UNKNOWN_SIZE) if name == "wav" else b"")
     return (pipe.take() for _ in _write(pipe, pieces, FORMATS[name]))
+
+
+def _whole(pieces: Iterable[Floats], name: str) -> Iterator[bytes]:
+    with TemporaryFile() as file:
+        for _ in _write(file, pieces, FORMATS[name]):
+            yield b""
+        if name == "wav":
+            yield _wav_header(file.tell())
+        file.seek(0)
+        while chunk := file.read(CHUNK):
+            yield chunk
 
 
 def write_audio(path: Path, pieces: Iterable[Floats], name: str) -> float:

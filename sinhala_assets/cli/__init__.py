@@ -49,7 +49,11 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted. No finished file was changed.", file=sys.stderr)
         return 128 + (signals.received() or 2)
-    except (UserError, OSError) as caught:
+    except (UserError, OSError, ModuleNotFoundError) as caught:
+        if isinstance(caught, ModuleNotFoundError):
+            from sinhala_assets.install import missing_package
+
+            caught = missing_package(caught)
         error = with_flags(str(explained(caught)), arguments)
         print(f"error: {error}", file=sys.stderr)
         if getattr(arguments, "json", False):

@@ -1,14 +1,15 @@
 """The commands and their flags."""
 
 import re
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from sinhala_assets.names import API_KEY_VARIABLE, FLAVOURS, ORDERS
 
 _METAVARS = {int: "N", float: "X"}
-_A_VOICE = "a folder that `export` wrote, or hf://OWNER/REPO[@REVISION]"
+_A_VOICE = "a folder or hf://OWNER/REPO[@REVISION], of an exported voice or of the ready voice"
+_NO_VOICE = "Without --voice, the data folder's model speaks, or the ready voice if it has none."
 
 
 def _options(
@@ -99,6 +100,7 @@ def _vocab(parser: ArgumentParser) -> None:
 def _normalize(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
     parser.add_argument("--spoken", action="store_true", help="also write numbers and acronyms as words")
+    parser.add_argument("--phonemes", action="store_true", help="write the spoken text as phonemes")
     parser.add_argument("--lexicon", metavar="F", help="words and their readings; implies --spoken")
 
 
@@ -170,6 +172,7 @@ def _speak(parser: ArgumentParser) -> None:
     from sinhala_assets.audio.encode import FORMATS
     from sinhala_assets.options import SamplingOptions
 
+    parser.epilog = _NO_VOICE
     add, text = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="what to say, in Sinhala")
     text.add_argument("--text-file", metavar="F", help="a file of text to say; - for standard input")
@@ -184,14 +187,12 @@ def _speak(parser: ArgumentParser) -> None:
     add("--show", action="store_true", help="print what would be said, a part a line, and say nothing")
     add("--guesses", metavar="F", help="write the guessed readings of Latin words as a lexicon to correct")
     add("--as-written", action="store_true", help="leave numbers, acronyms and the lexicon's words alone")
-    add("--voice", metavar="DIR", help=f"{_A_VOICE}; no data folder is then needed")
+    add("--voice", metavar="DIR", help=_A_VOICE)
     add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")
     _voice_choice(parser)
-    abouts = {"speed": "from 0.3 to 3", "cfg": "the strength of guidance", "seed": "of the noise"}
-    for name, about in abouts.items():
-        default = getattr(SamplingOptions, name)
-        add(f"--{name}", type=type(default), default=default, help=f"{about} (default {default})")
-    add("--steps", type=int, help=f"sampling steps (default: the voice's own, or {SamplingOptions.steps})")
+    add("--speed", type=float, default=1.0, help="from 0.25 to 4 (default 1)")
+    add("--cfg", type=float, help=f"an F5 voice's strength of guidance (default {SamplingOptions.cfg})")
+    add("--seed", type=int, default=0, help="of an F5 voice's noise (default 0)")
     _hardware(parser)
     _force(parser)
 
@@ -200,17 +201,24 @@ def _hardware(parser: ArgumentParser) -> None:
     from sinhala_assets.options import PRECISIONS
 
     add = parser.add_argument
+    add("--steps", type=int, metavar="N", help="an F5 voice's sampling steps (default: its own)")
+    add("--threads", type=int, default=0, metavar="N", help="of the CPU (default: one for each core)")
     add("--device", default="auto", metavar="D", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--precision", default="auto", choices=PRECISIONS, help="auto is the fastest that agrees with fp32")
 
 
 def _serve(parser: ArgumentParser) -> None:
     parser.epilog = (
-        f"With {API_KEY_VARIABLE} set, clients must send it. Only then may --host be beyond loopback."
+        f"{_NO_VOICE} With {API_KEY_VARIABLE} set, clients must send it. "
+        "Only then may --host be beyond loopback."
     )
     add = parser.add_argument
-    add("--voice", required=True, action="append", metavar="DIR", help=f"{_A_VOICE}; can be repeated")
+    add("--voice", action="append", metavar="DIR", help=f"{_A_VOICE}; can be repeated")
+    add("--speaker", help="the ready voice's default speaker, or without --voice a fine-tune's")
+    add("--lexicon", metavar="F", help="words and their readings, laid over each voice's own")
+    _data_folder(parser)
     add("--host", default="127.0.0.1", help="default 127.0.0.1")
+    add("--allow-origin", action="append", metavar="URL", help="a site whose pages may call; can be repeated")
     add("--port", type=int, default=8000, metavar="N", help="default 8000")
     _hardware(parser)
 
@@ -241,8 +249,17 @@ COMMANDS = {
 }
 
 
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from sinhala_assets.install import installed_version
+
+        print(installed_version())
+        parser.exit()
+
+
 def parse(argv: list[str]) -> Namespace:
-    parser = ArgumentParser("sinhala-assets", description="From IndicF5 to a checked Sinhala checkpoint.")
+    parser = ArgumentParser("sinhala-assets", description="Speaks Sinhala, and trains a voice of your own.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version, and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     # Building every parser would take longer than `check` does.
     for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
@@ -254,8 +271,8 @@ def parse(argv: list[str]) -> Namespace:
         command.error("--demo always uses its own stand-in, so it takes no other source or architecture")
     if len(given & {"ref_audio", "ref_text"}) == 1:
         command.error("give both --ref-audio and --ref-text")
-    if "voice" in given and given & {"model", "name", "update", "speaker", "vocoder"}:
-        command.error("--voice has its own model, speaker and vocoder, so it takes no flag that chooses one")
+    if "voice" in given and given & {"model", "name", "update", "vocoder"}:
+        command.error("--voice has its own model and vocoder, so it takes no flag that chooses one")
     if "update" in given and getattr(arguments, "model", None) == "converted":
         command.error("the converted model has no --update")
     if arguments.command == "speak":
@@ -263,8 +280,8 @@ def parse(argv: list[str]) -> Namespace:
             command.error("give --output, or --show")
         if arguments.each_line and (arguments.timings or arguments.output == "-"):
             command.error("--each-line writes a folder, so it takes neither --timings nor --output -")
-        if arguments.steps is not None and arguments.steps < 1:
-            command.error("--steps must be at least 1")
+    if arguments.command in ("speak", "serve") and arguments.steps is not None and arguments.steps < 1:
+        command.error("--steps must be at least 1")
     if arguments.command == "finetune" and arguments.updates is not None and arguments.updates < 1:
         command.error("--updates must be at least 1")
     if arguments.command in ("ui", "serve") and not 0 < arguments.port < 65536:

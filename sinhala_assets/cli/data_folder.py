@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sinhala_assets.demo.inputs import prepare_demo
 from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.settings import Settings, checked, default_data_dir
 from sinhala_assets.store import Store
@@ -20,6 +19,8 @@ def open_store(arguments: Namespace, quick: bool = False) -> Store:
             folder, "is not UTF-8, so it cannot be recorded", "Rename it, or give another --data-dir"
         )
     if arguments.demo:
+        from sinhala_assets.demo.inputs import prepare_demo
+
         prepare_demo(folder := folder / "demo")
     migrate(store := Store(folder, quick))
     return store

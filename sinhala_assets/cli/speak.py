@@ -4,24 +4,24 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from sinhala_assets.audio import AUDIO_SUFFIXES
 from sinhala_assets.audio.encode import FORMATS, encode, format_of, write_audio
-from sinhala_assets.cli.data_folder import given_options, open_store
 from sinhala_assets.cli.normalize import lines_of, name_of
-from sinhala_assets.demo.inputs import prepare_demo_audio
+from sinhala_assets.cli.voices import default_voice
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import is_own_output, log, refuse_overwrite, remember_output, write_text
-from sinhala_assets.names import STAND_IN_NOTICE
-from sinhala_assets.options import Hardware, VoiceChoice
-from sinhala_assets.settings import load_settings
-from sinhala_assets.speech import voice_folder
-from sinhala_assets.speech.choice import choose_voice
+from sinhala_assets.files import (
+    is_own_output,
+    log,
+    refuse_overwrite,
+    remember_output,
+    require_writable,
+    write_text,
+)
+from sinhala_assets.options import Hardware, SamplingChoices
 from sinhala_assets.speech.timings import SUFFIXES, Timing, write_timings
 from sinhala_assets.speech.voice import SpokenSentence, Voice
-from sinhala_assets.text.lexicon import Lexicon, read_lexicon
-from sinhala_assets.train.models import default_name, find_converted, find_finetuned
+from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.weights.source import Floats
 
 _MOST_CHARACTERS = 5_000_000
@@ -33,45 +33,62 @@ def main(arguments: Namespace) -> int:
     if arguments.output == "-" and not arguments.show and sys.stdout.isatty():
         raise UserError("standard output", "is a terminal", "Pipe it to a player, or name a file as --output")
     text = _read(arguments.text_file) if arguments.text is None else arguments.text
-    voice, inputs, about = _exported(arguments) if arguments.voice else _from_data_folder(arguments)
-    inputs += [Path(file) for file in (arguments.text_file, arguments.ref_audio, arguments.lexicon) if file]
+    voice = _open_voice(arguments)
     if arguments.guesses:
-        refuse_overwrite(path := Path(arguments.guesses), inputs, arguments.force)
-        write_text(path, Lexicon(guesses := voice.guesses(text)).as_text())
+        path, guesses = Path(arguments.guesses), voice.guesses(text)
+        refuse_overwrite(path, _inputs(voice, arguments) if path.exists() else [], arguments.force)
+        write_text(path, Lexicon(guesses).as_text())
         log.info(
             "Wrote %d guessed readings to %s. Correct them, and give it as --lexicon.", len(guesses), path
         )
     if arguments.show:
         _show(voice, text, arguments)
         return 0
-    options = {name: getattr(arguments, name) for name in ("speed", "cfg", "seed", "as_written")}
-    options["steps"] = voice.steps if arguments.steps is None else arguments.steps
     speak = _each_line if arguments.each_line else _whole
-    said = speak(voice, text, options, inputs, arguments)
-    print(f"Wrote {said} from {about}", file=sys.stderr if arguments.output == "-" else sys.stdout)
+    said = speak(voice, text, arguments)
+    print(f"Wrote {said}. {voice.about}", file=sys.stderr if arguments.output == "-" else sys.stdout)
     return 0
 
 
-def _whole(voice: Voice, text: str, options: dict[str, Any], inputs: list[Path], arguments: Namespace) -> str:
+def _options(arguments: Namespace) -> SamplingChoices:
+    """Only those that were given, since a voice has its own defaults and may lack an option."""
+    options: SamplingChoices = {"speed": arguments.speed, "seed": arguments.seed}
+    if arguments.cfg is not None:
+        options["cfg"] = arguments.cfg
+    if arguments.steps is not None:
+        options["steps"] = arguments.steps
+    # Someone is listening at the other end of a pipe.
+    options["quick_start"] = arguments.output == "-"
+    return options
+
+
+def _inputs(voice: Voice, arguments: Namespace) -> list[Path]:
+    given = [Path(arguments.text_file)] if arguments.text_file else []
+    return [*voice.synthesizer.files(), *voice.lexicon.files, *given]
+
+
+def _whole(voice: Voice, text: str, arguments: Namespace) -> str:
     """Returns what it wrote."""
     output, timings = Path(arguments.output), list[Timing]()
     files = [Path(name) for name in (arguments.output, arguments.timings) if name not in (None, "-")]
     if len({path.resolve() for path in files}) < len(files):
         raise UserError(output, "is named for both the speech and the timings", "Choose another --output")
+    audio_format = _format_for(output, arguments.format)
+    if arguments.timings:
+        sentences = voice.sentences(text, as_written=arguments.as_written, **_options(arguments))
+        pieces = _noting_times(sentences, timings)
+    else:
+        pieces = voice.stream(text, as_written=arguments.as_written, **_options(arguments))
     for path in files:
-        refuse_overwrite(path, inputs, arguments.force or is_own_output(path))
-    pieces = (
-        _noting_times(voice.sentences(text, **options), timings)
-        if arguments.timings
-        else voice.stream(text, **options)
-    )
+        refuse_overwrite(path, _inputs(voice, arguments), arguments.force or is_own_output(path))
+        require_writable(path)
     if arguments.output == "-":
-        for chunk in encode(pieces, arguments.format or "wav"):
+        for chunk in encode(pieces, audio_format):
             sys.stdout.buffer.write(chunk)
             sys.stdout.flush()
         said = "standard output"
     else:
-        said = f"{output}: {write_audio(output, pieces, _format_for(output, arguments.format)):.1f} s"
+        said = f"{output}: {write_audio(output, pieces, audio_format):.1f} s"
     if arguments.timings:
         write_timings(Path(arguments.timings), timings)
     for path in files:
@@ -94,14 +111,16 @@ def _noting_times(sentences: Iterable[SpokenSentence], timings: list[Timing]) ->
         yield sentence.samples
 
 
-def _each_line(
-    voice: Voice, text: str, options: dict[str, Any], inputs: list[Path], arguments: Namespace
-) -> str:
+def _each_line(voice: Voice, text: str, arguments: Namespace) -> str:
     """Returns what it wrote."""
     output, name, seconds = Path(arguments.output), arguments.format or "wav", 0.0
     texts = _by_line(text, output, name) or {output: text}
     # All are prepared before any is spoken, so that a fault in the last costs nothing.
-    streams = {path: voice.stream(said, **options) for path, said in texts.items()}
+    options = _options(arguments)
+    streams = {
+        path: voice.stream(said, as_written=arguments.as_written, **options) for path, said in texts.items()
+    }
+    inputs = _inputs(voice, arguments)
     for path in streams:
         # Recordings are often numbered as these files are, so it replaces none.
         refuse_overwrite(path, inputs, arguments.force)
@@ -115,7 +134,7 @@ def _show(voice: Voice, text: str, arguments: Namespace) -> None:
     """A terminal shows the guessed readings underlined. They are listed on standard error in any case."""
     guessed = voice.guesses(text).values() if sys.stdout.isatty() and not arguments.as_written else ()
     marked = Lexicon({said: f"\x1b[4m{said}\x1b[24m" for said in guessed if said})
-    for part in voice.parts(text, speed=arguments.speed, as_written=arguments.as_written):
+    for part in voice.parts(text, as_written=arguments.as_written, **_options(arguments)):
         sys.stdout.buffer.write(f"{marked.apply(part)}\n".encode())
 
 
@@ -142,41 +161,16 @@ def _by_line(text: str, folder: Path, suffix: str) -> dict[Path, str]:
     }
 
 
-def _exported(arguments: Namespace) -> tuple[Voice, list[Path], str]:
-    """The voice, the files that it reads, and what to say of it."""
-    folder = voice_folder.locate(arguments.voice)
-    voice = Voice.load(
-        folder,
+def _open_voice(arguments: Namespace) -> Voice:
+    if not arguments.voice:
+        return default_voice(arguments, Hardware(arguments.device, arguments.precision, arguments.threads))
+    return Voice.load(
+        arguments.voice,
+        speaker=arguments.speaker or "",
         lexicon=arguments.lexicon,
         ref_audio=arguments.ref_audio,
         ref_text=arguments.ref_text or "",
         device=arguments.device,
         precision=arguments.precision,
+        threads=arguments.threads,
     )
-    return voice, voice_folder.files_of(folder), f"the voice in {folder.absolute()}"
-
-
-def _from_data_folder(arguments: Namespace) -> tuple[Voice, list[Path], str]:
-    store = open_store(arguments)
-    settings = load_settings(store.root, {"name": arguments.name} if arguments.name else {})
-    name = arguments.name or (arguments.model != "converted" and default_name(store, settings.name))
-    if arguments.model != "converted" and (name or arguments.model or arguments.update is not None):
-        model = find_finetuned(store, name or settings.name, arguments.update)
-    else:
-        model = find_converted(store)
-    log.info("Speaking with %s", model.about)
-    readings = {} if arguments.lexicon == "" else settings.read_lexicon().readings
-    readings |= read_lexicon(Path(arguments.lexicon)).readings if arguments.lexicon else {}
-    choice = VoiceChoice(**given_options(arguments, VoiceChoice))
-    if store.is_demo and not (choice.ref_audio or choice.speaker or model.clips):
-        clip, choice.ref_text = next(iter(prepare_demo_audio(store.root).items()))
-        choice.ref_audio = str(clip)
-    voice = choose_voice(store, settings, model, choice, Lexicon(readings))
-    log.info("The reference is %s", voice.about_reference)
-    about = [f"{model.about}, {model.save.path}"]
-    if model.origin.stand_in:
-        about.append(STAND_IN_NOTICE)
-    if not model.name:
-        about.append("This model has not been fine-tuned: it has never heard Sinhala.")
-    inputs = [voice.clip, Path(settings.lexicon), *voice.vocoder.files, model.save.path]
-    return voice.load(Hardware(arguments.device, arguments.precision)), inputs, "\n".join(about)

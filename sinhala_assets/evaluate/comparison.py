@@ -18,13 +18,13 @@ from sinhala_assets.evaluate.scores import (
     listeners_error_rate,
     load_recogniser,
 )
+from sinhala_assets.export.reference_choice import choose_reference
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.names import MEL, STAND_IN_NOTICE
 from sinhala_assets.options import EvaluationOptions, SamplingOptions
 from sinhala_assets.settings import Settings, absolute
-from sinhala_assets.speech.reference import Reference, read_reference
-from sinhala_assets.speech.reference_choice import choose_reference
-from sinhala_assets.speech.sampler import most_letters
+from sinhala_assets.speech.f5.reference import Reference, read_reference
+from sinhala_assets.speech.f5.sampler import most_letters
 from sinhala_assets.store import Build, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips
 from sinhala_assets.text.parts import sentence_of

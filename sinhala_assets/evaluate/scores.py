@@ -14,8 +14,8 @@ from sinhala_assets.listen.hearing import Hearing
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.options import Hardware, SamplingOptions
-from sinhala_assets.speech.reference import Reference
-from sinhala_assets.speech.sampler import Sampler, read_model_files
+from sinhala_assets.speech.f5.reference import Reference
+from sinhala_assets.speech.f5.sampler import Sampler, read_model_files
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import expand

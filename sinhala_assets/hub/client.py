@@ -165,33 +165,43 @@ class Hub:
             attempt += 1
 
 
+def _cached_path(repo: str, commit: str, name: str) -> Path | None:
+    path = hf.try_to_load_from_cache(repo, name, revision=commit) if _is_digest(commit) else None
+    return Path(path) if isinstance(path, str) else None
+
+
+def cached_file(repo: str, commit: str, name: str) -> RemoteFile:
+    """Describes a file from the user's cache, in which it links to a blob named by its hash."""
+    path = _cached_path(repo, commit, name)
+    if not (path and path.is_symlink() and _is_digest(path.readlink().name)):
+        raise UserError(name, "is not in the Hugging Face cache with its hash", "Go online")
+    return RemoteFile(repo, commit, name, path.readlink().name, path.stat().st_size)
+
+
 class CachedHub(Hub):
-    """Answers from the user's cache, in which a file links to a blob named by its hash."""
+    """Answers from the user's cache."""
 
     def __init__(self) -> None:
         super().__init__(attempts=1)
-        self._paths: dict[str, Path] = {}
 
     def listing(self, repo: str, revision: str | None) -> tuple[str, list[str]]:
         try:
-            repos = [r for r in hf.scan_cache_dir().repos if (r.repo_type, r.repo_id) == ("model", repo)]
+            # Its default is fixed when it is imported, and could be another folder than downloads use.
+            cache = hf.scan_cache_dir(hf.constants.HF_HUB_CACHE)
+            repos = [r for r in cache.repos if (r.repo_type, r.repo_id) == ("model", repo)]
         except CacheNotFound:
             repos = []
         held = [one for r in repos for one in r.revisions if revision in (None, one.commit_hash, *one.refs)]
         if not held:
             raise UserError(repo, "is not in the Hugging Face cache", "Go online")
         newest = max(held, key=lambda one: ("main" in one.refs, one.last_modified))
-        self._paths = {str(f.file_path.relative_to(newest.snapshot_path)): f.file_path for f in newest.files}
-        return newest.commit_hash, list(self._paths)
+        return newest.commit_hash, [str(f.file_path.relative_to(newest.snapshot_path)) for f in newest.files]
 
     def file(self, repo: str, revision: str | None, name: str) -> RemoteFile:
-        path = self._paths.get(name)
-        if not (path and path.is_symlink() and _is_digest(path.readlink().name)):
-            raise UserError(name, "is not in the Hugging Face cache with its hash", "Go online")
-        return RemoteFile(repo, str(revision), name, path.readlink().name, path.stat().st_size)
+        return cached_file(repo, str(revision), name)
 
     def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
-        with self._paths[file.name].open("rb") as stream:
+        with open(str(_cached_path(file.repo, file.commit, file.name)), "rb") as stream:
             return os.pread(stream.fileno(), count, offset)
 
 

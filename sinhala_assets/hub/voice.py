@@ -1,4 +1,4 @@
-"""Downloads an exported voice from the Hub."""
+"""Downloads a voice from the Hub."""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from urllib.parse import unquote
 
 from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError, some
 from sinhala_assets.files import log
-from sinhala_assets.hub.client import CachedHub, Hub
+from sinhala_assets.hub.client import CachedHub, Hub, cached_file
 
 _address = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/?", re.ASCII).fullmatch
+_LARGE_FILE = 10**7
 
 
 def download_voice(address: str, names: Sequence[str]) -> Path:
@@ -33,6 +34,20 @@ def download_voice(address: str, names: Sequence[str]) -> Path:
         raise type(error)(
             error.subject, error.cause, remedy if "Hub" in error.cause else error.remedy
         ) from None
+
+
+def fetch_file(repo: str, revision: str, name: str, sha256: str = "") -> Path:
+    """Returns a verified file in the user's cache. For a commit that is there, the Hub is not asked."""
+    hub = Hub(attempts=2)
+    try:
+        file = cached_file(repo, revision, name)
+    except UserError:
+        file = hub.file(repo, revision, name)
+        if file.size > _LARGE_FILE:
+            log.info("Downloading %s, %d MB", file, file.size // 10**6)
+    if sha256 and file.digest != sha256:
+        raise CircumstanceError(file, "is not the file that was tested", "Check the revision and HF_ENDPOINT")
+    return hub.cached(file)
 
 
 def _download(hub: Hub, repo: str, revision: str | None, names: Sequence[str]) -> Path:

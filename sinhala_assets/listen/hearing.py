@@ -6,7 +6,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from sinhala_assets.listen.align import align, best_sounds
-from sinhala_assets.listen.sounds import ANY, as_letters, sounds_of
+from sinhala_assets.listen.sounds import ANY, sounds_of
+from sinhala_assets.text.phonemes import as_syllables
 from sinhala_assets.weights.source import Floats
 
 # About one word. Over a whole clip, one wrong word would be lost among the right ones.
@@ -50,7 +51,7 @@ def compare_with_text(scores: Floats, text: str) -> Hearing:
     sounds, heard = sounds_of(" ".join(words)), best_sounds(scores)
     if not words or not (found := align(scores, sounds)):
         return Hearing(
-            as_letters("".join(sound for _, sound in heard)), WORST_MISFIT, len(sounds), len(sounds)
+            as_syllables("".join(sound for _, sound in heard)), WORST_MISFIT, len(sounds), len(sounds)
         )
     path, costs = found
     # Each frame belongs to the word of the last sound before it.
@@ -69,12 +70,12 @@ def compare_with_text(scores: Floats, text: str) -> Hearing:
     span = slice(doubted.min(), doubted.max() + 1) if len(doubted) else slice(0)
     forced = np.where(path % 2, costs, 0)
     return Hearing(
-        heard=" ".join(filter(None, map(as_letters, by_word))),
+        heard=" ".join(filter(None, map(as_syllables, by_word))),
         misfit=round(float(sums.max() * (_USUAL_FRAMES / len(path)) ** _GROWTH), 1),
         errors=Levenshtein.distance(said, "".join(by_word[at] for at in known)),
         sounds=len(said),
         written=" ".join(words[span]),
-        instead=" ".join(filter(None, map(as_letters, by_word[span]))),
+        instead=" ".join(filter(None, map(as_syllables, by_word[span]))),
         lacks_start=bool(forced[:_EDGE_FRAMES].sum() > _MISSING_SOUND),
         lacks_end=bool(forced[-_EDGE_FRAMES:].sum() > _MISSING_SOUND),
         place=(places[span][0], places[span][-1] + 1) if len(doubted) else (0, 0),

@@ -5,7 +5,7 @@ import re
 from sinhala_assets.model.vocoder import VocoderSize
 from sinhala_assets.names import STAND_IN_NOTICE
 from sinhala_assets.reports.pages import render
-from sinhala_assets.speech.voice_folder import VoiceManifest
+from sinhala_assets.speech.f5.folder import VoiceManifest
 
 
 def model_card(manifest: VoiceManifest, vocoder: VocoderSize) -> str:

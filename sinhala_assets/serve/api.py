@@ -5,18 +5,28 @@ import threading
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, BeforeValidator
 
+from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.audio.encode import FORMATS
 from sinhala_assets.errors import UserError, printable, some
 from sinhala_assets.options import SamplingOptions
 from sinhala_assets.serve.refusals import RefusalError, read_json
-from sinhala_assets.serve.streaming import SpeechQueue, SpeechResponse
+from sinhala_assets.serve.streaming import Reply, SpeechQueue, SpeechResponse
+from sinhala_assets.speech.script import Script
 from sinhala_assets.speech.voice import Voice
 
 # OpenAI's own limit.
 MOST_CHARACTERS = 4096
+# Many clients can send no other name.
+_OPENAI_VOICES = {
+    "alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage", "shimmer",
+    "verse",
+}  # fmt: skip
+# The answer to a text with no words. An error would end a chat app's whole reply.
+SILENCE = np.zeros(SAMPLE_RATE // 4, np.float32)
 
 
 class Offer(NamedTuple):
@@ -37,11 +47,21 @@ class _SpeechRequest(BaseModel):
     voice: Annotated[str | None, BeforeValidator(_name_of)] = None
     response_format: Literal[tuple(FORMATS)] | None = None  # type: ignore[valid-type]
     speed: float | None = None
-    stream_format: Literal["audio"] | None = None
+    stream_format: Literal["audio", "sse"] | None = None
 
 
-def _check(wanted: _SpeechRequest, offers: dict[str, Offer]) -> tuple[Voice, float, list[str]]:
-    """Returns the voice, the speed, and the parts that would be said."""
+def _voice_for(name: str | None, offers: dict[str, Offer]) -> Voice:
+    if name in offers:
+        return offers[name].load()
+    if not name or name.lower() in _OPENAI_VOICES:
+        return next(iter(offers.values())).load()
+    message = (
+        f"`voice` is '{printable(name, 60)}', which is no voice here. Give one of {some([*offers], 20)}."
+    )
+    raise RefusalError(400, message, "invalid_value", "voice")
+
+
+def _script_for(wanted: _SpeechRequest, voice: Voice, quick_start: bool = False) -> Script:
     if len(wanted.input) > MOST_CHARACTERS:
         over = (
             f"`input` has {len(wanted.input):,} characters, and the limit is {MOST_CHARACTERS:,}. Divide it."
@@ -51,47 +71,52 @@ def _check(wanted: _SpeechRequest, offers: dict[str, Offer]) -> tuple[Voice, flo
         speed = SamplingOptions(SamplingOptions.speed if wanted.speed is None else wanted.speed).speed
     except UserError as error:
         raise RefusalError(400, error, "invalid_value", "speed") from None
-    name = next(iter(offers)) if wanted.voice is None and len(offers) == 1 else wanted.voice
-    if name not in offers:
-        wrong = "is missing" if name is None else f"is '{printable(name, 60)}', which is no voice here"
-        raise RefusalError(
-            400, f"`voice` {wrong}. Give one of {some([*offers], 20)}.", "invalid_value", "voice"
-        )
-    voice = offers[name].load()
     try:
-        return voice, speed, voice.parts(wanted.input, speed=speed)
+        return voice.script(wanted.input, speed=speed, quick_start=quick_start)
     except UserError as error:
         raise RefusalError(400, error, "invalid_value", "input") from None
 
 
+def _reply_to(wanted: _SpeechRequest, offers: dict[str, Offer], cancel: threading.Event) -> Reply:
+    voice = _voice_for(wanted.voice, offers)
+    name = wanted.response_format or "mp3"
+    script = _script_for(wanted, voice)
+    # A short first part gains nothing in a file that is sent whole.
+    is_whole = name == "flac" or (name == "wav" and len(script.parts) <= 1)
+    if not is_whole and voice.synthesizer.first_lengths:
+        script = _script_for(wanted, voice, quick_start=True)
+    # A file that cannot be had is named to the client, which a failure while speaking is not.
+    voice.synthesizer.files()
+    pieces = voice.perform(script, cancel) if script.parts else iter([SILENCE])
+    as_events = wanted.stream_format == "sse"
+    return Reply(pieces, max(1, len(script.parts)), name, as_events, len(script.left_out))
+
+
 def speech_api(offers: Callable[[], dict[str, Offer]], queue: SpeechQueue) -> APIRouter:
+    """The first of the `offers` is the default voice."""
     router = APIRouter()
 
     @router.post("/v1/audio/speech")
     async def speech(request: Request) -> Response:
-        wanted, cancel = await read_json(request, _SpeechRequest), threading.Event()
-
-        def prepare() -> Response:
-            voice, speed, parts = _check(wanted, offers())
-            pieces = voice.stream(wanted.input, speed=speed, cancel=cancel)
-            return SpeechResponse(queue, pieces, len(parts), cancel, wanted.response_format or "mp3")
-
-        return await asyncio.to_thread(prepare)
+        wanted = await read_json(request, _SpeechRequest)
+        return SpeechResponse(queue, lambda cancel: _reply_to(wanted, offers(), cancel))
 
     @router.post("/v1/audio/reading")
     async def reading(request: Request) -> dict[str, object]:
         wanted = await read_json(request, _SpeechRequest)
-
-        def read() -> dict[str, object]:
-            voice, _, parts = _check(wanted, offers())
-            return {"parts": parts, "guesses": voice.guesses(wanted.input)}
-
-        return await asyncio.to_thread(read)
+        with queue.place():
+            script = await asyncio.to_thread(lambda: _script_for(wanted, _voice_for(wanted.voice, offers())))
+        parts = [part.text for part in script.parts]
+        return {"parts": parts, "guesses": script.guesses, "left_out": "".join(script.left_out)}
 
     @router.get("/v1/audio/voices")
     def voices() -> dict[str, object]:
         about = {name: offer.about for name, offer in offers().items()}
-        return {"voices": [*about], "about": about}
+        return {"voices": [{"id": name, "name": name} for name in about], "about": about}
+
+    @router.get("/v1/audio/models")
+    def audio_models() -> dict[str, object]:
+        return {"models": [{"id": name, "name": name} for name in offers()]}
 
     @router.get("/v1/models")
     def models() -> dict[str, object]:

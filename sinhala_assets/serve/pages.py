@@ -6,6 +6,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from sinhala_assets.errors import encodable
 from sinhala_assets.names import AUDIT, EVALUATION, PAIR_REPORT, REPORT
 from sinhala_assets.serve.api import MOST_CHARACTERS, speech_api
+from sinhala_assets.serve.guard import Access
 from sinhala_assets.serve.refusals import RefusalError
 from sinhala_assets.serve.review import review_routes
 from sinhala_assets.serve.saves import SavedVoices
@@ -22,7 +23,7 @@ _REPORTS = {
 
 
 def pages_app(store: Store) -> FastAPI:
-    app = new_app()
+    app = new_app(Access())
     app.state.links = links = encodable(templates.get_template("links.html").render(folder=store.root))
     app.include_router(speech_api(SavedVoices(store).offers, SpeechQueue()))
     app.include_router(review_routes(store))
@@ -33,8 +34,7 @@ def pages_app(store: Store) -> FastAPI:
 
     @app.get("/try")
     def try_it(request: Request) -> Response:
-        none = f"No fine-tune has saved any weights yet. Run {store.command('finetune')}"
-        return page(request, "try.html", most=MOST_CHARACTERS, none=none)
+        return page(request, "try.html", most=MOST_CHARACTERS)
 
     @app.get("/{name}")
     def report(name: str, request: Request) -> Response:

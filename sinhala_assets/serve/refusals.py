@@ -13,6 +13,7 @@ M = TypeVar("M", bound=BaseModel)
 # Room for the longest text with every letter escaped.
 _MOST_BYTES = 256 << 10
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "5"}}
 
 
 class RefusalError(Exception):
@@ -25,7 +26,8 @@ class RefusalError(Exception):
     def response(self, headers: Mapping[str, str] | None = None) -> JSONResponse:
         kind = _TYPES.get(self.status, "invalid_request_error")
         error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
-        return JSONResponse({"error": error}, self.status, headers)
+        own = _HEADERS.get(self.status, {})
+        return JSONResponse({"error": error}, self.status, {**own, **(headers or {})})
 
 
 async def read_json(request: Request, model: type[M]) -> M:

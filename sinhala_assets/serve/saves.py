@@ -1,21 +1,21 @@
-"""Offers a data folder's exported voices and saves to the page on which they are tried."""
+"""Offers a data folder's exported voices and saves, and the ready voice, to the try page."""
 
 import threading
 from functools import lru_cache, partial
 from pathlib import Path
 
+from sinhala_assets.export.choice import choose_voice
+from sinhala_assets.export.writing import list_exports
 from sinhala_assets.files import is_locked, stamp
-from sinhala_assets.names import FINETUNED, STAND_IN_NOTICE, VOICE
+from sinhala_assets.names import FINETUNED, READY_VOICE, STAND_IN_NOTICE, VOICE
 from sinhala_assets.options import Hardware, VoiceChoice
 from sinhala_assets.records import MANIFEST, find_record
 from sinhala_assets.reports.evaluation_page import steps_for
 from sinhala_assets.serve.api import Offer
-from sinhala_assets.serve.voices import about
 from sinhala_assets.settings import load_settings
-from sinhala_assets.speech.choice import choose_voice
-from sinhala_assets.speech.export import list_exports
+from sinhala_assets.speech.f5.folder import VoiceManifest, files_of
+from sinhala_assets.speech.kokoro.synthesizer import SPEAKERS, about_speaker
 from sinhala_assets.speech.voice import Voice
-from sinhala_assets.speech.voice_folder import VoiceManifest, files_of
 from sinhala_assets.store import Store
 from sinhala_assets.train.models import find_finetuned
 from sinhala_assets.train.saves import Save, best_first, validation_losses
@@ -29,9 +29,10 @@ class SavedVoices:
     def __init__(self, store: Store) -> None:
         self._store, self._loading = store, threading.Lock()
         self._cached = lru_cache(_KEPT_LOADED)(self._load)
+        self._cached_ready = lru_cache(len(SPEAKERS))(self._load_ready)
 
     def offers(self) -> dict[str, Offer]:
-        """The latest export first. It is read afresh each time, since training adds saves."""
+        """The latest export first, and the ready voice last. It is read afresh, since training adds saves."""
         store, offers, seen = self._store, {}, []
         folders = {f"exported to {folder}": folder for folder in list_exports(store)}
         builds = {
@@ -41,7 +42,7 @@ class SavedVoices:
             manifest = find_record(folder / MANIFEST, VoiceManifest)
             # A build that was exported is offered as its folder, which its owner may have edited.
             if manifest and (name in folders or manifest not in seen):
-                offers[name] = Offer(about(manifest), partial(self._exported, folder))
+                offers[name] = Offer(manifest.about, partial(self._exported, folder))
             seen.append(manifest)
         for folder in sorted(store.folder(FINETUNED, "").glob("*")):
             losses, start = validation_losses(folder / TRAINER_DIR), read_start(folder)
@@ -52,7 +53,17 @@ class SavedVoices:
                 notes += [STAND_IN_NOTICE] if start and start.stand_in else []
                 offer = Offer(" ".join(notes), partial(self._saved, folder.name, save))
                 offers.setdefault(f"{folder.name}, update {save.update}", offer)
+        for speaker in SPEAKERS:
+            notes = [about_speaker(speaker), "Its first use downloads 326 MB."]
+            offers[speaker] = Offer(" ".join(notes), partial(self._ready, speaker))
         return offers
+
+    def _ready(self, speaker: str) -> Voice:
+        lexicon = load_settings(self._store.root).lexicon
+        return self._cached_ready(speaker, lexicon and repr(stamp(Path(lexicon))))
+
+    def _load_ready(self, speaker: str, _version: str) -> Voice:
+        return Voice.ready(READY_VOICE, speaker, load_settings(self._store.root).read_lexicon(), Hardware())
 
     def _exported(self, folder: Path) -> Voice:
         return self._get(folder, [*map(stamp, files_of(folder))])
@@ -77,8 +88,5 @@ class SavedVoices:
             return Voice.load(source, device=device)
         (name, update, steps), store, settings = source, self._store, load_settings(self._store.root)
         model = find_finetuned(store, name, update)
-        voice = choose_voice(store, settings, model, VoiceChoice(), settings.read_lexicon()).load(
-            Hardware(device)
-        )
-        voice.steps = steps
-        return voice
+        chosen = choose_voice(store, settings, model, VoiceChoice(), settings.read_lexicon())
+        return chosen.load(Hardware(device), steps)

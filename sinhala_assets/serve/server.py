@@ -8,6 +8,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
@@ -16,9 +17,9 @@ from starlette.requests import ClientDisconnect
 from sinhala_assets.errors import UserError, encodable, explained
 from sinhala_assets.files import log
 from sinhala_assets.reports.pages import environment
-from sinhala_assets.serve.guard import Guard
+from sinhala_assets.serve.guard import Access, Guard
 from sinhala_assets.serve.refusals import RefusalError
-from sinhala_assets.serve.streaming import SPEAKER_THREAD
+from sinhala_assets.serve.streaming import LEFT_OUT_HEADER, SPEAKER_THREAD
 
 _HERE = Path(__file__).parent
 templates = environment(_HERE / "templates")
@@ -29,11 +30,21 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> H
     return HTMLResponse(encodable(html), status)
 
 
-def new_app(key: str = "") -> FastAPI:
+def new_app(access: Access) -> FastAPI:
     # FastAPI's own pages would load scripts from another site.
     app = FastAPI(openapi_url=None)
     app.state.links = ""
-    app.add_middleware(Guard, key=key)
+    app.add_middleware(Guard, access=access)
+    if access.origins:
+        # Outside the guard, since a browser asks for leave without the key.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            allow_private_network=True,
+            expose_headers=[LEFT_OUT_HEADER, "retry-after"],
+        )
     app.mount("/static", StaticFiles(directory=_HERE / "static"))
     for kind in (RefusalError, HTTPException, ClientDisconnect, UserError, OSError):
         app.add_exception_handler(kind, _answer_error)

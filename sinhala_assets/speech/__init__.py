@@ -1,1 +1,1 @@
-"""`Voice`, its sampler and reference clip, and the exported voice folder."""
+"""`Voice`, and the two kinds of model behind it. It knows no data folder, corpus or training."""

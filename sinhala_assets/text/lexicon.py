@@ -2,13 +2,15 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.files import log
 from sinhala_assets.text.decoding import read_lines
-from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.normalize import ZWJ, normalize
+from sinhala_assets.text.phonemes import PHONEMES, as_syllables, usual_letters
 from sinhala_assets.text.tokens import LATIN, LETTER, has_sinhala
 
 MAX_LEXICON_BYTES = 16 << 20
@@ -17,17 +19,40 @@ _SEPARATORS = "\t|=;,"
 _HEADINGS = ("word", "written", "වචනය")
 # A word matches only whole pieces, so 5 is not found in 15 or 5.5, nor මම in මමත්.
 _pieces = re.compile(rf"[{LATIN}]+|\d+(?:[.,:]\d+)*+|[{LETTER}]+|\s+|.", re.S).findall
-_first_sinhala_word = re.compile(f"(?<= )[{LETTER}]").search
+_start_of_reading = re.compile(f"(?<= )[/{LETTER}]").search
+_is_one_word = re.compile(f"[{LETTER}]+").fullmatch
 
 
 class Lexicon:
-    """The longest word wins. One written in lower case matches in any case."""
+    """`entries` give a word's reading in Sinhala script, or its phonemes between slashes.
 
-    def __init__(self, readings: Mapping[str, str]) -> None:
-        self.readings, self._has_dots = dict(readings), any("." in word for word in readings)
+    The longest word wins. One written in lower case matches in any case. `files` are where they were read.
+    """
+
+    def __init__(self, entries: Mapping[str, str], files: Sequence[Path] = ()) -> None:
+        self.files = files
+        self.entries = dict(entries)
+        self.readings = dict(entries)
+        self._phonemes: dict[str, tuple[str, ...]] = {}
+        for word, entry in entries.items():
+            if phonemes := _phonemes_in(entry):
+                # Any other word needs Sinhala letters, which are all that an F5 model reads.
+                self.readings[word] = word if _is_one_word(word) else as_syllables(usual_letters(phonemes))
+                self._phonemes[self.readings[word].replace(ZWJ, "")] = phonemes
+        self._has_dots = any("." in word for word in entries)
         self._lengths: dict[str, set[int]] = {}
-        for pieces in map(_pieces, readings):
+        for pieces in map(_pieces, entries):
             self._lengths.setdefault(pieces[0].lower(), set()).add(len(pieces))
+
+    def overlaid(self, path: str | PathLike[str] | None) -> "Lexicon":
+        """Returns a lexicon with a file's entries laid over these."""
+        if not path:
+            return self
+        return Lexicon(self.entries | read_lexicon(Path(path)).entries, [*self.files, Path(path)])
+
+    def own_phonemes(self, word: str) -> tuple[str, ...]:
+        """Returns the phonemes that an entry gives for a word of the spoken text, or none."""
+        return self._phonemes.get(word.replace(ZWJ, ""), ())
 
     def apply(self, text: str) -> str:
         return "".join(self._read(_pieces(text))) if self.readings else text
@@ -42,7 +67,7 @@ class Lexicon:
         return spans
 
     def as_text(self) -> str:
-        rows = [("word", "reading"), *self.readings.items()]
+        rows = [("word", "reading"), *self.entries.items()]
         return "".join(f"{_quoted(word)}\t{_quoted(reading)}\n" for word, reading in rows)
 
     def _read(self, pieces: list[str]) -> Iterator[str]:
@@ -67,6 +92,12 @@ class Lexicon:
         return None, 1
 
 
+def _phonemes_in(entry: str) -> tuple[str, ...]:
+    """The slashes may be left out, as in Google's lexicon, and a colon may stand for the length mark."""
+    symbols = tuple(entry.strip("/").replace(":", "ː").replace("ɡ", "g").split())
+    return symbols if set(symbols) <= set(PHONEMES) else ()
+
+
 def _quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"' if cell.startswith(('"', "#")) else cell
 
@@ -83,7 +114,10 @@ def read_lexicon(path: Path) -> Lexicon:
     remedy = "Write a word, a tab and its reading in Sinhala script on each line"
     for number, line in lines:
         cells = _cells(line, separator if counts.get(separator) else "")
-        is_pair = len(cells) == 2 and bool(has_sinhala(cells[1]))
+        is_pair = len(cells) == 2 and bool(has_sinhala(cells[1]) or _phonemes_in(cells[1]))
+        if len(cells) == 2 and cells[1].startswith("/") and not is_pair:
+            cause = f"line {number} has a symbol that is no phoneme: {printable(cells[1], 60)}"
+            raise UserError(path, cause, f"Use these, with spaces between them: {' '.join(PHONEMES)}")
         if not readings and cells[0].lower() in _HEADINGS:
             continue
         if not readings and len(cells) < 3 and not is_pair:
@@ -97,11 +131,13 @@ def read_lexicon(path: Path) -> Lexicon:
         if len(word) > _LONGEST_WORD:
             cause = f"line {number} has a word over the limit of {_LONGEST_WORD} characters"
             raise UserError(path, cause, remedy)
-        if readings.setdefault(word, reading) != reading:
+        # A pronouncing dictionary may list several ways to say a word, and the first one holds.
+        first = readings.setdefault(word, reading)
+        if first != reading and not (_phonemes_in(first) and _phonemes_in(reading)):
             raise UserError(path, f"line {number} gives {printable(word)} a second reading", "Keep one")
     if not readings and lines and _cells(lines[-1][1], separator)[0].lower() not in _HEADINGS:
         raise UserError(path, "has no word with a reading", remedy)
-    return Lexicon(readings)
+    return Lexicon(readings, [path])
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -109,7 +145,7 @@ def _cells(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line[: 2 << 15]], delimiter=separator, skipinitialspace=True))
     else:
         # Among three Sinhala words, spaces do not tell where the reading starts.
-        is_unclear = has_sinhala(line[0]) and len(line.split()) > 2
-        start = None if is_unclear else _first_sinhala_word(line)
+        is_unclear = has_sinhala(line[0]) and len(line.split()) > 2 and " /" not in line
+        start = None if is_unclear else _start_of_reading(line)
         cells = [line[: start.start()], line[start.start() :]] if start else [line]
     return [" ".join(cell.split()) for cell in cells if cell.strip()] or [line]

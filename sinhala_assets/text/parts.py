@@ -3,12 +3,13 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sinhala_assets.text.normalize import ZWJ
 
 _clause_ends = re.compile("[,;:.!?–—][\"'”’)]* | - ").finditer
+_SHORTEST_REST = 6
 
 
 class Part(NamedTuple):
@@ -23,11 +24,28 @@ def letters(text: str) -> int:
     return sum(unicodedata.category(c)[0] in "LMNZ" for c in text.strip())
 
 
-def cut_into_parts(spoken: str, pause: float, most: int) -> Iterator[Part]:
-    """Cuts a sentence so that no part has over `most` characters."""
-    for piece in _pieces(" ".join(spoken.split()), most):
-        yield Part(piece, pause)
-        pause = 0.0
+def cut_into_parts(spoken: str, pause: float, most: int, first_lengths: Sequence[int] = ()) -> list[Part]:
+    """Cuts a sentence so that no part has over `most` characters. The first ones aim at `first_lengths`."""
+    rest = " ".join(spoken.split())
+    pieces = []
+    for length in first_lengths:
+        cut = _end_of_opening(rest, min(length, most))
+        if not 0 < cut <= most:
+            break
+        pieces.append(rest[:cut])
+        rest = rest[cut + 1 :]
+    pieces += _pieces(rest, most)
+    return [Part(piece, 0.0 if number else pause) for number, piece in enumerate(pieces)]
+
+
+def _end_of_opening(sentence: str, length: int) -> int:
+    """Finds the space that ends a piece of about `length` characters, or -1 if too little would be left."""
+    window = sentence[: length + 1]
+    clauses = [found.end() - 1 for found in _clause_ends(window) if found.end() > length / 2]
+    cut = max(clauses, default=window.rfind(" "))
+    if cut < 0:
+        cut = sentence.find(" ")
+    return cut if len(sentence) > length and len(sentence) - cut > _SHORTEST_REST else -1
 
 
 def _pieces(sentence: str, most: int) -> Iterator[str]:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from sinhala_assets.text.tokens import LETTER
 
+WORDS_FOLDER = Path(__file__).parent / "words"
+
 
 def word_table(name: str) -> list[dict[str, str]]:
-    text = (Path(__file__).parent / "words" / f"{name}.tsv").read_text(encoding="utf-8-sig")
+    text = (WORDS_FOLDER / f"{name}.tsv").read_text(encoding="utf-8-sig")
     lines = (line for line in text.splitlines() if not line.startswith("#"))
     return list(csv.DictReader(lines, delimiter="\t", restval=""))
 

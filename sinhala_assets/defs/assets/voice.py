@@ -14,16 +14,16 @@ from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
+from sinhala_assets.export.choice import ChosenVoice, choose_voice
+from sinhala_assets.export.writing import copy_out, remember_export, training_of, write_voice
 from sinhala_assets.files import log
 from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, VOICE
 from sinhala_assets.options import SamplingOptions, VoiceChoice
 from sinhala_assets.reports.card import model_card
 from sinhala_assets.reports.evaluation_page import steps_for
 from sinhala_assets.settings import absolute
-from sinhala_assets.speech.choice import ChosenVoice, choose_voice
-from sinhala_assets.speech.export import copy_out, remember_export, training_of, write_voice
+from sinhala_assets.speech.f5.folder import CARD, VoiceManifest
 from sinhala_assets.speech.voice import Voice
-from sinhala_assets.speech.voice_folder import CARD, VoiceManifest
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.train.models import choose_model
 

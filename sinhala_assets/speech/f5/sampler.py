@@ -1,4 +1,4 @@
-"""Turns the parts of a text into samples, and joins them."""
+"""Turns the parts of a text into samples, with f5-tts's model and a vocoder."""
 
 import threading
 from collections.abc import Iterable, Iterator
@@ -16,13 +16,13 @@ from sinhala_assets.model.f5 import f5_module, load_model, tokenise
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE
 from sinhala_assets.options import Hardware, SamplingOptions
-from sinhala_assets.speech.reference import Reference
+from sinhala_assets.speech.f5.reference import Reference
 from sinhala_assets.text.parts import letters
 from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.weights.source import Floats
 
 if TYPE_CHECKING:
-    from sinhala_assets.speech.flow import Item
+    from sinhala_assets.speech.f5.flow import Item
 
 # f5-tts samples at most about 22 s at a time, the reference included.
 _WINDOW_SECONDS = 22
@@ -35,7 +35,6 @@ _LEAST_RMS = 0.1
 _FRAMES_AT_ONCE, _MOST_PADDING = {"cpu": 0, "cuda": 8000}, 1.25
 # One for all voices, since they share the device and its switch for TF32.
 _TURN = threading.Lock()
-_CROSS_FADE, _FADE = int(0.15 * SAMPLE_RATE), int(0.02 * SAMPLE_RATE)
 
 
 class ModelFiles(NamedTuple):
@@ -79,9 +78,11 @@ class Sampler:
         f5_module("model")
         import torch
 
-        from sinhala_assets.speech.flow import Flow
-        from sinhala_assets.speech.precision_choice import fastest_flow
+        from sinhala_assets.speech.f5.flow import Flow
+        from sinhala_assets.speech.f5.precision_choice import fastest_flow
 
+        if hardware.threads:
+            torch.set_num_threads(hardware.threads)
         self._weights, self._device = files.weights, choose_device(hardware.device)
         precision = hardware.precision
         if precision == "int8" and self._device.type != "cpu":
@@ -132,7 +133,7 @@ class Sampler:
     def _item(self, prompt: Prompt, text: str, options: SamplingOptions, number: int) -> "Item":
         import torch
 
-        from sinhala_assets.speech.flow import Item
+        from sinhala_assets.speech.f5.flow import Item
 
         tokens, reference = self.tokens_of(prompt.text + text), prompt.reference
         seconds = reference.seconds + _GAP_SECONDS + seconds_for(text, reference, options.speed)
@@ -148,7 +149,7 @@ class Sampler:
     ) -> list[Floats]:
         import torch
 
-        from sinhala_assets.speech.flow import Flow
+        from sinhala_assets.speech.f5.flow import Flow
 
         with _TURN, torch.inference_mode():
             items = [item for _, item in batch]
@@ -165,26 +166,3 @@ class Sampler:
             remedy = "Fine-tune with a lower `learning_rate`"
             raise UserError(self._weights, "gave audio that is not finite", remedy)
         return waves
-
-
-def join(waves: Iterable[Floats], pauses: list[float]) -> Iterator[Floats]:
-    """Yields a piece for each part, ending with the pause before the next. With none, they are cross-faded.
-
-    `pauses` has the pause before each part. A piece that ends a sentence needs nothing of the next.
-    """
-    tail = np.zeros(0, np.float32)
-    for wave, before, after in zip(waves, pauses, [*pauses[1:], None], strict=True):
-        fade = min(len(wave) // 2, _FADE)
-        overlap = fade if before else min(len(tail), len(wave) // 2)
-        rising = np.linspace(0, 1, overlap, dtype=np.float32)
-        tail = np.zeros(overlap, np.float32) if before else tail
-        kept = len(tail) - overlap
-        piece = np.concatenate(
-            [tail[:kept], tail[kept:] * rising[::-1] + wave[:overlap] * rising, wave[overlap:]]
-        )
-        if after:
-            piece[len(piece) - fade :] *= np.linspace(1, 0, fade, dtype=np.float32)
-            piece = np.pad(piece, (0, int(after * SAMPLE_RATE)))
-        held = len(piece) - (min(_CROSS_FADE, len(wave) - overlap) if after == 0 else 0)
-        yield piece[:held]
-        tail = piece[held:]

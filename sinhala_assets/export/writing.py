@@ -9,13 +9,12 @@ from sinhala_assets import files
 from sinhala_assets.audio import write_wav
 from sinhala_assets.convert.conversion import LICENCE_NOTE
 from sinhala_assets.errors import CircumstanceError, UserError, some
+from sinhala_assets.export.choice import ChosenVoice
 from sinhala_assets.files import sha256_file
 from sinhala_assets.model.vocoder import VocoderSize
 from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE, WEIGHTS
 from sinhala_assets.records import MANIFEST, find_record
-from sinhala_assets.speech.choice import ChosenVoice
-from sinhala_assets.speech.reference import read_reference
-from sinhala_assets.speech.voice_folder import (
+from sinhala_assets.speech.f5.folder import (
     CARD,
     CLIP,
     CLIP_TEXT,
@@ -24,6 +23,7 @@ from sinhala_assets.speech.voice_folder import (
     Training,
     VoiceManifest,
 )
+from sinhala_assets.speech.f5.reference import read_reference
 from sinhala_assets.store import Build, Store
 from sinhala_assets.train.models import distinct, heard_speakers
 from sinhala_assets.train.saves import validation_losses

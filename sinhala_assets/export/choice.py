@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.export.reference_choice import choose_reference
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.options import Hardware, VoiceChoice
+from sinhala_assets.options import Hardware, SamplingOptions, VoiceChoice
 from sinhala_assets.settings import Settings
-from sinhala_assets.speech.reference_choice import choose_reference
-from sinhala_assets.speech.sampler import read_model_files
-from sinhala_assets.speech.voice import Voice, as_reference_text
+from sinhala_assets.speech.f5.sampler import read_model_files
+from sinhala_assets.speech.f5.synthesizer import F5Synthesizer, as_reference_text
+from sinhala_assets.speech.voice import Voice
 from sinhala_assets.store import Store
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.train.models import SavedModel, heard_speakers
@@ -34,9 +35,10 @@ class ChosenVoice:
             return str(self.clip)
         return f"{self.clip}, of the speaker {printable(self.speaker)} (--speaker also takes {some(others)})"
 
-    def load(self, hardware: Hardware) -> Voice:
+    def load(self, hardware: Hardware, steps: int = SamplingOptions.steps) -> Voice:
         files = read_model_files(self.model.folder, self.model.save.path, self.model.save.sha256)
-        return Voice(files, self.vocoder, self.clip, self.text, self.lexicon, hardware)
+        synthesizer = F5Synthesizer(files, self.vocoder, self.clip, self.text, hardware, steps)
+        return Voice(synthesizer, self.lexicon, about=self.model.about)
 
 
 def choose_voice(

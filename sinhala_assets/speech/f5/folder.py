@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sinhala_assets.errors import DamagedError, UserError
 from sinhala_assets.files import sha256_file
-from sinhala_assets.names import WEIGHTS
+from sinhala_assets.names import STAND_IN_NOTICE, WEIGHTS
 from sinhala_assets.options import SamplingOptions
 from sinhala_assets.records import MANIFEST, ModelManifest, read_record
 
@@ -41,6 +41,14 @@ class VoiceManifest(ModelManifest):
     training: Training
     # The sampling steps that it takes by default.
     steps: int = SamplingOptions.steps
+
+    @property
+    def about(self) -> str:
+        """A line for the person who chooses among voices."""
+        training = self.training
+        loss = "" if training.loss is None else f", with a validation loss of {training.loss:.4f}"
+        made = f"The fine-tune '{training.name}' at update {training.update}{loss}."
+        return f"{made} {STAND_IN_NOTICE}" if self.stand_in else made
 
 
 def locate(place: str | PathLike[str]) -> Path:

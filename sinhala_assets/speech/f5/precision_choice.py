@@ -12,7 +12,7 @@ from sinhala_assets.model.device import describe_device
 from sinhala_assets.model.precision import faster_than_float32
 from sinhala_assets.options import SamplingOptions
 from sinhala_assets.records import find_record, write_record
-from sinhala_assets.speech.flow import Flow, Item
+from sinhala_assets.speech.f5.flow import Flow, Item
 
 # Raise it when the same voice would be judged otherwise.
 _VERSION = 1

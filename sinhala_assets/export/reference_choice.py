@@ -12,7 +12,7 @@ from sinhala_assets.corpus.standing import Standing, current_standing
 from sinhala_assets.errors import UserError, printable, some
 from sinhala_assets.names import DATASET
 from sinhala_assets.settings import Settings
-from sinhala_assets.speech.reference import LONGEST_REFERENCE
+from sinhala_assets.speech.f5.reference import LONGEST_REFERENCE
 from sinhala_assets.store import Store
 from sinhala_assets.store.trained_data import DatasetClip
 from sinhala_assets.text.parts import letters

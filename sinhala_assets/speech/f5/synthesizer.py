@@ -1,0 +1,93 @@
+"""An F5 model behind `Voice`, from a data folder's files or from an exported voice."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from sinhala_assets.errors import some
+from sinhala_assets.files import log
+from sinhala_assets.model.vocoder import Vocoder
+from sinhala_assets.names import WEIGHTS
+from sinhala_assets.options import Hardware, SamplingChoices, SamplingOptions
+from sinhala_assets.speech.f5.folder import CLIP, CLIP_TEXT, VOCODER, VoiceManifest, files_of
+from sinhala_assets.speech.f5.reference import read_reference
+from sinhala_assets.speech.f5.sampler import ModelFiles, Sampler, most_letters, read_model_files, seconds_for
+from sinhala_assets.text.decoding import read_lines
+from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.text.normalize import normalize
+from sinhala_assets.text.parts import Part
+from sinhala_assets.text.tokens import has_sinhala, looked_up, spell
+from sinhala_assets.text.verbalize import expand
+from sinhala_assets.weights.source import Floats
+
+
+def as_reference_text(text: str, lexicon: Lexicon | None = None) -> str:
+    """Turns a reference's text into its spoken form. Text in another script is left as it is."""
+    text = " ".join(normalize(text.encode(errors="replace").decode()).split())
+    return expand(text, lexicon) if has_sinhala(text) else text
+
+
+class F5Synthesizer:
+    """`steps` is the number of sampling steps that it takes unless it is told another."""
+
+    cross_fade = 0.15
+    # Each part costs the whole reference again, so a short one would save little.
+    first_lengths: tuple[int, ...] = ()
+
+    def __init__(
+        self, model: ModelFiles, vocoder: Vocoder, clip: Path, clip_text: str, hardware: Hardware, steps: int
+    ) -> None:
+        self._model = model
+        self._vocoder = vocoder
+        self._clip = clip
+        self._hardware = hardware
+        self._tokens = set(model.tokens)
+        self._loading = threading.Lock()
+        self.steps = steps
+        self.reference = read_reference(clip, as_reference_text(clip_text))
+        if unknown := sorted(c for c in set(self.reference.text) if not self.can_say(c)):
+            shown = some([*map(spell, unknown)], 10)
+            log.warning("The reference's text has unknown characters, which are left out: %s", shown)
+
+    @classmethod
+    def from_folder(
+        cls, folder: Path, manifest: VoiceManifest, hardware: Hardware, clip: Path | None, clip_text: str
+    ) -> Self:
+        """From an exported voice that has been verified. A `clip` takes the place of its own reference."""
+        if not clip:
+            clip = folder / CLIP
+            clip_text = " ".join(line for _, line in read_lines(folder / CLIP_TEXT))
+        model = read_model_files(folder, folder / WEIGHTS, manifest.files[WEIGHTS])
+        return cls(model, Vocoder(folder / VOCODER), clip, clip_text, hardware, manifest.steps)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self._model, self._vocoder, self.reference, self._hardware)
+
+    def warm_up(self) -> None:
+        list(self.synthesize([Part("මම", 0)], SamplingOptions(steps=1), None))
+
+    def files(self) -> list[Path]:
+        return [self._model.weights, self._clip, *self._vocoder.files, *files_of(self._model.weights.parent)]
+
+    def options(self, chosen: SamplingChoices) -> SamplingOptions:
+        own: SamplingChoices = {"steps": self.steps}
+        return SamplingOptions(**(own | chosen))
+
+    def can_say(self, character: str) -> bool:
+        return character.isspace() or self._tokens.issuperset(looked_up(character))
+
+    def longest_part(self, speed: float) -> int:
+        return most_letters(self.reference, speed)
+
+    def seconds_for(self, text: str, speed: float) -> float:
+        return seconds_for(text, self.reference, speed)
+
+    def synthesize(
+        self, parts: Sequence[Part], options: SamplingOptions, cancel: threading.Event | None
+    ) -> Iterator[Floats]:
+        with self._loading:
+            sampler = self.sampler
+        return sampler.sample(((sampler.prompt, part.text) for part in parts), options, cancel)

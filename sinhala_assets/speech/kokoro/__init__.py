@@ -1,0 +1,1 @@
+"""The ready voice: Kokoro-82M, with a Hindi speaker's style, reading Sinhala phonemes in onnxruntime."""

@@ -1,0 +1,47 @@
+"""Writes spoken Sinhala in the symbols that Kokoro reads. benchmarks/ready_voice.py chose the mapping."""
+
+import re
+from collections.abc import Sequence
+
+from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.text.phonemes import VOWELS, WORD, phonemes_of
+
+# The numbers of Kokoro's tokenizer.json, for the symbols that are used.
+IDS = {
+    ";": 1, ":": 2, ",": 3, ".": 4, "!": 5, "?": 6, "—": 9, "…": 10, " ": 16,
+    "a": 43, "b": 44, "d": 46, "e": 47, "f": 48, "h": 50, "i": 51, "j": 52, "k": 53, "l": 54, "m": 55,
+    "n": 56, "o": 57, "p": 58, "s": 61, "t": 62, "u": 63, "æ": 72, "ɖ": 80, "ʤ": 82, "ə": 83, "ɡ": 92,
+    "ŋ": 112, "ɳ": 113, "ɲ": 114, "ɾ": 125, "ʃ": 131, "ʈ": 132, "ʧ": 133, "ʋ": 136, "ˈ": 156, "ː": 158,
+}  # fmt: skip
+# The other phonemes are written alike in both.
+MAPPING = {
+    "y": "j", "g": "ɡ", "r": "ɾ", "w": "ʋ", "c": "ʧ", "ɟ": "ʤ",
+    "ᵑg": "ŋɡ", "ⁿd": "nd", "ⁿɖ": "ɳɖ", "ᵐb": "mb",
+}  # fmt: skip
+STRESS = "ˈ"
+_MARKS = {
+    **{mark: mark for mark in ";:,.!?—…"},
+    **dict.fromkeys("෴।", "."),
+    **dict.fromkeys("()[]–", ","),
+}
+_words_and_marks = re.compile(f"{WORD.pattern}|[{re.escape(''.join(_MARKS))}]| - ").findall
+
+
+def symbols_of(text: str, lexicon: Lexicon) -> str:
+    """Of several marks in a row it keeps the last, and it drops those before the first word."""
+    symbols = ""
+    for piece in _words_and_marks(text):
+        if not WORD.match(piece):
+            symbols = symbols and symbols.rstrip(";:,.!?—…") + _MARKS.get(piece, ",")
+        elif word := word_symbols(lexicon.own_phonemes(piece) or phonemes_of(piece)):
+            symbols += f" {word}"
+    return symbols.lstrip()
+
+
+def word_symbols(phonemes: Sequence[str]) -> str:
+    symbols = [MAPPING.get(phoneme, phoneme) for phoneme in phonemes]
+    for at, phoneme in enumerate(phonemes):
+        if phoneme in VOWELS:
+            symbols[at] = STRESS + symbols[at]
+            break
+    return "".join(symbols)
