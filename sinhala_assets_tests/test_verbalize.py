@@ -213,7 +213,7 @@ def test_a_long_run_is_read(unit):
 
 
 def test_the_tables_are_as_training_text_is():
-    for path in (ROOT / "sinhala_assets/text/words").iterdir():
+    for path in (ROOT / "sinhala_assets/text/words").glob("*.tsv"):
         text = path.read_text(encoding="utf-8")
         assert unicodedata.is_normalized("NFC", text), path
         assert [row for row in word_table(path.stem) if None in row] == []

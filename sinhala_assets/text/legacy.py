@@ -3,6 +3,7 @@
 import re
 
 from sinhala_assets.text.english import is_english, is_pronounceable
+from sinhala_assets.text.numerals.rules import UNITS
 from sinhala_assets.text.tokens import has_sinhala
 
 _runs = re.compile("[^\u0d80-\u0dff\n]+").findall
@@ -12,15 +13,42 @@ _is_romanised = re.compile("[A-Z]?(?:(?:[bcdgj-nprstvwy]h?|h){0,2}[aeiou]++){2,2
 _is_technical = re.compile(r"://|www\.|@\w|\d|\.(com|lk|org)\b").search
 
 
+# The keys of vowel signs. One cannot start a word, follow another or follow a vowel letter, and a kombuva (f)
+# must have a consonant after it.
+_SIGN = "[adeqsEQS]"
+_is_impossible = re.compile(
+    rf"^[adeqsxAEQS]|(?!da){_SIGN}{{2}}|[bBtTW](?![ad]){_SIGN}|f(?:{_SIGN}|$)|[#@&°]"
+).search
+# As NaCl, mRNA or one letter.
+_is_a_symbol = re.compile(r"(?:[A-Z][a-z]?){2,}|[a-z]{1,2}[A-Z]{2,}|[(<]?[A-Za-z][²³>)]?").fullmatch
+
+
+def _is_ordinary(word: str) -> bool:
+    """English or romanised Sinhala, an acronym or a unit."""
+    return (
+        bool(_is_romanised(word))
+        or (word.isupper() and word.replace(".", "").isalpha())
+        or is_english(word)
+        or word in UNITS
+    )
+
+
+def _is_a_list(word: str) -> bool:
+    """People leave out the spaces in a list or a formula."""
+    pieces = [piece for piece in re.split("[,;/=<>+]", word) if piece]
+    return (
+        any(len(piece) > 2 and (is_english(piece) or _is_romanised(piece)) for piece in pieces)
+        or all(piece in UNITS or (piece.isalpha() and piece.isupper()) for piece in pieces)
+        or (len(pieces) > 1 and all(len(piece) <= (2 if "=" in word else 1) for piece in pieces))
+    )
+
+
 def _is_odd(word: str) -> bool:
     bare = word.strip("\"'()!?:").rstrip(".,;")
-    if _is_romanised(bare) or (bare.isupper() and bare.replace(".", "").isalpha()):
+    if _is_ordinary(bare) or _is_a_symbol(bare) or _is_a_list(bare) or _is_technical(word):
         return False
-    return (
-        bool(_marks_inside(word) or _capital_inside(bare) or not is_pronounceable(bare))
-        and not _is_technical(word)
-        and not is_english(bare)
-    )
+    looks_odd = _marks_inside(word) or _capital_inside(bare) or not is_pronounceable(bare)
+    return bool(looks_odd) and not _is_impossible(bare)
 
 
 def legacy_text_in(text: str) -> str:
@@ -28,12 +56,12 @@ def legacy_text_in(text: str) -> str:
     for run in _runs(text):
         words = [word for word in run.split() if re.search("[A-Za-z]", word)]
         odd = [word for word in words if _is_odd(word)]
-        # Beside Sinhala, a lone pdf or kmph is more likely.
+        # A few odd letters are more likely a pdf or an omg, and more so beside Sinhala.
+        shortest = 5 if has_sinhala(text) else 4
+        telling = [
+            word for word in odd if len(word.strip(",.")) >= shortest or not word.rstrip(",.").isalpha()
+        ]
         is_enough = len(odd) > 1 or any(map(_marks_inside, odd)) or (len(words) > 1 and not has_sinhala(text))
-        if (
-            3 * len(odd) > len(words)
-            and is_enough
-            and not all(word.strip(",.").isalpha() and len(word) < 5 and has_sinhala(text) for word in odd)
-        ):
+        if telling and is_enough and 4 * len(odd) > len(words):
             return str(run.strip())
     return ""

@@ -11,16 +11,19 @@ from sinhala_assets.files import log
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.normalize import ZWJ, normalize
 from sinhala_assets.text.phonemes import PHONEMES, as_syllables, usual_letters
-from sinhala_assets.text.tokens import LATIN, LETTER, has_sinhala
+from sinhala_assets.text.tokens import LATIN, LETTER, WORD, has_sinhala
+from sinhala_assets.text.wordlists import any_of, context
 
 MAX_LEXICON_BYTES = 16 << 20
 _LONGEST_WORD = 100
 _SEPARATORS = "\t|=;,"
-_HEADINGS = ("word", "written", "වචනය")
+_names_words, _names_readings = (
+    re.compile(rf"(?<!\S){any_of(context(f'{column} heading'))}(?!\S)", re.I).match
+    for column in ("word", "reading")
+)
 # A word matches only whole pieces, so 5 is not found in 15 or 5.5, nor මම in මමත්.
 _pieces = re.compile(rf"[{LATIN}]+|\d+(?:[.,:]\d+)*+|[{LETTER}]+|\s+|.", re.S).findall
 _start_of_reading = re.compile(f"(?<= )[/{LETTER}]").search
-_is_one_word = re.compile(f"[{LETTER}]+").fullmatch
 
 
 class Lexicon:
@@ -37,7 +40,7 @@ class Lexicon:
         for word, entry in entries.items():
             if phonemes := _phonemes_in(entry):
                 # Any other word needs Sinhala letters, which are all that an F5 model reads.
-                self.readings[word] = word if _is_one_word(word) else as_syllables(usual_letters(phonemes))
+                self.readings[word] = word if WORD.fullmatch(word) else as_syllables(usual_letters(phonemes))
                 self._phonemes[self.readings[word].replace(ZWJ, "")] = phonemes
         self._has_dots = any("." in word for word in entries)
         self._lengths: dict[str, set[int]] = {}
@@ -111,6 +114,7 @@ def read_lexicon(path: Path) -> Lexicon:
     counts = {separator: sum(separator in line for _, line in lines) for separator in _SEPARATORS}
     separator = max(counts, key=counts.__getitem__) if 2 * max(counts.values()) >= len(lines) - 1 else ""
     readings: dict[str, str] = {}
+    has_header = False
     remedy = "Write a word, a tab and its reading in Sinhala script on each line"
     for number, line in lines:
         cells = _cells(line, separator if counts.get(separator) else "")
@@ -118,7 +122,8 @@ def read_lexicon(path: Path) -> Lexicon:
         if len(cells) == 2 and cells[1].startswith("/") and not is_pair:
             cause = f"line {number} has a symbol that is no phoneme: {printable(cells[1], 60)}"
             raise UserError(path, cause, f"Use these, with spaces between them: {' '.join(PHONEMES)}")
-        if not readings and cells[0].lower() in _HEADINGS:
+        if not readings and _names_words(cells[0]) and (not is_pair or _names_readings(cells[1])):
+            has_header = True
             continue
         if not readings and len(cells) < 3 and not is_pair:
             log.warning("%s line %d is taken for a title: %s", path, number, printable(line, 60))
@@ -135,7 +140,7 @@ def read_lexicon(path: Path) -> Lexicon:
         first = readings.setdefault(word, reading)
         if first != reading and not (_phonemes_in(first) and _phonemes_in(reading)):
             raise UserError(path, f"line {number} gives {printable(word)} a second reading", "Keep one")
-    if not readings and lines and _cells(lines[-1][1], separator)[0].lower() not in _HEADINGS:
+    if not readings and lines and not has_header:
         raise UserError(path, "has no word with a reading", remedy)
     return Lexicon(readings, [path])
 

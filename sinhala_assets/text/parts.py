@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sinhala_assets.text.normalize import ZWJ
@@ -24,18 +24,24 @@ def letters(text: str) -> int:
     return sum(unicodedata.category(c)[0] in "LMNZ" for c in text.strip())
 
 
-def cut_into_parts(spoken: str, pause: float, most: int, first_lengths: Sequence[int] = ()) -> list[Part]:
-    """Cuts a sentence so that no part has over `most` characters. The first ones aim at `first_lengths`."""
+def cut_into_parts(spoken: str, pause: float, most: int, opening: int = 0) -> list[Part]:
+    """Cuts a sentence so that no part has over `most` characters.
+
+    For a quick start, the first part has about `opening` characters, and the next ones grow.
+    """
     rest = " ".join(spoken.split())
     pieces = []
-    for length in first_lengths:
-        cut = _end_of_opening(rest, min(length, most))
-        if not 0 < cut <= most:
-            break
+    while 0 < opening < most and 0 < (cut := _end_of_opening(rest, opening)) <= most:
         pieces.append(rest[:cut])
+        opening = grown(opening, rest[:cut])
         rest = rest[cut + 1 :]
     pieces += _pieces(rest, most)
     return [Part(piece, 0.0 if number else pause) for number, piece in enumerate(pieces)]
+
+
+def grown(opening: int, said: str) -> int:
+    """The length of a quick start's next part, which has to be made while those before it play."""
+    return opening + len(said) // 2
 
 
 def _end_of_opening(sentence: str, length: int) -> int:

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 
-from sinhala_assets.text.tokens import LETTER
 from sinhala_assets.text.wordlists import word_table
 
 # The first letter of each is the usual one. Aspirates, ණ, ළ and ෂ are said as their plain letters are.
@@ -41,7 +40,6 @@ _USUAL_LETTER |= {_INHERENT: "අ", "əː": "අර"}
 _VOWEL_SIGNS = {letters[0]: letters[1:] for letters in _VOWEL_LETTERS.values()}
 _bare_consonants = re.compile("[ක-ෆ](?![්ා-ෟෲෳ])").sub
 _syllable = re.compile(f"([ක-ෆ])([{''.join(_VOWEL_SIGNS)}]?)").sub
-WORD = re.compile(f"[{LETTER}]+")
 
 # How far a choice looks to each side, and how many phonemes it looks at in all.
 _REACH, _WIDEST, _WIDEST_SHAPE = 5, 4, 6

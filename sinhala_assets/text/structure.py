@@ -6,19 +6,33 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sinhala_assets.text.lexicon import Lexicon
-from sinhala_assets.text.markup import LINE_END, html_as_lines, without_heading_marks, without_inline_markup
+from sinhala_assets.text.markup import (
+    LINE_END,
+    html_as_lines,
+    without_heading_marks,
+    without_hidden,
+    without_inline_markup,
+)
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.tokens import LATIN, LETTER
 from sinhala_assets.text.wordlists import any_of, context, readings
 
 # Seconds of silence before a sentence.
 SENTENCE_PAUSE, LINE_PAUSE, PARAGRAPH_PAUSE = 0.3, 0.5, 0.8
+LINE_BREAK = re.compile("\r\n|[\n\r\u2028\u2029]")
 _STOPS, _CLOSERS = ".!?…෴।", "”’)\\]"
 _SYLLABLE = "[\u0d85-\u0dc6](?:\u0dca\u200d[රය])?[\u0dcf-\u0ddf\u0dca\u0d82]?"
 _OPEN_SYLLABLE = f"(?!{any_of(context('closing'))}\\.){_SYLLABLE}"
 _INITIALS = [*readings("letters", "said"), *readings("letters", "also")]
 _DOTTED = [
     *(written for table in ("abbreviations", "money") for written in readings(table) if "." in written),
+    *(
+        written[:-1]
+        for written in readings("abbreviations")
+        if written.endswith(".") and written.count(".") > 1
+    ),
+    "sq.",
+    "cu.",
     *(written for written in readings("scales", "after money") if "." in written),
     *(f"{word}." for word in (*context("title"), *_INITIALS) if word not in context("closing")),
 ]
@@ -27,7 +41,7 @@ _SHORT_FORMS = re.compile(
     rf"(?<![{LETTER}{LATIN}])(?:(?:{any_of(_INITIALS)}\. ?){{2,8}}|"
     rf"{any_of(_DOTTED).replace(re.escape('.'), '[.] ?')}|"
     rf"(?<!\d)[A-Z]\.|[ap]\.m\.(?= ?ට| සිට| දක්වා)"
-    rf"|(?:{_OPEN_SYLLABLE}\. ?){{2,8}})|(?<![\d.])\d{{1,4}}\. ?\d\d?\. ?(?=\d)|^\d{{1,3}}\."
+    rf"|(?:{_OPEN_SYLLABLE}\. ?){{2,8}})|(?<![\d.])\d{{1,4}}\. ?\d\d?\. ?(?=\d)|^\d{{1,3}}(?:-\d\d?)?\."
 )
 _ENDS = re.compile(f"\"|[{_STOPS}]++[{_CLOSERS}]*+(?:'(?![{LETTER}]))?")
 _is_latin, _may_start = re.compile(f"[{LATIN}\\d]").match, re.compile("[^,;:/.!?)-]").match
@@ -46,8 +60,13 @@ class Sentence(NamedTuple):
     pause: float
 
 
+def shown_lines(text: str) -> list[list[str]]:
+    """For each line of a text, the lines that a browser would make of it. Most make one."""
+    return [html_as_lines(line) for line in LINE_BREAK.split(without_hidden(text))]
+
+
 def sentences_of(text: str, lexicon: Lexicon | None = None) -> Iterator[Sentence]:
-    return sentences_in(list(enumerate(html_as_lines(text).splitlines(), 1)), lexicon)
+    return sentences_in(list(enumerate((line for own in shown_lines(text) for line in own), 1)), lexicon)
 
 
 def sentences_in(lines: list[tuple[int, str]], lexicon: Lexicon | None = None) -> Iterator[Sentence]:
@@ -56,23 +75,26 @@ def sentences_in(lines: list[tuple[int, str]], lexicon: Lexicon | None = None) -
     for paragraph in paragraphs_of(lines):
         for group in wrapped_groups([line for _, line in paragraph]):
             number, line = paragraph[group.start][0], " ".join(paragraph[at][1] for at in group)
-            heading = without_heading_marks(line)
-            line = " ".join(
-                plain_text(heading or line[found.end() if (found := _bullet(line)) else 0 :]).split()
-            )
-            line = ", ".join(filter(None, map(str.strip, line.split("|")))) if line.startswith("|") else line
-            for sentence in split_sentences(line, lexicon):
+            for sentence in split_sentences(" ".join(plain_line(line).split()), lexicon):
                 if any(map(str.isalnum, sentence)):
                     yield Sentence(number, sentence.strip(), pause)
                     pause = SENTENCE_PAUSE
-            pause = pause and max(pause, PARAGRAPH_PAUSE if heading else LINE_PAUSE)
+            pause = pause and max(pause, PARAGRAPH_PAUSE if without_heading_marks(line) else LINE_PAUSE)
         pause = pause and PARAGRAPH_PAUSE
 
 
-def plain_text(text: str) -> str:
-    """Removes inline markup. An entity may have stood for a joiner, so the text is then repaired again."""
-    plain = without_inline_markup(text)
-    return normalize(plain) if "&" in text else plain
+def bullet_of(line: str) -> str:
+    return found[0] if (found := _bullet(line)) else ""
+
+
+def plain_line(line: str) -> str:
+    """Removes a line's markup: a heading's marks, a bullet, a table's bars, and all that is inline."""
+    line = without_heading_marks(line) or line.removeprefix(bullet_of(line))
+    plain = without_inline_markup(" ".join(html_as_lines(without_hidden(line))).replace(LINE_END, ""))
+    # An entity may have stood for a joiner.
+    plain = normalize(plain) if "&" in line else plain
+    is_a_row = plain.lstrip().startswith("|")
+    return ", ".join(filter(None, map(str.strip, plain.split("|")))) if is_a_row else plain
 
 
 def paragraphs_of(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 SINHALA = tuple(c for c in map(chr, range(0x0D80, 0x0E00)) if unicodedata.category(c) != "Cn")
 # For character classes: what Sinhala words and Latin words are made of.
 LETTER, LATIN = "\u0d80-\u0de5\u0df2\u0df3\u200d", "A-Za-zÀ-ÖØ-öø-ɏ"
+WORD = re.compile(f"[{LETTER}]+")
 has_sinhala = re.compile("[\u0d80-\u0dff]").search
 
 _JOINED = "\u0dca\u200d"

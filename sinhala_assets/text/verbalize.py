@@ -11,12 +11,20 @@ from sinhala_assets.text.addresses import read_addresses
 from sinhala_assets.text.english import by_letter, in_sinhala, is_english
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon
-from sinhala_assets.text.markup import without_heading_marks
+from sinhala_assets.text.names import name_if_alone
 from sinhala_assets.text.numerals.reader import read_numerals
 from sinhala_assets.text.numerals.rules import set_apart
-from sinhala_assets.text.structure import paragraphs_of, plain_text, split_sentences, wrapped_groups
-from sinhala_assets.text.tokens import LATIN, LETTER, spell
-from sinhala_assets.text.wordlists import readings
+from sinhala_assets.text.structure import (
+    LINE_BREAK,
+    bullet_of,
+    paragraphs_of,
+    plain_line,
+    shown_lines,
+    split_sentences,
+    wrapped_groups,
+)
+from sinhala_assets.text.tokens import LATIN, LETTER, has_sinhala, spell
+from sinhala_assets.text.wordlists import any_of, readings
 
 _LATIN = f"{LATIN}\u1e00-\u1eff"
 # Up to five capitals, with or without dots, but not the I or A of an English phrase.
@@ -41,6 +49,13 @@ def _with_variants(abbreviations: dict[str, str]) -> Lexicon:
 
 
 _ABBREVIATIONS = _with_variants(readings("abbreviations"))
+# Without its dots, a short form may be a word, so it counts only before a number.
+_UNDOTTED = {
+    written.replace(".", ""): said
+    for written, said in readings("abbreviations").items()
+    if written.endswith(".") and has_sinhala(written)
+}
+_undotted = re.compile(rf"(?<![{LETTER}])({any_of(_UNDOTTED)})\.? ?(?=\d)").sub
 
 
 @dataclass
@@ -54,17 +69,23 @@ class Reader:
 
     def read(self, text: str) -> str:
         """Keeps the text's lines. A wrapped paragraph gets the words that it would on one line."""
-        lines = re.split("(\r\n|[\n\r])", text)
-        written, said = (
-            lines[::2],
-            [self._read_line(line) if not any(map(str.isalnum, line)) else "" for line in lines[::2]],
-        )
+        shown = shown_lines(text)
+        written = [line for own in shown for line in own]
+        said = ["" if any(map(str.isalnum, line)) else self._read_line(line) for line in written]
         for paragraph in paragraphs_of(enumerate(written)):
             for group in wrapped_groups([line for _, line in paragraph]):
                 first = paragraph[group.start][0]
                 said[first : first + len(group)] = self._read_wrapped(written[first : first + len(group)])
-        lines[::2] = said
-        return "".join(lines)
+        pieces = iter(said)
+        lines = (" ".join(filter(None, islice(pieces, len(own)))) for own in shown)
+        return "".join(line + end for line, end in zip(lines, [*LINE_BREAK.findall(text), ""], strict=False))
+
+    def with_name(self, text: str) -> str:
+        """Replaces a whole text of one letter or mark by its name, unless the lexicon reads it."""
+        name = name_if_alone(text)
+        if not name or (self.lexicon and text.strip() in self.lexicon.entries):
+            return text
+        return text.replace(text.strip(), name)
 
     def _read_wrapped(self, lines: list[str]) -> list[str]:
         whole = self._read_line(" ".join(lines))
@@ -77,9 +98,11 @@ class Reader:
         return [*(" ".join(islice(words, len(line.split()))) for line in alone[:-1]), " ".join(words)]
 
     def _read_line(self, line: str) -> str:
-        sentences = split_sentences(plain_text(without_heading_marks(line) or line), self.lexicon)
+        sentences = split_sentences(plain_line(line), self.lexicon)
         gaps = ["", *("" if sentence[0].isspace() else " " for sentence in sentences[1:])]
-        return "".join(
+        # A dash is not said, and keeps the look of a list.
+        bullet = bullet_of(line) if bullet_of(line).strip() == "-" else ""
+        return bullet + "".join(
             gap + self.read_sentence(sentence) for gap, sentence in zip(gaps, sentences, strict=True)
         )
 
@@ -89,7 +112,8 @@ class Reader:
         if legacy := legacy_text_in(text):
             self.legacy.append(legacy)
             return text
-        text = read_numerals(_ABBREVIATIONS.apply(read_addresses(text, self._read_part)))
+        text = _ABBREVIATIONS.apply(read_addresses(text, self._read_part))
+        text = read_numerals(_undotted(lambda found: f"{_UNDOTTED[found[1]]} ", text))
         text = _acronyms(_by_letter, _capital_phrases(_as_words, text))
         return _others(self._read_sign, _latin_words(lambda found: self._guess(found[0]), text))
 
@@ -139,6 +163,9 @@ class Reader:
 
 
 def _by_letter(found: re.Match[str]) -> str:
+    # The dictionary spells the acronyms that it has. Shorter ones are too often words too, as WHO is.
+    if len(found[0]) > 3 and found[0].isupper() and is_english(found[0]) and "." not in found[0]:
+        return found[0].lower()
     is_plural = found[0].endswith("s")
     return set_apart(by_letter(found[0].removesuffix("s")) + "ස්" * is_plural, found)
 
@@ -156,6 +183,7 @@ def expand(text: str, lexicon: Lexicon | None = None) -> str:
 
 def verbalize(text: str) -> str:
     """Writes numbers, short forms and Latin words in Sinhala, and removes markup. Guesses are logged."""
-    spoken = (reader := Reader()).read(text)
+    reader = Reader()
+    spoken = reader.read(reader.with_name(text))
     reader.report("The text")
     return spoken

@@ -17,8 +17,12 @@ def word_table(name: str) -> list[dict[str, str]]:
 
 
 def readings(name: str, written: str = "written") -> dict[str, str]:
-    """What is said for each of the spellings in a table's column."""
-    return {spelling: row["said"] for row in word_table(name) for spelling in row[written].split()}
+    """What is said for each of the spellings in a table's column. A _ inside one is a space."""
+    return {
+        re.sub("(?<=.)_(?=.)", " ", spelling): row["said"]
+        for row in word_table(name)
+        for spelling in row[written].split()
+    }
 
 
 def context(kind: str) -> list[str]:

@@ -8,15 +8,17 @@ from pathlib import Path
 
 from sinhala_assets.audio import AUDIO_SUFFIXES
 from sinhala_assets.corpus.layouts import lines, timed
+from sinhala_assets.corpus.layouts.annotations import read_label_studio, read_whisper
 from sinhala_assets.corpus.layouts.delimited import SEPARATORS, find_separator, read_delimited
-from sinhala_assets.corpus.layouts.json_records import MAX_JSON_BYTES, read_json, read_nemo
+from sinhala_assets.corpus.layouts.elan import is_elan, read_elan
+from sinhala_assets.corpus.layouts.json_records import MAX_JSON_BYTES, is_json_lines, read_json, read_nemo
 from sinhala_assets.corpus.layouts.kaldi import is_kaldi_text, read_kaldi
 from sinhala_assets.corpus.layouts.parquet import read_parquet
 from sinhala_assets.corpus.layouts.spreadsheet import read_spreadsheet
 from sinhala_assets.corpus.layouts.table import Table
-from sinhala_assets.corpus.layouts.word import is_word
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.text.decoding import read_lines
+from sinhala_assets.text.documents import is_document
 from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.text.wordlists import context, word_table
 
@@ -34,9 +36,14 @@ READERS: dict[str, Callable[[Path], Table]] = {
     "srt": partial(timed.read_subtitles, timed.SRT),
     "vtt": partial(timed.read_subtitles, timed.WEBVTT),
     "audacity": timed.read_labels,
+    "elan": read_elan,
+    "whisper": read_whisper,
+    "label_studio": read_label_studio,
 }
 _SAMPLE_LINES = 2000
 _starts_as_json = re.compile(r'\s*+(\{\s*+("|$|\})|\[\s*+([\[{"\]]|$))').match
+_has_segments = re.compile(r'\s*+\{(?:(?!"segments")[^\n])*+"segments"\s*:\s*\[\s*\{(?=[^{}]*"start")').match
+_has_tasks = re.compile(r'"annotations"\s*:\s*\[\s*(\]|\{[^\[]{0,2000}"result"\s*:\s*\[)').search
 _starts_as_markup = re.compile(r"\s*+(<[?!A-Za-z]|\{\\rtf|\[Script Info\]|File type = )").match
 # What a program writes beside a text, and a person does not write in a sentence.
 _has_machinery = re.compile(
@@ -45,7 +52,7 @@ _has_machinery = re.compile(
 
 
 def guess_layout(path: Path) -> str:
-    if is_word(path):
+    if is_document(path):
         return "whole_file"
     with path.open("rb") as file:
         start = file.read(8)
@@ -53,13 +60,15 @@ def guess_layout(path: Path) -> str:
         return "xlsx"
     if start.startswith(b"PAR1") or path.suffix.lower() == ".parquet":
         return "parquet"
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise UserError(path, "is an old .xls or .doc file", "Save it as .xlsx or .docx, or as text in UTF-8")
     if is_kaldi_text(path):
         return "kaldi"
     first = next((line for _, line in read_lines(path, MAX_JSON_BYTES) if line.lstrip()[:2] != "//"), "")
     if _starts_as_json(first) or (first and path.suffix.lower() in (".json", ".jsonl")):
         start_lines = "".join(line for _, line in islice(read_lines(path, MAX_JSON_BYTES), 200))
+        if _has_segments(start_lines) and not is_json_lines(path):
+            return "whisper"
+        if _has_tasks(start_lines) and not is_json_lines(path):
+            return "label_studio"
         # Only NeMo's reader uses an offset, so it also takes such records in an indented array.
         record = start_lines if '"offset"' in start_lines else first
         return (
@@ -77,6 +86,8 @@ def _guess_from_lines(path: Path, numbered: list[tuple[int, str]]) -> str:
 
     if any(map(timed.cue_times, sample[:100])):
         return "vtt" if sample[0].startswith("WEBVTT") else "srt"
+    if is_elan(sample):
+        return "elan"
     if mostly(timed.is_surely_a_label, 0.5):
         return "audacity"
     if mostly(lines.festival_cells, 0.5):

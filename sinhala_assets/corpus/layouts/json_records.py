@@ -51,11 +51,21 @@ def read_json(path: Path) -> Table:
                 )
             yield number, [values.get(key, "") for key in keys]
 
-    start = [line.strip() for _, line in islice(read_lines(path, MAX_JSON_BYTES), 2)]
-    if len(start) == 2 and start[0][-1] in "}]" and start[1][0] == start[0][0]:
+    if is_json_lines(path):
         return Table(
             "JSON Lines", lambda: rows((n, _parse_json(t, path, n)) for n, t in read_lines(path)), keys=keys
         )
+    records = _records(read_document(path))
+    return Table("JSON", lambda: rows(enumerate(records, 1)), keys=keys)
+
+
+def is_json_lines(path: Path) -> bool:
+    start = [line.strip() for _, line in islice(read_lines(path, MAX_JSON_BYTES), 2)]
+    return len(start) == 2 and start[0][-1] in "}]" and start[1][0] == start[0][0]
+
+
+def read_document(path: Path) -> object:
+    """Parses a file of one JSON document. Its numbers stay as they are written."""
     if path.stat().st_size > MAX_JSON_BYTES:
         raise UserError(path, "is over the limit of 64 MiB for one JSON document", "Save it as JSON Lines")
     text, reached = [], 1
@@ -63,8 +73,7 @@ def read_json(path: Path) -> Table:
         # Blank lines are put back, so that the parser's line numbers are the file's.
         text.append("\n" * (number - reached) + line)
         reached = number
-    records = _records(_parse_json("".join(text), path, 1))
-    return Table("JSON", lambda: rows(enumerate(records, 1)), keys=keys)
+    return _parse_json("".join(text), path, 1)
 
 
 def _parse_json(text: str, path: Path, line: int) -> object:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sinhala_assets.corpus.layouts.delimited import unquote
 from sinhala_assets.corpus.layouts.table import Table
-from sinhala_assets.corpus.layouts.word import is_word, read_paragraphs
 from sinhala_assets.text.decoding import read_lines
+from sinhala_assets.text.documents import is_document, read_paragraphs
 
 WHOLE_FILE = "the text of one clip"
 _festival_start = re.compile(r'\s*+\(\s*+([^\s"]++)\s*+"').match
@@ -47,8 +47,8 @@ def read_sentences(path: Path) -> Table:
 
 
 def read_prose(path: Path) -> list[tuple[int, str]]:
-    """The numbered lines of a text file, or paragraphs of a Word document, that are not blank."""
-    return read_paragraphs(path) if is_word(path) else list(read_lines(path))
+    """The numbered lines of a text file, or paragraphs of a document, that are not blank."""
+    return read_paragraphs(path) if is_document(path) else list(read_lines(path))
 
 
 def read_whole_file(path: Path) -> Table:

@@ -20,6 +20,8 @@ from sinhala_assets.text.numerals.rules import (
     YEAR,
     Found,
     Rules,
+    follows_a_count_down,
+    follows_a_label,
     follows_latin,
     has_cricket,
     kind,
@@ -89,8 +91,23 @@ RULES.add(
 # A sign after the amount. An amount that follows it has been read by now.
 RULES.add(
     rf"{_AMOUNTS}(?: ?(?P<scale>{any_of(SCALES)}))? ?(?P<currency>/[=-]|[$£€¥₹]|"
-    rf"{any_of(filter(str.isupper, CURRENCIES))}{LATIN_END})"
+    rf"{any_of(sign for sign in CURRENCIES if sign.isascii() and sign.isalpha())}{LATIN_END}|රු(?=\.|$))"
 )(_money)
+
+
+_RAISED = "⁻?[⁰¹²³⁴-⁹]{1,3}"
+
+
+@RULES.add(
+    rf"(?:(?P<factor>{SIGN}{AMOUNT}) {WORDS['times']} )?(?P<base>{SIGN}{AMOUNT})"
+    rf"(?:[e^](?P<typed>[-+−]?\d{{1,3}})(?![\d{LATIN}])|(?P<raised>{_RAISED}))"
+    rf"(?: ?(?P<unit>{any_of(UNITS)})(?![{LATIN}\d]))?"
+)
+def _power(found: Found) -> str:
+    exponent = number(found["typed"] or unicodedata.normalize("NFKC", found["raised"]))
+    unit = unit_ahead(UNITS[found["unit"]], found) if found["unit"] else ""
+    factor = f"{number(found['factor'])} {WORDS['times']} " if found["factor"] else ""
+    return f"{unit}{factor}{number(found['base'])} {WORDS['power']} {exponent}"
 
 
 @RULES.add(
@@ -117,11 +134,14 @@ def _measure(found: Found) -> str | None:
     return unit_ahead(found["said"] or (UNITS | SCALES)[found["unit"]], found) + _amounts(found)
 
 
-@RULES.add(rf"({SIGN}{AMOUNT})(?:[e^]([-+−]?\d{{1,3}})(?![\d{LATIN}])|(⁻?[⁰¹²³⁴-⁹]{{1,3}}))")
-def _power(found: Found) -> str:
-    return (
-        f"{number(found[1])} {WORDS['power']} {number(found[2] or unicodedata.normalize('NFKC', found[3]))}"
-    )
+@RULES.add(rf"(?<![{LATIN}])(?P<unit>{any_of(sign for sign in UNITS if sign[-1] in '²³')})|{_RAISED}")
+def _raised_alone(found: Found) -> str:
+    """A unit with no number, the power of a letter, or the number of a footnote."""
+    if found["unit"]:
+        return UNITS[found["unit"]]
+    is_a_power = re.match(f"[{LATIN})]", found.string[found.start() - 1 : found.start()])
+    raised = re.findall(_RAISED, found[0])[0]
+    return f"{WORDS['power']} " * bool(is_a_power) + number(unicodedata.normalize("NFKC", raised))
 
 
 @RULES.add(rf"(?:(?<![\d.,])(\d{{1,6}}) ?)?½(?: ?({MEASURES}|{any_of(UNITS)}){WORD_END}(?! \d))?")
@@ -167,7 +187,10 @@ def _range_or_score(found: Found) -> str:
     is_years = re.fullmatch(YEAR, found[1]) and len(found[3]) == 2
     # 0-2 is a game that was lost, and 0-5 the ages of children.
     rises = first < second and (first != 0 or second >= 5)
-    if found[2] != ":" and (is_years or rises):
+    is_a_heading = not found.start() and re.match(r"[.)] \S", found.string[found.end() : found.end() + 3])
+    if found[2] == "-" and (is_a_heading or follows_a_label(found)):
+        return f"{number(found[1])}, {number(found[3])}"
+    if found[2] != ":" and (is_years or rises or follows_a_count_down(found)):
         return range_of(number(found[1]), number(found[3]), found)
     return f"{number(found[1])}{WORDS['against']} {number(found[3])}"
 

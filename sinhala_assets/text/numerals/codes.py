@@ -4,6 +4,7 @@ import re
 
 from sinhala_assets.text.numbers import one_by_one
 from sinhala_assets.text.numerals.rules import (
+    CURRENCIES,
     LATIN_END,
     Found,
     Rules,
@@ -13,6 +14,7 @@ from sinhala_assets.text.numerals.rules import (
     is_counted,
     precedes_a_code_word,
 )
+from sinhala_assets.text.tokens import LATIN
 from sinhala_assets.text.wordlists import LETTER_NAMES, WORDS
 
 RULES = Rules()
@@ -32,6 +34,20 @@ def _phone(found: Found) -> str | None:
 @RULES.add(r"(?<![\d.,])(\d{9}) ?([VvXx])" + LATIN_END)
 def _identity_number(found: Found) -> str:
     return f"{one_by_one(found[1])} {LETTER_NAMES[found[2].upper()]}"
+
+
+@RULES.add(rf"(?<![{LATIN}])([A-Z]{{2,5}}-?|[A-Z])(\d{{4,20}}+)(?![.,/:-]?\d)")
+def _lettered_code(found: Found) -> str | None:
+    """As a number plate or a staff number is. A name may have a year, and a currency an amount."""
+    if found[1].rstrip("-") in CURRENCIES or re.fullmatch("(19|20)[0-9]{2}", found[2]):
+        return None
+    return f"{found[1].rstrip('-')} {one_by_one(found[2])}"
+
+
+@RULES.add(r"(?<![\d.,/:-])(?=[\d-]{0,20}\d{7})\d{1,20}+(?:-\d{1,20}+){1,4}+(?<!000)(?![.,/:]?\d)")
+def _account_number(found: Found) -> str:
+    """Nobody ends a range at a number so long and so exact."""
+    return ", ".join(map(one_by_one, re.findall(r"\d+", found[0])))
 
 
 @RULES.add(r"(?<![\d.,/:-])\d{3,20}+(?:[ -]\d{3,8}+){0,3}+(?![.,/:]?\d)")

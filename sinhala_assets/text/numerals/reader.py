@@ -1,13 +1,11 @@
 """Finds what a text's digits are (a date, a price, a score), and reads them. docs/speech.md has the rules."""
 
 import re
-import unicodedata
 
 from sinhala_assets.text.numerals import amounts, codes, times
 from sinhala_assets.text.numerals.rules import (
     OPERATORS,
     ROMAN,
-    WORD_START,
     Found,
     follows_a_code_word,
     follows_a_measure,
@@ -19,14 +17,8 @@ from sinhala_assets.text.numerals.rules import (
     precedes_sinhala,
     roman_numerals,
 )
+from sinhala_assets.text.numerals.spelling import respelt
 from sinhala_assets.text.wordlists import WORDS
-
-
-def _as_ascii(found: Found) -> str:
-    if found[0].isdecimal():
-        return str(int(found[0]))
-    gap = " " if found.string[found.start() - 1 : found.start()].isdecimal() else ""
-    return gap + unicodedata.normalize("NFKC", found[0]).replace("\u2044", "/")
 
 
 def _from_roman(found: Found) -> str:
@@ -49,12 +41,8 @@ def _without_spaces(found: Found) -> str:
 
 
 def read_numerals(text: str) -> str:
-    text = re.sub(r"(?![0-9])\d|[¼¾⅐-⅞]", _as_ascii, text)
-    text = re.sub(r"(?<=\d)[\xa0\u2009\u202f]|[\xa0\u2009\u202f](?=\d)", " ", text)
-    text = re.sub(r"(?<=\d) 1/2(?![\d/])", "½", text)
-    text = re.sub(rf"{WORD_START}(?:No|නො)\. ?(?=\d)", f"{WORDS['number']} ", text)
-    text = _spaced_thousands(_without_spaces, roman_numerals(_from_roman, text))
-    text = re.sub(r"(?<=\d) ?([+×x*=]) ?(?=\d)", lambda found: f" {WORDS[OPERATORS[found[1]]]} ", text)
+    text = _spaced_thousands(_without_spaces, roman_numerals(_from_roman, respelt(text)))
+    text = re.sub(r"(?<=[\d²³]) ?([+×x*=]) ?(?=\d)", lambda found: f" {WORDS[OPERATORS[found[1]]]} ", text)
     for rule in (*codes.RULES, *times.RULES, *amounts.RULES):
         if not has_digit(text):
             break

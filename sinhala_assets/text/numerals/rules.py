@@ -14,7 +14,27 @@ from sinhala_assets.text.wordlists import WORDS, any_of, context, readings, word
 Found = re.Match[str]
 
 _ENDINGS = {row["written"]: row["said"] for row in word_table("endings")}
-UNITS = readings("units")
+
+
+def _units() -> dict[str, str]:
+    units = readings("units")
+    for sign, said in list(units.items()):
+        # In capitals, a unit of one or two small letters is more often a name, as MS and HA are.
+        cases = [sign.lower()] + [sign.upper(), sign.capitalize()] * (len(sign) > 2 or sign in _IN_ANY_CASE)
+        units = dict.fromkeys(cases if len(sign) > 1 else (), said) | units
+    for row in (row for row in word_table("units") if row["length"]):
+        for sign in row["written"].split():
+            for power, forms in _POWERS.items():
+                units |= {form.format(sign): f"{WORDS[power]} {row['said']}" for form in forms}
+    return units
+
+
+_IN_ANY_CASE = ("km", "kg", "ml", "cl", "kB", "kW", "kV", "Hz", "GB", "MB", "TB")
+_POWERS = {
+    "square": ("{}²", "{}2", "sq {}", "sq. {}", "sq.{}", "sq{}"),
+    "cubic": ("{}³", "{}3", "cu {}", "cu. {}", "cu.{}"),
+}
+UNITS = _units()
 CURRENCIES = {sign: row for row in word_table("money") for sign in row["written"].split()}
 SCALES = readings("scales")
 MONEY_SCALES = SCALES | readings("scales", "after money")
@@ -82,7 +102,7 @@ precedes_a_code_word, follows_a_number_word = (
 precedes_a_date_word, precedes_a_ratio = _after(kind("date after")), _after(kind("ratio"))
 precedes_a_numbered, follows_a_numbered = _after(kind("numbered")), _before(kind("numbered"))
 precedes_sinhala, has_cricket = _after(f"[{LETTER}]+"), re.compile(WORD_START + kind("cricket")).search
-has_digit = re.compile(r"[\d½]").search
+has_digit = re.compile(r"[\d½⁰¹²³⁴-⁹]").search
 
 
 @dataclass(frozen=True)
@@ -130,12 +150,15 @@ def year_of(digits: str) -> str:
     return cardinal(int(digits)) + WORDS["of"]
 
 
+follows_a_count_down, follows_a_label = _before(kind("counts down")), _before(kind("labelled"))
 precedes_a_comparison = _after(kind("compared"))
 
 
 def range_of(start: str, end: str, found: Found) -> str:
     text, at = found.string, found.end()
     if found["ending"] or is_counted(text, at) or is_ordinal(text, at):
+        if found["ending"] == WORDS["both"] and text.startswith(f" {WORDS['between']}", at):
+            return f"{start}{WORDS['both']} {end}"
         # Sinhala says "some ten or fifteen" by the two numbers alone.
         return f"{start} {end}"
     if text.startswith(f" {WORDS['between']}", at):

@@ -143,7 +143,9 @@ def _time_by_its_context(found: Found) -> str | None:
         return None
     if not found[3]:
         is_a_time = (
-            found["ending"] in ("ට", "සිට") or follows_a_time_word(found) or precedes_a_time_word(found)
+            found["ending"] in ("ට", "සිට", "යේ", "යට", "යෙන්")
+            or follows_a_time_word(found)
+            or precedes_a_time_word(found)
         )
         return _clock(found[1]) if is_a_time and not precedes_a_comparison(found) else None
     if not all(int(time[-2:]) % 15 == 0 and float(time) >= 1 for time in found.group(1, 3)):
