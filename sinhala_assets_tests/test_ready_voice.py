@@ -14,7 +14,7 @@ from sinhala_assets import UserError, Voice
 from sinhala_assets.files import cache_folder
 from sinhala_assets.names import READY_VOICE
 from sinhala_assets.serve.pages import pages_app
-from sinhala_assets.speech.kokoro import files, model, synthesizer
+from sinhala_assets.speech.kokoro import files, model
 from sinhala_assets.speech.kokoro.symbols import IDS, symbols_of
 from sinhala_assets.store import Store
 from sinhala_assets.text.lexicon import Lexicon
@@ -32,11 +32,11 @@ def asked(monkeypatch):
     """The symbols that the model is given, a part at a time."""
     parts = []
 
-    def job(own, ids, *more):
+    def speak(own, ids, *more, real=model.Model.speak):
         parts.append("".join(map(SYMBOLS.get, ids)))
-        return model.Job(own, ids, *more)
+        return real(own, ids, *more)
 
-    monkeypatch.setattr(synthesizer, "Job", job)
+    monkeypatch.setattr(model.Model, "speak", speak)
     return parts
 
 

@@ -72,7 +72,7 @@ def test_parts_fit_and_lose_nothing(pieces, most):
     assert "".join(parts).replace(" ", "") == text.replace(" ", "")
     assert all(0 < len(part) <= most and not re.match("[\u0d82\u0dca-\u0ddf\u200d]", part) for part in parts)
     assert len(text) > most or parts == [text]
-    quick = [part.text for part in cut_into_parts(text, 0, most, (6, 20))]
+    quick = [part.text for part in cut_into_parts(text, 0, most, 6)]
     assert "".join(quick).replace(" ", "") == text.replace(" ", "")
     assert all(0 < len(part) <= most for part in quick)
 

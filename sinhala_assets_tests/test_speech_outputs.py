@@ -1,6 +1,7 @@
 """The ways out of `speak` and `Voice`: formats, standard output, timings, and a voice on the Hub."""
 
 import json
+import resource
 import subprocess
 import threading
 from concurrent.futures import CancelledError
@@ -92,6 +93,19 @@ def test_speak_writes_the_format_of_its_suffix_with_timings(cli, voice_folder, t
         assert cause in speak(tmp_path / wrong[0], *wrong[1:]).err
     assert speak(tmp_path / "lines", "--each-line", "--format", "flac").status == 0
     assert decoded((tmp_path / "lines/0001.flac").read_bytes())[1] == "flac"
+
+
+@pytest.mark.parametrize("name", [*CODECS, "pcm"])
+def test_a_full_disk_gives_a_message(name, tmp_path):
+    pieces = [speech_like(3).astype(np.float32)] * 9
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, before[1]))
+    try:
+        with pytest.raises(UserError, match="Free some disk space") as caught:
+            write_audio(tmp_path / "out", pieces, name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (caught.value.subject, list(tmp_path.iterdir())) == (str(tmp_path / "out"), [])
 
 
 @pytest.mark.large

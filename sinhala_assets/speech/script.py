@@ -12,7 +12,7 @@ from sinhala_assets.speech.synthesizer import Synthesizer
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import Part, cut_into_parts
+from sinhala_assets.text.parts import Part, cut_into_parts, grown
 from sinhala_assets.text.structure import sentences_of
 from sinhala_assets.text.tokens import LATIN, spell
 from sinhala_assets.text.verbalize import LEGACY_REMEDY, Reader
@@ -46,7 +46,7 @@ def write_script(
     """A text with no words gives no sentences. One in a legacy font, or too long, is refused."""
     text = normalize(text.encode(errors="replace").decode())
     reader = Reader(lexicon)
-    sentences = list(sentences_of(text, lexicon))
+    sentences = list(sentences_of(text if as_written else reader.with_name(text), lexicon))
     spoken = [sentence.text if as_written else reader.read_sentence(sentence.text) for sentence in sentences]
     if legacy := next(filter(None, map(legacy_text_in, spoken) if as_written else reader.legacy), ""):
         cause = f"looks like a legacy FM font, not Unicode: {printable(legacy, 40)}"
@@ -56,21 +56,21 @@ def write_script(
     spaces = dict.fromkeys(map(ord, unknown), " ")
 
     most = synthesizer.longest_part(options.speed)
-    first_lengths = synthesizer.first_lengths if options.quick_start else ()
+    opening = synthesizer.opening if options.quick_start else 0
     cut: list[CutSentence] = []
     seconds = 0.0
     for sentence, said in zip(sentences, spoken, strict=True):
         words = said.translate(spaces)
         if any(map(str.isalnum, words)):
-            parts = cut_into_parts(words, sentence.pause if cut else 0, most, first_lengths)
+            parts = cut_into_parts(words, sentence.pause if cut else 0, most, opening)
             cut.append(CutSentence(sentence.text, parts))
-            first_lengths = first_lengths[len(parts) :]
+            opening = opening and grown(opening, words)
             seconds += sum(part.pause + synthesizer.seconds_for(part.text, options.speed) for part in parts)
     if seconds > _MOST_HOURS * 3600:
         raise UserError("the text", f"is over the limit of {_MOST_HOURS} hours of speech", "Divide it")
 
     # An emoji between two sentences is in neither of them.
-    between = set(text).difference(*(sentence.text for sentence in sentences))
+    between = set(reader.with_name(text)).difference(*(sentence.text for sentence in sentences))
     unsaid = {*unknown, *reader.left_out, *(c for c in between if unicodedata.category(c) == "So")}
     left_out = [c for c in text if c in unsaid or not (cut or c.isspace())]
     return Script(cut, options, reader.guesses, left_out)

@@ -15,8 +15,8 @@ class Synthesizer(Protocol):
 
     # Seconds over which two parts of one sentence overlap.
     cross_fade: float
-    # For a quick start: the most characters in each of the first parts.
-    first_lengths: tuple[int, ...]
+    # The characters in the first part of a quick start, or 0 if a short part would gain nothing.
+    opening: int
 
     def warm_up(self) -> None:
         """Does now what would slow the first speech: loading the model, and a first run of it."""

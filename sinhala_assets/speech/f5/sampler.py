@@ -1,5 +1,6 @@
 """Turns the parts of a text into samples, with f5-tts's model and a vocoder."""
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -35,6 +36,13 @@ _LEAST_RMS = 0.1
 _FRAMES_AT_ONCE, _MOST_PADDING = {"cpu": 0, "cuda": 8000}, 1.25
 # One for all voices, since they share the device and its switch for TF32.
 _TURN = threading.Lock()
+_TORCH_DEFAULTS = {
+    # oneDNN keeps a plan for each shape, and every sentence has new ones.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
+    # A thread that spins long takes the core from the one that it waits for, if the machine is busy.
+    "GOMP_SPINCOUNT": "3000",
+}
 
 
 class ModelFiles(NamedTuple):
@@ -75,6 +83,8 @@ class Sampler:
     """It may be used from several threads, which take turns. `prompt` is the reference, ready for use."""
 
     def __init__(self, files: ModelFiles, vocoder: Vocoder, reference: Reference, hardware: Hardware) -> None:
+        for name, value in _TORCH_DEFAULTS.items():
+            os.environ.setdefault(name, value)
         f5_module("model")
         import torch
 

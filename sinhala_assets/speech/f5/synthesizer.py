@@ -34,7 +34,7 @@ class F5Synthesizer:
 
     cross_fade = 0.15
     # Each part costs the whole reference again, so a short one would save little.
-    first_lengths: tuple[int, ...] = ()
+    opening = 0
 
     def __init__(
         self, model: ModelFiles, vocoder: Vocoder, clip: Path, clip_text: str, hardware: Hardware, steps: int

@@ -1,6 +1,7 @@
 """Rewrites Kokoro's ONNX graph to do the same arithmetic in less time. It is done once, and then cached."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from onnx.numpy_helper import from_array, to_array
 _FLAT, _HEIGHT_AXIS = "flat_shape", "height_axis"
 
 
-def faster_model(source: Path) -> bytes:
-    """Returns the rewritten model. It is written for the one file whose hash files.py names."""
+def faster_model(source: Path) -> Iterator[bytes]:
+    """Yields the rewritten model's bytes. It is written for the one file whose hash files.py names."""
     model = onnx.load(source, format="protobuf")
     graph = model.graph
     graph.initializer.extend([from_array(np.array([-1]), _FLAT), from_array(np.array([2]), _HEIGHT_AXIS)])
@@ -26,11 +27,13 @@ def faster_model(source: Path) -> bytes:
         elif node.op_type == "Conv" and node.name.startswith("/decoder/"):
             replacements[node.output[0]] = _conv_in_2d(node, links)
     nodes = [new for node in graph.node for new in replacements.get(node.output[0], [node])]
-    kept = onnx.GraphProto(node=_needed(nodes, {output.name for output in graph.output}))
-    graph.ClearField("node")
-    graph.ClearField("value_info")
-    graph.node.extend(kept.node)
-    return bytes(model.SerializeToString())
+    needed = _needed(nodes, {output.name for output in graph.output})
+    faster = onnx.GraphProto(name=graph.name, node=needed, input=graph.input, output=graph.output)
+    whole = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=faster)
+    yield whole.SerializeToString()
+    # Protobuf merges messages that follow each other. All at once, it would hold three more copies.
+    for weight in graph.initializer:
+        yield onnx.ModelProto(graph=onnx.GraphProto(initializer=[weight])).SerializeToString()
 
 
 class _Links:

@@ -4,9 +4,10 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import lru_cache
-from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,29 +25,26 @@ _LOADING = threading.Lock()
 
 
 class Model:
-    """It speaks up to `at_once` parts together, since some of its steps use only one core."""
+    """It speaks one part at a time, on all of its threads."""
 
     def __init__(self, source: Path, threads: int) -> None:
-        # onnxruntime would otherwise send usage events to Microsoft.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
+        self._worker = ThreadPoolExecutor(1, "kokoro")
+        self._session = self._cached_session(threads) or _session(_write_faster_copy(source), threads)
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 4
-        # Each part has another length, so a plan of its memory would never be used again.
-        options.enable_mem_pattern = False
-        # A thread that spins while it waits takes the core from the other part, or from another program.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self.session = onnxruntime.InferenceSession(_faster_copy(source), options, ["CPUExecutionProvider"])
-        self.at_once = min(2, threads)
-        self.workers = ThreadPoolExecutor(self.at_once, "kokoro")
+    def _cached_session(self, threads: int) -> Any:
+        """The rewritten model's name ends in its own hash, which is checked while it loads."""
+        for path in _copies().glob(f"{_key()}-*.onnx"):
+            digest = self._worker.submit(sha256_file, path)
+            with suppress(Exception):  # onnxruntime's errors have no common kind
+                session = _session(path, threads)
+                if path.name == f"{_key()}-{digest.result()}.onnx":
+                    return session
+        return None
 
-
-class Job:
-    """One part, which the model starts on as soon as it has room."""
-
-    def __init__(self, model: Model, ids: Sequence[int], style: Floats, speed: float) -> None:
+    def speak(
+        self, ids: Sequence[int], style: Floats, speed: float, cancel: threading.Event | None
+    ) -> Floats:
+        """It runs in another thread, so that `cancel` and Ctrl-C can stop it half way."""
         import onnxruntime
 
         inputs = {
@@ -54,20 +52,31 @@ class Job:
             "style": style[None, len(ids) - 1],
             "speed": np.array([speed], np.float32),
         }
-        self._run = onnxruntime.RunOptions()
-        self._future = model.workers.submit(model.session.run, None, inputs, self._run)
+        run = onnxruntime.RunOptions()
+        future = self._worker.submit(self._session.run, None, inputs, run)
+        try:
+            while not (cancel and cancel.is_set()):
+                if wait([future], _POLL_SECONDS).done:
+                    samples: Floats = future.result()[0][0]
+                    return samples
+            raise CancelledError
+        finally:
+            run.terminate = True
 
-    def samples(self, cancel: threading.Event | None) -> Floats:
-        """Waits for the part."""
-        while not (cancel and cancel.is_set()):
-            if wait([self._future], _POLL_SECONDS).done:
-                samples: Floats = self._future.result()[0][0]
-                return samples
-        raise CancelledError
 
-    def stop(self) -> None:
-        self._future.cancel()
-        self._run.terminate = True
+def _session(path: Path, threads: int) -> Any:
+    # onnxruntime would otherwise send usage events to Microsoft.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    # Each part has another length, so a plan of its memory would never be used again.
+    options.enable_mem_pattern = False
+    # Between two parts, the cores are the encoder's.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 
 def shared_model(source: Path, threads: int) -> Model:
@@ -80,23 +89,23 @@ def shared_model(source: Path, threads: int) -> Model:
 _model = lru_cache(1)(Model)
 
 
-def _faster_copy(source: Path) -> Path:
-    """Returns the rewritten model in the cache. Its name ends in its own hash, so damage shows."""
-    folder = cache_folder() / "kokoro"
-    key = f"{files.MODEL_SHA256[:16]}-{_VERSION}"
-    for path in folder.glob(f"{key}-*.onnx"):
-        if path.name == f"{key}-{sha256_file(path)}.onnx":
-            return path
+def _copies() -> Path:
+    return cache_folder() / "kokoro"
+
+
+def _key() -> str:
+    return f"{files.MODEL_SHA256[:16]}-{_VERSION}"
+
+
+def _write_faster_copy(source: Path) -> Path:
+    """Returns the rewritten model, or `source` if there is no room for it."""
     from sinhala_assets.speech.kokoro.graph import faster_model
 
     log.info("Preparing the ready voice for speed, which is done once")
-    model = faster_model(source)
-    path = folder / f"{key}-{sha256(model).hexdigest()}.onnx"
+    written = _copies() / f"next-{os.getpid()}"
     try:
-        write_chunks(path, [model])
+        digest = write_chunks(written, faster_model(source))
     except UserError as error:
-        log.warning(
-            "The ready voice is a little slower, since %s cannot be written: %s.", folder, error.cause
-        )
+        log.warning("The ready voice is slower, since %s cannot be written: %s.", _copies(), error.cause)
         return source
-    return path
+    return written.replace(_copies() / f"{_key()}-{digest}.onnx")

@@ -2,7 +2,6 @@
 
 import threading
 import unicodedata
-from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,19 +14,18 @@ from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
 from sinhala_assets.options import Hardware, SamplingChoices, SamplingOptions
 from sinhala_assets.speech.kokoro.files import KokoroFiles, find_files, find_style, read_style
-from sinhala_assets.speech.kokoro.model import Job, shared_model
+from sinhala_assets.speech.kokoro.model import shared_model
 from sinhala_assets.speech.kokoro.symbols import IDS, symbols_of
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.text.parts import Part, cut_into_parts, letters
-from sinhala_assets.text.phonemes import WORD
+from sinhala_assets.text.tokens import WORD
 from sinhala_assets.weights.source import Floats
 
 # Those that were measured, with the default first.
 SPEAKERS = {"hf_alpha": "woman", "hf_beta": "woman", "hm_omega": "man", "hm_psi": "man"}
-PACE = 1.0
 _LETTERS_A_SECOND = 12
 # Memory grows with a part's length. The model itself would take 510 symbols.
-_MOST_LETTERS, _MOST_SYMBOLS = 130, 220
+_MOST_LETTERS, _MOST_SYMBOLS = 160, 240
 # Below this, in dB of full scale, is the silence that the model puts around a part.
 _SILENT_DB = -55
 # Seconds of that silence that are kept, at any end and at the end of a clause.
@@ -44,8 +42,7 @@ class KokoroSynthesizer:
     """`place` is a folder or a Hub address. With no `speaker`, it is the first of SPEAKERS."""
 
     cross_fade = 0.02
-    # Each is spoken in less time than the one before it plays.
-    first_lengths: tuple[int, ...] = (18, 40, 85)
+    opening = 18
 
     def __init__(self, place: str, speaker: str, lexicon: Lexicon, hardware: Hardware) -> None:
         if hardware.device not in ("auto", "cpu"):
@@ -113,24 +110,15 @@ class KokoroSynthesizer:
         model_file, style_file = self.files()
         model = shared_model(model_file, self._hardware.threads)
         style = read_style(style_file)
-        # For a quick start, the first parts have every core to themselves.
-        alone = len(self.first_lengths) if options.quick_start else 0
-        started: deque[list[Job]] = deque()
-        try:
-            for number in range(len(parts)):
-                ahead = 1 if number < alone else model.at_once
-                for coming in range(number + len(started), min(number + ahead, len(parts))):
-                    pieces = self._ids_of(parts[coming].text, _goes_on(parts, coming))
-                    started.append([Job(model, ids, style, PACE * options.speed) for ids in pieces])
-                ends_a_clause = _goes_on(parts, number) and not WORD.match(parts[number].text[-1])
-                after = _AFTER_CLAUSE / options.speed if ends_a_clause else _MARGIN
-                waves = [_trimmed(job.samples(cancel), after) for job in started[0]]
-                started.popleft()
-                yield np.concatenate(waves) if waves else np.zeros(int(after * SAMPLE_RATE), np.float32)
-        finally:
-            for jobs in started:
-                for job in jobs:
-                    job.stop()
+        for number, part in enumerate(parts):
+            goes_on = number + 1 < len(parts) and not parts[number + 1].pause
+            ends_a_clause = goes_on and not WORD.match(part.text[-1])
+            after = _AFTER_CLAUSE / options.speed if ends_a_clause else _MARGIN
+            waves = [
+                _trimmed(model.speak(ids, style, options.speed, cancel), after)
+                for ids in self._ids_of(part.text, goes_on)
+            ]
+            yield np.concatenate(waves) if waves else np.zeros(int(after * SAMPLE_RATE), np.float32)
 
     def _ids_of(self, text: str, goes_on: bool) -> list[list[int]]:
         """There are several pieces only where a few letters stand for very many phonemes."""
@@ -141,11 +129,6 @@ class KokoroSynthesizer:
         if symbols[-1].isalpha():
             symbols += "," if goes_on else "."
         return [[IDS[symbol] for symbol in piece.text] for piece in cut_into_parts(symbols, 0, _MOST_SYMBOLS)]
-
-
-def _goes_on(parts: Sequence[Part], number: int) -> bool:
-    """Says whether the next part belongs to the same sentence."""
-    return number + 1 < len(parts) and not parts[number + 1].pause
 
 
 def _trimmed(samples: Floats, after: float) -> Floats:
