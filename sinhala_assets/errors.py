@@ -82,6 +82,11 @@ def some(items: list[str], limit: int = 5) -> str:
     return ", ".join(map(printable, items[:limit])) + (f" and {rest} more" if rest > 0 else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 clip" and "2,000 clips"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def short_names(paths: Iterable[str]) -> dict[str, str]:
     """Gives each path the shortest ending that tells it from the others."""
     left = {path: path.split("/") for path in paths}

@@ -7,10 +7,12 @@ Q4NX, REPORT, PAIR_REPORT = "q4nx_model", "q4nx_validation_report", "q4nx_pair_r
 DATASET, FINETUNED, VOICE = "training_dataset", "finetuned_model", "sinhala_voice"
 EVALUATION = "voice_evaluation"
 CONVERSION = (SNAPSHOT, VOCAB, CHECKPOINT, Q4NX, REPORT)
+# The assets that have a page.
+REPORTS = (AUDIT, EVALUATION, REPORT, PAIR_REPORT)
 
 LAYOUTS = (
     "auto", "pipe", "tab", "semicolon", "comma", "festival", "id_text", "sentences", "whole_file", "json",
-    "nemo", "xlsx", "parquet", "kaldi", "srt", "vtt", "audacity",
+    "nemo", "xlsx", "parquet", "kaldi", "srt", "vtt", "audacity", "elan", "whisper", "label_studio",
 )  # fmt: skip
 
 

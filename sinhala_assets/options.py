@@ -70,7 +70,7 @@ class VoiceChoice(BaseModel):
 class EvaluationOptions(BaseModel):
     name: list[str] = Field(default=[], description="The fine-tunes; none for the last one trained.")
     update: list[int] = Field(
-        default=[], description="Saves of each fine-tune to compare; none for its best."
+        default=[], description="Saves of each fine-tune to compare; none for all that it has."
     )
     asr_model: str = Field(default="", description="A speech recogniser for the character error rate.")
     sentences: int = Field(default=8, description="How many held-out sentences to speak.")

@@ -72,6 +72,12 @@ def hub_cache(monkeypatch, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def whole_tracebacks(monkeypatch):
+    """A cancelled run turns them off for the rest of its process."""
+    monkeypatch.setattr("sys.tracebacklimit", 1000, raising=False)
+
+
 @pytest.fixture
 def hub(monkeypatch):
     """`hub.waits` gets the seconds that we and the Hub's client would have slept."""

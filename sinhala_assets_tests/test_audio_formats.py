@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sinhala_assets.audio import measure
+from sinhala_assets.audio import can_seek_in, measure
 from sinhala_assets.corpus.utterance import kind_of
 from sinhala_assets_tests.recordings import TEXTS, clips, outcome, write
 from sinhala_assets_tests.support import speech_like, write_clip
@@ -38,6 +38,10 @@ ENCODINGS = {
     "a.m4a": ("ipod", "aac", {}),
     "a.aac": ("adts", "aac", {}),
     "a.wav": ("webm", "libopus", {"live": "1"}),
+    "a.m4b": ("ipod", "aac", {}),
+    "a.qta": ("mov", "aac", {}),
+    "a.3g2": ("3g2", "aac", {}),
+    "a.unheard-of": ("nut", "flac", {}),
     "a.mp4": ("mp4", "aac", {"video": True}),
     "a.mp3": ("mp3", "libmp3lame", {"write_xing": "0"}),
 }
@@ -58,6 +62,24 @@ def test_compressed_formats_are_read_by_their_content(audited, top, name):
     assert [(row.clip, row.reason) for row in rows] == [(str(top / name), "")] * 3
     assert np.diff([row.measured.level for row in rows]) == pytest.approx([-6, -6], abs=0.7)
     assert [row.measured.speech_start for row in rows] == pytest.approx([0.2] * 3, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "codec"), [("a.mp3", "mp3", "libmp3lame"), ("a.opus", "ogg", "libopus")]
+)
+def test_files_that_were_joined_are_read_whole(top, name, form, codec):
+    parts = [encode(top / name, speech_like(1.6, n, rate=48000), form, codec).read_bytes() for n in (1, 2)]
+    (top / name).write_bytes(b"".join(parts))
+    found = measure.measure(top / name)
+    assert (found.duration, found.lost, can_seek_in(top / name)) == (pytest.approx(4, abs=0.15), 0, False)
+
+
+@pytest.mark.parametrize(("form", "video"), [("webm", False), ("matroska", True)])
+def test_a_truncated_matroska_file_is_not_taken_for_whole(top, form, video):
+    path = encode(top / "a.mkv", speech_like(6, rate=48000), form, "libopus", video, cluster_time_limit="500")
+    assert measure.measure(path).lost == 0
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert measure.measure(path).lost == pytest.approx(0.5, abs=0.15)
 
 
 def test_a_playlist_or_a_broken_file_is_unreadable(audited, top):

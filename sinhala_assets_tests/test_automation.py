@@ -294,6 +294,16 @@ def test_no_second_run_while_one_is_going(project):
     assert "is in progress" in project.sensor()
 
 
+def test_the_sensor_takes_a_turn_that_the_schedule_had_to_skip(built, hub, stand_in):
+    going = built.instance.create_run_for_job(built.repository.get_job("convert_indicf5"))
+    hub.commit(weights(stand_in, 1))
+    assert "is in progress" in built.schedule()
+    built.instance.delete_run(going.run_id)
+    assert built.run(built.sensor()).ok
+    hub.commit(weights(stand_in, 2))
+    assert "Nothing changed" in built.sensor(), "only that one turn"
+
+
 def test_what_changed_upstream(built, hub, stand_in):
     tensors = load(weights(stand_in, 1, extra=normal(1))["model.safetensors"])
     tensors[IN + "proj_out.weight"] = normal(3)

@@ -10,8 +10,9 @@ import soundfile
 
 from sinhala_assets.audio import read_clip, resample
 from sinhala_assets.evaluate.scores import Ears, Heard, Score, character_error_rate, load_recogniser
-from sinhala_assets.evaluate.verdict import verdict_on
+from sinhala_assets.evaluate.verdict import best_of, verdict_on
 from sinhala_assets.model.f5 import f5_module
+from sinhala_assets.train.saves import Save, best_first
 from sinhala_assets_tests.support import require_public_hub, speech_like
 
 
@@ -19,9 +20,9 @@ def test_the_page_plays_each_model_beside_the_real_clip(cli, tuned, monkeypatch)
     assert tuned.train(name="<i>idle", updates=1, learning_rate=1e-12, validation_share=0.4).ok
     flags = "evaluate", "--data-dir", tuned.root, "--name", "default", "--name", "<i>idle", "--steps", 1
     result = cli(*flags, "--json").json
-    converted, trained, idle = result["models"]
+    converted, _, trained, idle = result["models"]
     assert [(model["name"], model["update"]) for model in result["models"]] == [
-        (None, 0), ("default", 4), ("<i>idle", 1),
+        (None, 0), ("default", 2), ("default", 4), ("<i>idle", 1),
     ]  # fmt: skip
     assert trained["loss"] < idle["loss"] == pytest.approx(converted["loss"])
     assert trained["shuffled_loss"] != trained["loss"]
@@ -30,12 +31,12 @@ def test_the_page_plays_each_model_beside_the_real_clip(cli, tuned, monkeypatch)
 
     page = Path(result["page"]).read_text()
     clips = [base64.b64decode(source.partition(",")[2]) for source in re.findall(r'src="([^"]*)', page)]
-    assert [soundfile.read(io.BytesIO(clip))[0].any() for clip in clips] == [True] * 8
+    assert [soundfile.read(io.BytesIO(clip))[0].any() for clip in clips] == [True] * 10
     assert ("stand-in" in page, "&lt;i&gt;idle" in page, "<i>" in page) == (True, True, False)
 
     monkeypatch.setattr("sinhala_assets.evaluate.comparison.load_recogniser", lambda _: lambda samples: "")
     heard = cli(*flags, "--asr-model", "deaf/model", "--sentences", 1, "--json").json
-    assert (heard["real_cer"], [model["cer"] for model in heard["models"]]) == (1, [1, 1, 1])
+    assert (heard["real_cer"], [model["cer"] for model in heard["models"]]) == (1, [1] * 4)
 
 
 def test_saves_are_compared_and_each_has_the_loss_that_training_gave_it(cli, tuned):
@@ -65,6 +66,14 @@ def test_saves_are_compared_and_each_has_the_loss_that_training_gave_it(cli, tun
 def test_the_verdict(shuffled_loss, rate, passed, words):
     verdict = verdict_on(Score("a", 1, 1.0, shuffled_loss, 0, 0, None, rate), rate and 0.1)
     assert (verdict.passed, words in verdict.message) == (passed, True)
+
+
+def test_the_best_save_is_the_one_that_export_takes():
+    scores = [
+        Score("a", update, loss, 2, 0, 0, None, rate) for update, loss, rate in ((1, 0.6, 0.1), (2, 0.5, 0.3))
+    ]
+    saves = [Save(score.update, Path(), "") for score in scores]
+    assert best_of(scores).update == best_first(saves, {1: 0.6, 2: 0.5})[0].update == 2
 
 
 def test_evaluate_says_what_is_wrong(cli, tuned, tmp_path):

@@ -79,6 +79,16 @@ def test_the_users_cache_serves_offline(cli, hub, project, stand_in):
     assert cli(*arguments, "--revision", "other").status == 1
 
 
+def test_the_offline_listing_reads_the_cache_that_downloads_use(hub, stand_in, monkeypatch, tmp_path):
+    """The client's own scan remembers the first folder that it saw."""
+    hub.commit_folder(stand_in)
+    hf_hub_download(REPO, "checkpoints/vocab.txt", endpoint=hub.url)
+    assert client.CachedHub().listing(REPO, None)[1] == ["checkpoints/vocab.txt"]
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "another"))
+    with pytest.raises(UserError, match="not in the Hugging Face cache"):
+        client.CachedHub().listing(REPO, None)
+
+
 def test_a_file_on_xet_goes_to_the_clients_xet_downloader(hub, download, monkeypatch):
     """No Xet server runs on loopback, so only the hand-over, its bars and our hash check are real."""
 

@@ -60,6 +60,13 @@ def test_the_words_that_differ_are_named():
     assert (cut.lacks_start, cut.lacks_end, right.lacks_end) == (False, True, False)
 
 
+def test_a_sound_that_was_hardly_met_is_no_evidence_and_hides_no_other_word():
+    text, heard = "ඔහුගේ ඥානය නැත්තම් පුඤ්ඤය වැඩියි", said("ඔහුගේ යානය නැත්තම් පුන්යය වැඩියි")
+    assert compare_with_text(heard, text, ["ඤ"]).misfit < compare_with_text(heard, text).misfit / 2
+    for wrong in (text.replace("නැත්තම් ", ""), text.replace("වැඩියි", "අඩුකර")):
+        assert compare_with_text(heard, wrong, ["ඤ"]).misfit > 15
+
+
 def test_a_word_in_another_script_may_be_any_sounds_but_hides_no_other_word():
     scores = said("මම ගූගල් බැලුවා පසුව ගියා")
     assert compare_with_text(scores, "මම Google බැලුවා පසුව ගියා").misfit == 0

@@ -72,6 +72,9 @@ def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, proje
         ["c2", "c60"],
     )
 
+    said = project.store.builds("corpus_audit")[0].state.verdicts["text_matches_audio"].message
+    assert re.match("58 clips say their texts, and 2 that do not are dropped. You kept 1 clip that", said)
+
     # A slip of a few rows drops them, and is named.
     assert audit({n: sentence(n - 2) for n in range(20, 28)}).status == 0
     slipped = project.materialize("corpus_audit")

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from sinhala_assets import UserError
-from sinhala_assets.corpus.layouts.word import read_paragraphs
 from sinhala_assets.listen.cuts import Ending, Word, cut_recording
 from sinhala_assets.listen.first_guess import guess_spans
 from sinhala_assets.listen.pauses import pause_lengths
 from sinhala_assets.listen.sounds import SOUNDS, sounds_of
+from sinhala_assets.text.documents import read_paragraphs
 from sinhala_assets_tests.chords import chords, sentence
 from sinhala_assets_tests.recordings import write
 from sinhala_assets_tests.support import write_clip

@@ -4,7 +4,6 @@ import csv
 import os
 import shlex
 import shutil
-import sys
 
 import dagster as dg
 
@@ -117,10 +116,8 @@ def test_the_voices_page_leads_to_that_very_voice(tuned, cli, tmp_path):
         ]
 
     shown = export(update=2)
-    assert (shown["try it"], ["--update=2" in shown[key] for key in ("speak", "next")]) == (
-        "http://127.0.0.1:3100/try",
-        [True, True],
-    )
+    assert shown["try it"].startswith(f"http://127.0.0.1:3100/try?build={shown['build']}&")
+    assert ["--update=2" in shown[key] for key in ("speak", "next")] == [True, True]
     assert "at update 2" in cli(*shlex.split(shown["speak"])[1:], "--show").err
     shown = export(update=2, output=str(folder := tmp_path / "my voice"))
     assert (shown["export folder"], shlex.split(shown["next"])[1:]) == (
@@ -136,11 +133,8 @@ def test_a_cancelled_fine_tune_ends_on_what_was_saved(tuned, monkeypatch):
 
     monkeypatch.setattr("sinhala_assets.train.training.train", terminate)
     error, run = tuned.train(updates=9).error, tuned.instance.get_runs()[0]
-    resume = tuned.store.command("finetune", "--name=default")
-    assert (error, run.status.value) == (
-        f"Cancelled. The fine-tune is saved at update 4. `{resume}` resumes it.",
-        "CANCELED",
-    )
+    assert (error, run.status.value) == ("", "CANCELED"), "a failed step would be red"
     events = [entry.dagster_event for entry in tuned.instance.all_logs(run.run_id) if entry.dagster_event]
     errors = [getattr(event.event_specific_data, "error", None) for event in events]
-    assert ([error.stack for error in errors if error], hasattr(sys, "tracebacklimit")) == ([[]], False)
+    assert "Cancelled. The fine-tune is saved at update 4. Materialize finetuned_model" in str(errors)
+    assert [error.stack for error in errors if error] == [[]]

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import save_file
 
+from sinhala_assets.serve.pages import pages_app
+from sinhala_assets_tests.servers import serving
 from sinhala_assets_tests.support import normal
 
 PAIR = "q4nx_pair_report"
@@ -56,6 +58,34 @@ def test_the_verdict_comes_first_and_every_differing_tensor_is_named(project, pa
             "b.weight": "match"
         } | statuses
     assert re.search("</h1>\\s*<h2[^>]*>" + verdict, Path(page["page"]).read_text())
+
+
+def test_it_says_what_was_compared_and_each_link_opens_its_own_report(project, pair, tmp_path):
+    same = project.materialize(PAIR, config=pair(with_source=False)).assets[PAIR]
+    assert re.fullmatch("PASSED: all 3 tensors have .* are the same, byte for byte", same["result"])
+    run = project.materialize(PAIR, config=(config := pair(wrong=["b.weight"], with_source=False)))
+    other = run.assets[PAIR]
+    assert re.match("SAME LAYOUT: .* The weights of 1 differ", other["result"])
+    assert [(row["tensor"], row["status"]) for row in run.table(PAIR, "differences")] == [
+        ("b.weight", "other weights")
+    ]
+    with serving(pages_app(project.store)) as http:
+        earlier, latest = (http.get(made["report"].partition("3100")[2]).text for made in (same, other))
+        assert ("byte for byte" in earlier, "A later report has replaced it" in earlier) == (True, True)
+        assert ('<h2 class="doubt">SAME' in latest, "<time>" in latest, "out of date" in latest) == (
+            True,
+            True,
+            False,
+        )
+        assert ("<title>q4nx pair report" in latest, 'href="/pair"' in latest) == (True, True)
+        config["ops"][PAIR]["config"]["source"] = str(tmp_path / "absent")
+        assert not project.materialize(PAIR, config=config).ok
+        assert "A later run failed" in http.get("/pair").text
+        assert project.materialize(PAIR).ok
+        assert "out of date" not in http.get("/pair").text
+        pair()
+        assert "Its files have changed" in http.get("/pair").text
+        assert http.get("/pair?build=../gone").status_code == 404
 
 
 def test_materialize_all_keeps_a_failure_red(project, pair):

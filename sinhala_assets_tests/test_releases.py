@@ -23,12 +23,13 @@ from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.store import Store
 from sinhala_assets.train.saves import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
+from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.servers import serving
-from sinhala_assets_tests.support import PROGRAM, ROOT, TINY
+from sinhala_assets_tests.support import PROGRAM, ROOT, TINY, speech_like, write_clip
 from sinhala_assets_tests.test_ownership import last_job, record
 
-# The commits that released a format: data folders, and data folders with audits and saves and voice folders.
-RELEASES = ["1d305bc", "74ae409"]
+# The commits that released a format: data folders, then with audits, saves and voices, then a listener.
+RELEASES = ["1d305bc", "74ae409", "795dba7"]
 
 
 def write_with_release(commit, code, *arguments):
@@ -137,3 +138,41 @@ def test_a_released_fine_tune_gets_its_own_speakers_back(cli, in_process, tmp_pa
         assert cli("finetune", *place, "--name", name, "--updates", 2).status == 0
         job = last_job(SimpleNamespace(root=demo, store=Store(demo)), name)
         assert (job["speakers"], job["learning_rate"]) == (speakers, rate)
+
+
+DECIDE_WITH_795DBA7 = """
+import sys
+from pathlib import Path
+from sinhala_assets.corpus.utterance import Choice
+from sinhala_assets.serve.reviewed_audit import ReviewedAudit
+from sinhala_assets.store import Store
+
+store = Store(Path(sys.argv[1]))
+audit = ReviewedAudit(store, store.builds("corpus_audit")[0])
+places = {row.id: at for at, row in enumerate(audit.rows)}
+audit.decide(places["c0"], Choice.DROP, "")
+audit.decide(places["c1"], Choice.KEEP, "ඔබ ආවා")
+"""
+
+
+def test_released_decisions_hold_and_then_tell_a_new_take(cli, audited, top, tmp_path):
+    clips(top, "c0.wav", "c1.wav", "c2.wav")
+    corpus = write(top / "list.csv", *(f"c{n}|{text}" for n, text in enumerate(TEXTS)))
+    data, code = tmp_path / "data", tmp_path / "code"
+    write_with_release("795dba7", code, "audit", "--data-dir", data, "--corpus", corpus, "--json")
+    subprocess.run([PROGRAM[0], "-c", DECIDE_WITH_795DBA7, data], cwd=code, check=True)
+    written = (data / "decisions.csv").read_bytes()
+    with serving(pages_app(Store(data))) as http:
+        assert ("Decided: 2." in http.get("/review").text, "Made on" in http.get("/audit").text) == (
+            True,
+            True,
+        )
+    # Encoded again before the upgrade, which that release's decisions outlasted.
+    write_clip(top / "c0.wav", soundfile.read(top / "c0.wav")[0] / 2)
+    assert [(row.decision, row.text) for row in audited(corpus)[:2]] == [
+        ("drop", TEXTS[0]),
+        ("keep", "ඔබ ආවා"),
+    ]
+    write_clip(top / "c1.wav", speech_like(1.6, 9))
+    assert [row.decision for row in audited(corpus)] == ["drop", "", ""]
+    assert (data / "decisions.csv").read_bytes() == written

@@ -2,30 +2,20 @@
 
 import io
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from sinhala_assets import UserError
-from sinhala_assets.corpus.review import Review, RowFinder, read_reviews, review_of, write_reviews
-from sinhala_assets.corpus.utterance import Choice, Utterance, read_table
+from sinhala_assets.corpus.decision_file import read_reviews
+from sinhala_assets.corpus.utterance import read_table
 from sinhala_assets.serve.pages import pages_app
-from sinhala_assets.store import Store
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.servers import serving
 from sinhala_assets_tests.support import speech_like, write_clip
 
 CORRECTED = '=මම, "හෙට" <b>යනවා</b>'
-
-
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "data")
 
 
 def addresses(http, query=""):
@@ -106,8 +96,10 @@ def test_every_clip_plays_and_the_next_audit_obeys(project, top):
         assert [*rows["status"][["good", "wrong", "noisy", "legacy"]]] == ["kept", "dropped", "kept", "kept"]
         assert (rows["text"]["legacy"], rows["reason"]["wrong"]) == (CORRECTED, "dropped in your review")
         assert (corpus.read_bytes(), first["review"]) == (written, second["review"])
-        assert first["review"] == "http://127.0.0.1:3100/review"
-        assert "New since" not in http.get("/review").text
+        assert first["review"].startswith("http://127.0.0.1:3100/review?")
+        page = http.get("/review").text
+        assert ("New since" in page, re.findall(r"kept</b>\s*kept", page)) == (False, [])
+        assert [*addresses(http, "order=read")] == [*names, "legacy"]
         # From the page of the first audit, which is still open.
         assert http.put(f"{found['legacy']}/decision", json={"decision": ""}).status_code == 200
         assert [review.id for review in read_reviews(project.store)] == ["wrong", "noisy"]
@@ -163,51 +155,6 @@ def test_a_decision_reaches_the_dataset_the_vocab_and_the_reference(tuned, cli):
     assert (run.ok, len(texts), "ඔබ (මම)" in texts) == (True, 5, True)
 
 
-def reviewed(store, rows):
-    """Drops the first row and corrects the second."""
-    write_reviews(
-        store, [review_of(rows[0], store, Choice.DROP, ""), review_of(rows[1], store, Choice.KEEP, CORRECTED)]
-    )
-
-
-def state(rows):
-    return [(row.decision, row.text == CORRECTED) for row in rows]
-
-
-DECIDED, UNDECIDED = [("drop", False), ("keep", True), ("", False)], [("", False)] * 3
-
-
-def batch(folder, seed=0, texts=TEXTS):
-    for n in range(3):
-        write_clip(folder / f"c{n}.wav", speech_like(1.6, seed + n))
-    return write(folder / "metadata.csv", *(f"c{n}|{text}" for n, text in enumerate(texts)))
-
-
-def test_decisions_follow_their_clips_and_no_others(audited, top, store):
-    reviewed(store, audited(batch(top / "one")))
-    batch(top / "two", seed=10)
-    assert state(audited(top)) == DECIDED + UNDECIDED, "another reader, with the same names and texts"
-    assert state(audited(top / "two")) == UNDECIDED
-    assert state(audited(batch(top / "one", seed=20))) == DECIDED, "cleaned or encoded again"
-    assert state(audited(batch(top / "one", seed=20, texts=TEXTS[::-1][1:] + TEXTS[:1]))) == UNDECIDED, (
-        "replaced"
-    )
-    edited = batch(top / "one", texts=[f"{text} ද" for text in TEXTS])
-    assert state(audited(edited)) == [DECIDED[0], *UNDECIDED[1:]], "the transcript was corrected"
-    batch(top / "one")
-    assert state(audited(shutil.move(top / "one", top / "moved"))) == DECIDED
-
-
-def test_a_decision_on_a_cut_survives_a_new_cut(store, top):
-    (clip,) = clips(top, "talk.wav")
-
-    def cuts(*spans):
-        return [Utterance("talk.txt", 1, TEXTS[0], [], f"talk_{a}", "", a, b, clip, clip) for a, b in spans]
-
-    review = review_of(cuts((10.0, 14.0))[0], store, Choice.DROP, "")
-    assert RowFinder(cuts((6.0, 10.5), (10.2, 13.9), (14.0, 18.0)), store).find(review) == [1]
-
-
 def test_a_cut_plays_as_its_span(project, top):
     samples = np.concatenate([speech_like(1.6, seed) for seed in range(3)])
     write_clip(top / "talk.flac", samples)
@@ -220,30 +167,57 @@ def test_a_cut_plays_as_its_span(project, top):
     assert np.corrcoef(played, samples[48000:96000])[0, 1] > 0.999
 
 
-cells = st.text(st.sampled_from("මක්‍ ,;|\"'=-#?a1\t\n"), max_size=12).map(lambda text: " ".join(text.split()))
+def test_a_second_tab_cannot_erase_what_it_has_not_seen(tuned):
+    with serving(pages_app(tuned.store)) as http:
+        address = f"{addresses(http)['c00']}/decision"
+        assert http.put(address, json={"decision": "keep", "correction": "ඔබ", "seen": ["", ""]}).is_success
+        late = http.put(address, json={"decision": "keep", "correction": "", "seen": ["", ""]})
+        assert (late.status_code, "ඔබ" in late.json()["html"]) == (409, True)
+        assert http.put(address, json={"decision": "keep"}).is_success
+    assert [review.correction for review in read_reviews(tuned.store)] == ["ඔබ"]
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.tuples(cells, cells, cells, st.none() | st.floats(0, 1e5)), max_size=3))
-def test_the_file_gives_back_what_was_written(store, rows):
-    reviews = [Review(Choice.KEEP, *texts, "/a, b.wav", start, start, 3, "s1e5") for *texts, start in rows]
-    write_reviews(store, reviews)
-    assert read_reviews(store) == reviews
+def test_the_users_own_column_outlasts_every_click(tuned):
+    with serving(pages_app(tuned.store)) as http:
+        decide(http, "c00", "drop")
+        header, row = tuned.store.decisions.read_text(encoding="utf-8-sig").splitlines()
+        tuned.store.decisions.write_text(f'{header},My note\n{row},"a dog,\nbarking"\n')
+        for click in (("c01", "drop"), ("c00", "keep"), ("c00", "")):
+            assert decide(http, *click).is_success
+        assert "Decided: 1." in http.get("/review").text
+    notes = {review.id: (review.decision, review.notes["My note"]) for review in read_reviews(tuned.store)}
+    assert notes == {"c00": ("", "a dog,\nbarking"), "c01": ("drop", "")}
 
 
-def test_the_file_as_a_spreadsheet_saves_it(store):
-    write_reviews(store, reviews := [Review(Choice.DROP, "c1", "", "මම", "/c1.wav", 1.5, 2.5, 3, "s12")])
-    text = store.decisions.read_text(encoding="utf-8-sig")
-    european = "My review;;\n" + text.replace(",", ";").replace(".5", ",5").replace("drop", "Drop") + ";;;\n"
-    for saved in (european.encode(), text.replace(",", "\t").encode("utf-16")):
-        store.decisions.write_bytes(saved)
-        assert read_reviews(store) == reviews
-    for saved, cause in (
-        (text.replace("මම", "මමම").encode("cp1252", "replace"), "lost its Sinhala"),
-        (text.replace("drop", "dorp").encode(), "line 2 is no decision: 'dorp'"),
-        (text.replace("1.5", "NaN").encode(), "its start is 'NaN'"),
-        (text.replace("මම", "ම,ම").encode(), "10 cells"),
-    ):
-        store.decisions.write_bytes(saved)
-        with pytest.raises(UserError, match=cause):
-            read_reviews(store)
+def test_the_page_says_why_a_new_take_is_undecided(project, top):
+    clips(top, "c0.wav")
+    project.with_corpus(f"c0|{TEXTS[0]}")
+    project.set(audio=str(top))
+    project.run(job="audit")
+    with serving(pages_app(project.store)) as http:
+        decide(http, "c0", "drop")
+        write_clip(top / "c0.wav", speech_like(1.6, 5))
+        assert project.run(job="audit").assets["corpus_audit"]["kept"] == 1
+        assert "This is a new take.</b> You dropped the earlier one" in http.get("/review").text
+
+
+def test_a_dropped_clip_is_no_reference_whatever_a_spreadsheet_made_of_its_id(project, top, in_process):
+    from sinhala_assets.corpus.standing import Standing, current_standing
+    from sinhala_assets.train.models import find_finetuned
+
+    clips(top, "0011.wav", "0012.wav", "0013.wav")
+    project.with_corpus(*(f"001{n}|{text}" for n, text in enumerate(TEXTS, 1)))
+    project.set(audio=str(top), write_pt=False)
+    assert (project.run().ok, project.train(updates=1).ok) == (True, True)
+    with serving(pages_app(project.store)) as http:
+        decide(http, "0013", "drop")
+    decisions = project.store.decisions
+    decisions.write_bytes(decisions.read_bytes().replace(b",0013,", b",13,"))
+    (project.store.state / "review/decisions.csv").unlink()
+    # The dataset still has the take that was dropped.
+    for seed in (2, 9):
+        write_clip(top / "0013.wav", speech_like(1.6, seed))
+        found = current_standing(
+            project.store, project.settings(), find_finetuned(project.store, "default").clips
+        )
+        assert [clip.id for clip, level in found.items() if level == Standing.DROPPED] == ["0013"]

@@ -201,7 +201,51 @@ def two_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: SimpleNamespace(uuid=f"id{index}"))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_90", "sm_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 6))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "faked GPU")
     return torch.cuda
+
+
+@pytest.mark.parametrize(
+    ("capability", "remedy"), [((6, 0), "cu126"), ((7, 0), "cu126"), ((13, 0), "a newer")]
+)
+def test_a_gpu_that_torch_has_no_kernels_for_is_not_chosen(
+    two_gpus, monkeypatch, log_records, capability, remedy
+):
+    from sinhala_assets.listen.features import Features
+
+    monkeypatch.setattr(two_gpus, "get_device_capability", lambda _: capability)
+    assert (choose_device().type, Features(None).device.type, remedy in log_records[-1]) == (
+        "cpu",
+        "cpu",
+        True,
+    )
+    with pytest.raises(UserError, match=remedy), claimed_gpus(0):
+        pass
+
+
+@pytest.mark.parametrize(("release", "shares"), [("6.6.0-microsoft-standard-WSL2", [0.69]), ("6.1.0", [])])
+def test_a_gpu_gets_no_cudnn_attention_and_on_wsl_a_cap(two_gpus, monkeypatch, release, shares):
+    import torch
+
+    capped = []
+    monkeypatch.setattr("platform.release", lambda: release)
+    monkeypatch.setattr(two_gpus, "mem_get_info", lambda _: (6 << 30, 8 << 30))
+    monkeypatch.setattr(two_gpus, "memory_reserved", lambda _: 0)
+    monkeypatch.setattr(two_gpus, "set_per_process_memory_fraction", lambda share, _: capped.append(share))
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    assert (choose_device().type, torch.backends.cuda.cudnn_sdp_enabled()) == ("cuda", False)
+    assert capped == pytest.approx(shares)
+
+
+def test_the_loss_scale_falls_and_grows_again(trainer):
+    scale = trainer.LossScale()
+    first, seen = scale.value, []
+    for overflowed in [True, True, *[False] * 400]:
+        scale.update(overflowed)
+        seen.append(scale.value / first)
+    assert (seen[1], seen[200], seen[201], seen[-1]) == (0.25, 0.25, 0.5, 1)
 
 
 def test_a_gpu_is_taken_by_one_fine_tune(two_gpus):

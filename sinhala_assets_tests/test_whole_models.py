@@ -109,7 +109,6 @@ def header_with(**fields):
 
 
 OTHER_FORMATS = {
-    "the.tensor has type 142, a newer one": lambda folder: gguf_with(folder, kind=142),
     "type 4, one that GGUF has retired": lambda folder: gguf_with(folder, kind=4),
     "version 1, older": lambda folder: gguf_with(folder, version=1),
     "version 4, newer": lambda folder: gguf_with(folder, version=4),
@@ -122,6 +121,16 @@ OTHER_FORMATS = {
     "a compressed archive": lambda _: gzip.compress(header_with()),
     "JSON text": lambda _: b'{\n  "architectures": []\n}',
 }
+
+
+def test_a_newer_type_of_gguf_can_be_inspected_and_is_named_when_it_is_loaded(cli, tmp_path):
+    (path := tmp_path / "new.gguf").write_bytes(gguf_with(tmp_path, kind=142))
+    assert cli("inspect", path, "--json").json["tensors"] == {
+        "the.tensor": {"dtype": "TYPE_142", "shape": [32]}
+    }
+    assert (
+        "is TYPE_142, which does not load" in cli("pack", "--input", path, "--output", tmp_path / "out").err
+    )
 
 
 @pytest.mark.parametrize("cause", OTHER_FORMATS)

@@ -1,6 +1,6 @@
 """Reads and writes clips. libsndfile reads what it can, and PyAV the rest."""
 
-import os
+import mmap
 import re
 import wave
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 import soundfile
@@ -29,14 +29,16 @@ _SILENT_PEAK = 1e-3
 AUDIO_SUFFIXES = (
     ".wav", ".flac", ".aiff", ".aif", ".aifc", ".w64", ".rf64", ".caf", ".au", ".snd", ".sph", ".nist",
     ".voc", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4",
-    ".m4v", ".mov", ".mkv",
+    ".m4v", ".mov", ".mkv", ".m4b", ".m4r", ".qta", ".3g2", ".3ga", ".awb", ".mka", ".wv", ".ape", ".tta",
+    ".spx", ".mp2", ".ac3", ".weba", ".ogv", ".avi", ".wmv", ".flv", ".mpg", ".mts",
 )  # fmt: skip
 _MOST_SAMPLES_A_SECOND = 8 * 192_000
 _short_of_data = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)").search
 # A file written to a pipe claims the largest size that it can, and is not truncated.
 _UNKNOWN_SIZE = 0x7F000000
-_MP3_HEAD_BYTES, _PADDING_SECONDS = 1 << 18, 0.25
-_has_length = re.compile(b"Xing|Info|VBRI").search
+_MP3_HEAD_BYTES, _TAG_BYTES, _PADDING_SECONDS = 1 << 18, 256, 0.25
+# Its groups are the count of the MP3's bytes.
+_length_header = re.compile(b"(?:Xing|Info).{8}(.{4})|VBRI.{6}(.{4})", re.S).search
 # The samples, their rate, how many were asked for, and the share of them that the file lacks.
 _Read = tuple[Floats, int, int, float]
 
@@ -104,8 +106,7 @@ def _read_with_libsndfile(path: Path, longest: float, start: float | None, end: 
         except soundfile.SoundFileError:
             return None
         with file:
-            # With no header of an MP3's length, it guesses one from the first frame and reads no further.
-            if file.format == "MP3" and not _has_length(os.pread(stream.fileno(), _MP3_HEAD_BYTES, 0)):
+            if _stops_early(file.format, stream):
                 return None
             rate, first = int(file.samplerate), round((start or 0) * file.samplerate)
             if not 1000 <= rate <= _MOST_SAMPLES_A_SECOND / file.channels:
@@ -125,6 +126,19 @@ def _read_with_libsndfile(path: Path, longest: float, start: float | None, end: 
     return samples, rate, wanted, lost
 
 
+def _stops_early(kind: str, stream: BinaryIO) -> bool:
+    """Says whether libsndfile would read only the first part of an MP3 or an Ogg file."""
+    if kind not in ("MP3", "OGG"):
+        return False
+    with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if kind == "OGG":
+            # Each of the files that were joined starts with such a page.
+            return data.find(b"OggS\x00\x02", 1) > 0
+        # With no header of its length, it guesses one. A header counts only the first of joined files.
+        header = _length_header(data, 0, _MP3_HEAD_BYTES)
+        return not header or len(data) - header.start() > int.from_bytes(header[1] or header[2]) + _TAG_BYTES
+
+
 def _read_with_ffmpeg(path: Path, longest: float) -> _Read:
     pieces, count = [], 0
     with decoding(path) as (rate, claimed, stream):
@@ -140,7 +154,15 @@ def _read_with_ffmpeg(path: Path, longest: float) -> _Read:
 def can_seek_in(path: Path) -> bool:
     """Says whether spans of a file can be read exactly and quickly. If not, see `decode_to_flac`."""
     with suppress(soundfile.SoundFileError, OSError, TypeError), path.open("rb") as file:
-        return bool(soundfile.info(file).format != "MP3")
+        kind = soundfile.info(file).format
+        return bool(kind != "MP3" and not _stops_early(kind, file))
+    return False
+
+
+def has_sound(path: Path) -> bool:
+    """Says whether FFmpeg finds sound in a file, whatever its name."""
+    with suppress(OSError, ValueError), decoding(path) as (_, _, pieces):
+        return next(pieces, None) is not None
     return False
 
 

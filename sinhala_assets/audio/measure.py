@@ -11,7 +11,7 @@ from sinhala_assets.audio.io import ClipError, read_audio
 from sinhala_assets.weights.source import Floats
 
 # Raise it when the same clip would measure otherwise.
-MEASURE_VERSION = 2
+MEASURE_VERSION = 3
 _WINDOW_SECONDS = 0.032
 # In noise, a frequency's power is under this share of its mean for a tenth of the time.
 _TENTH_OF_NOISE = 0.105

@@ -69,7 +69,7 @@ def _show_progress() -> None:
     class ToStandardError(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             label = "warning: " if record.levelno >= logging.WARNING else ""
-            print(label + record.getMessage(), file=sys.stderr)
+            print(label + record.getMessage() + getattr(record, "in_a_terminal", ""), file=sys.stderr)
 
     log = logging.getLogger("sinhala_assets")
     log.handlers, log.propagate = [ToStandardError()], False

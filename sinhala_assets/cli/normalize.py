@@ -6,53 +6,63 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from itertools import groupby, islice
+from itertools import groupby
+from pathlib import Path
 from typing import cast
 
 from sinhala_assets.errors import some
 from sinhala_assets.files import log
 from sinhala_assets.text.decoding import decode_lines
+from sinhala_assets.text.documents import is_document, read_paragraphs
 from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.text.markup import may_hide
 from sinhala_assets.text.normalize import repair
-from sinhala_assets.text.phonemes import WORD, phonemes_of
+from sinhala_assets.text.phonemes import phonemes_of
+from sinhala_assets.text.tokens import WORD
 
 _MOST_LINES = 2000
 
 
 def main(arguments: Namespace) -> int:
-    lines: Iterable[tuple[int, str]] = (
-        (number, repair(line)[0]) for number, line in lines_of(arguments.file)
-    )
+    lines: Iterable[str] = (repair(line)[0] for _, line in lines_of(arguments.file))
     if arguments.spoken or arguments.lexicon or arguments.phonemes:
         lexicon = Lexicon({}).overlaid(arguments.lexicon)
         lines = _spoken(lines, name_of(arguments.file), lexicon)
         if arguments.phonemes:
             lines = _as_phonemes(lines, name_of(arguments.file), lexicon)
-    for _, line in lines:
+    for line in lines:
         sys.stdout.buffer.write(line.encode())
     return 0
 
 
-def _spoken(lines: Iterable[tuple[int, str]], name: str, lexicon: Lexicon) -> Iterator[tuple[int, str]]:
+def _spoken(lines: Iterable[str], name: str, lexicon: Lexicon) -> Iterator[str]:
     """A paragraph at a time, since its lines may be wrapped."""
     from sinhala_assets.text.verbalize import Reader
 
     reader = Reader(lexicon)
-    for _, own in groupby(lines, lambda line: not line[1].strip()):
-        while paragraph := list(islice(own, _MOST_LINES)):
-            yield paragraph[0][0], reader.read("".join(line for _, line in paragraph))
+    paragraph: list[str] = []
+    is_first, is_open = True, False
+    for line in lines:
+        # A comment or a script may go on past a blank line, so the rest is then read at once.
+        is_open = is_open or bool(may_hide(line))
+        if paragraph and not is_open and (not paragraph[-1].strip() or len(paragraph) >= _MOST_LINES):
+            yield reader.read("".join(paragraph))
+            paragraph, is_first = [], False
+        paragraph.append(line)
+    last = "".join(paragraph)
+    yield reader.read(reader.with_name(last) if is_first else last)
     reader.report(name)
 
 
-def _as_phonemes(lines: Iterable[tuple[int, str]], name: str, lexicon: Lexicon) -> Iterator[tuple[int, str]]:
+def _as_phonemes(lines: Iterable[str], name: str, lexicon: Lexicon) -> Iterator[str]:
     def written(line: re.Match[str]) -> str:
         words = [lexicon.own_phonemes(word) or phonemes_of(word) for word in WORD.findall(line[0])]
         return " | ".join(" ".join(phonemes) for phonemes in words if phonemes)
 
     left_out: set[str] = set()
-    for number, text in lines:
+    for text in lines:
         left_out.update(filter(str.isalnum, WORD.sub("", text)))
-        yield number, re.sub("[^\r\n]+", written, text)
+        yield re.sub("[^\r\n]+", written, text)
     if left_out:
         log.warning("%s has other scripts, which are left out: %s", name, some(sorted(left_out), 10))
 
@@ -62,6 +72,12 @@ def name_of(file: str) -> str:
 
 
 def lines_of(file: str) -> Iterator[tuple[int, str]]:
+    """Yields a text file's lines with their ends, or a document's with a blank one after each paragraph."""
+    if file != "-" and is_document(Path(file)):
+        for number, lines in groupby(read_paragraphs(Path(file)), lambda line: line[0]):
+            yield from ((number, f"{line}\n") for _, line in lines)
+            yield number, "\n"
+        return
     with (
         nullcontext(cast(io.BufferedReader, sys.stdin.buffer)) if file == "-" else open(file, "rb") as stream
     ):

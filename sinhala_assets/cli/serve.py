@@ -35,7 +35,7 @@ def main(arguments: Namespace) -> int:
             f"Serving {some([*voices], 20)} at {address}/v1, with a page at {address}. Ctrl-C stops it.",
             flush=True,
         )
-        run(app, listener, log_requests=True)
+        run(app, [listener], log_requests=True)
     return 0
 
 

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sinhala_assets.audio import AUDIO_SUFFIXES
@@ -22,6 +23,7 @@ from sinhala_assets.options import Hardware, SamplingChoices
 from sinhala_assets.speech.timings import SUFFIXES, Timing, write_timings
 from sinhala_assets.speech.voice import SpokenSentence, Voice
 from sinhala_assets.text.lexicon import Lexicon
+from sinhala_assets.text.names import name_if_alone
 from sinhala_assets.weights.source import Floats
 
 _MOST_CHARACTERS = 5_000_000
@@ -83,9 +85,7 @@ def _whole(voice: Voice, text: str, arguments: Namespace) -> str:
         refuse_overwrite(path, _inputs(voice, arguments), arguments.force or is_own_output(path))
         require_writable(path)
     if arguments.output == "-":
-        for chunk in encode(pieces, audio_format):
-            sys.stdout.buffer.write(chunk)
-            sys.stdout.flush()
+        _write_ahead(encode(pieces, audio_format))
         said = "standard output"
     else:
         said = f"{output}: {write_audio(output, pieces, audio_format):.1f} s"
@@ -94,6 +94,21 @@ def _whole(voice: Voice, text: str, arguments: Namespace) -> str:
     for path in files:
         remember_output(path)
     return said
+
+
+def _write_ahead(chunks: Iterable[bytes]) -> None:
+    """A player takes its time over one part, so the next is spoken meanwhile."""
+
+    def write(chunk: bytes) -> None:
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.flush()
+
+    writer = ThreadPoolExecutor(1)
+    written = writer.submit(write, b"")
+    for chunk in chunks:
+        written.result()
+        written = writer.submit(write, chunk)
+    written.result()
 
 
 def _format_for(output: Path, given: str | None) -> str:
@@ -146,7 +161,7 @@ def _read(file: str) -> str:
             raise UserError(
                 name_of(file), f"is over the limit of {_MOST_CHARACTERS:,} characters", "Divide it"
             )
-    if not any(c.isalnum() for line in lines for c in line):
+    if not (any(c.isalnum() for line in lines for c in line) or name_if_alone("".join(lines))):
         raise UserError(name_of(file), "has no words", "Give a file of Sinhala text")
     return "\n".join(lines)
 

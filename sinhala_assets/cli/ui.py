@@ -12,6 +12,7 @@ from sinhala_assets.cli.data_folder import changes_of, open_store
 from sinhala_assets.defs.runtime.launch import MODULE, history_at, instance_home
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
+from sinhala_assets.serve.ports import announce
 from sinhala_assets.serve.server import address_of, listen
 from sinhala_assets.settings import DATA_DIR_VARIABLE, load_settings, save_settings
 
@@ -19,13 +20,15 @@ _HOST = "127.0.0.1"
 
 
 def main(arguments: Namespace) -> int:
-    data_dir, port, changes = open_store(arguments).root, arguments.port, changes_of(arguments)
+    store = open_store(arguments)
+    data_dir, port, changes = store.root, arguments.port, changes_of(arguments)
     settings = load_settings(data_dir, changes)  # wrong settings should be said here, not in the browser
     with listen(_HOST, port):
         pages = _listen_for_pages(settings.pages_port, is_given=bool(changes))
     home = instance_home(data_dir, own=arguments.demo)
     with history_at(home):
         data_dir.mkdir(parents=True, exist_ok=True)
+    announce(store, pages.getsockname()[1], load_settings(data_dir).pages_port)
     if changes:
         save_settings(data_dir, changes)
     forwards = " ".join(f"-L {own}:{_HOST}:{own}" for own in (port, pages.getsockname()[1]))
@@ -52,7 +55,7 @@ def _listen_for_pages(port: int, is_given: bool) -> socket.socket:
         if is_given:
             raise UserError(error.subject, error.cause, "Choose another --pages-port") from None
         log.warning(
-            "Port %d is taken, so the assets' links do not lead to these pages. "
+            "Port %d is taken. Unless another of our UIs has it, the assets' links do not lead here. "
             "Give this data folder a --pages-port of its own.",
             port,
         )

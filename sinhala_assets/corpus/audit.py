@@ -84,11 +84,15 @@ def measure_rows(rows: list[Utterance], store: Store, settings: Settings) -> lis
             row.drop("legacy FM font: convert the row to Unicode")
         if not sentence_of(row.spoken):
             row.drop("no text")
-        if (
-            row.status != "dropped"
-            and row.decision != Choice.DROP
-            and (first := first_use.setdefault((row.audio, row.start), row)) is not row
-        ):
+        if row.status == "dropped":
+            continue
+        # A row that the user dropped leaves its clip to a row with another text, but not to its own repeat.
+        clip, reading = (row.audio, row.start), (row.audio, row.start, sentence_of(row.spoken))
+        if row.decision == Choice.DROP:
+            first_use.setdefault(reading, row)
+            continue
+        first = first_use.get(reading) or first_use.setdefault(clip, row)
+        if first is not row:
             row.drop(f"clip already used by another row: {row.place_of(first)}")
     wanted = [row for row in rows if row.status != "dropped"]
     measure_all(rows, wanted, store.state / "corpus/measurements.parquet")

@@ -6,11 +6,27 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 
 from sinhala_assets.audio import AUDIO_SUFFIXES
-from sinhala_assets.corpus.parse import walk
+from sinhala_assets.audio.io import has_sound
+from sinhala_assets.corpus.parse import TRANSCRIPT_SUFFIXES, walk
+
+# Label Studio puts eight digits of its own before the name of a file that is uploaded.
+_uploaded = re.compile(r"/data/upload/(?:\d+/)?[\da-f]{8}-(.+)").fullmatch
 
 
 def audio_files(folder: Path) -> list[Path]:
-    return [file for file in walk(folder) if file.suffix.lower() in AUDIO_SUFFIXES]
+    """Lists the recordings below a folder. A suffix that is not known counts if such files have sound."""
+    files = walk(folder)
+    others: dict[str, list[Path]] = {}
+    for file in files:
+        if file.suffix.lower() not in (*AUDIO_SUFFIXES, *TRANSCRIPT_SUFFIXES):
+            others.setdefault(file.suffix.lower(), []).append(file)
+    heard = [suffix for suffix, own in others.items() if any(map(has_sound, filter(Path.is_file, own[:3])))]
+    return [file for file in files if file.suffix.lower() in (*AUDIO_SUFFIXES, *heard)]
+
+
+def _preference(file: Path) -> int:
+    suffix = file.suffix.lower()
+    return AUDIO_SUFFIXES.index(suffix) if suffix in AUDIO_SUFFIXES else len(AUDIO_SUFFIXES)
 
 
 def bare(name: str) -> str:
@@ -38,18 +54,21 @@ class ClipIndex:
         self._by_path: dict[str, list[str]] = {}
         self._by_ending: dict[str, list[str]] = {}
         for folder in folders:
-            for file in sorted(
-                audio_files(folder), key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower())
-            ):
+            for file in sorted(audio_files(folder), key=_preference):
                 # One recording may be there in several formats.
                 self._formats.setdefault(stem := bare(str(file)), []).append(str(file))
                 if len(self._formats[stem]) == 1:
-                    parts = file.relative_to(folder).with_suffix("").parts
-                    self._by_path.setdefault("/".join(parts), []).append(stem)
-                    for start in range(1, len(parts)):
-                        self._by_ending.setdefault("/".join(parts[start:]), []).append(stem)
-
+                    relative = file.relative_to(folder)
+                    self._add(relative.with_suffix("").parts, stem)
+                    # A suffix that is not known stays on a name that has it.
+                    if stem == str(file) and file.suffix:
+                        self._add(relative.parts, stem)
         self._folded_paths, self._folded_endings = _folded(self._by_path), _folded(self._by_ending)
+
+    def _add(self, parts: tuple[str, ...], stem: str) -> None:
+        self._by_path.setdefault("/".join(parts), []).append(stem)
+        for start in range(1, len(parts)):
+            self._by_ending.setdefault("/".join(parts[start:]), []).append(stem)
 
     def find(self, name: str, transcript: str) -> list[str]:
         """Finds the clips that a name may mean. One path must end with the other: a/001 is not b/001."""
@@ -67,6 +86,8 @@ class ClipIndex:
         stems = stems or self._in_any_case(parts)
         if not stems and name.lower().endswith(AUDIO_SUFFIXES) and os.path.isfile(beside):
             return [beside]
+        if not stems and (upload := _uploaded(name)):
+            return self.find(upload[1], transcript)
         suffix = os.path.splitext(name)[1]
         return [
             stem + suffix if stem + suffix in self._formats[stem] else self._formats[stem][0]

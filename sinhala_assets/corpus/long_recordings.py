@@ -1,6 +1,6 @@
 """Turns a long recording's script into a row for each sentence, and tightens subtitles' times."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from pathlib import Path
 from sinhala_assets.audio import LONGEST, can_seek_in, seconds_of, stream_mono
 from sinhala_assets.audio.measure import Measurement
 from sinhala_assets.corpus.cutting import FEWEST_SECONDS_TO_CUT, Cutter
+from sinhala_assets.corpus.layouts.annotations import WHISPER
 from sinhala_assets.corpus.layouts.timed import SRT, WEBVTT
 from sinhala_assets.corpus.scripts import Phrase, read_script, spoken_sounds
 from sinhala_assets.corpus.transcripts import TranscriptFile
@@ -46,7 +47,7 @@ def cut_long_recordings(
     phrases: dict[str, list[Phrase]] = {}
     cues: dict[str, list[Utterance]] = {}
     for name, own in by_file.items():
-        is_long = name in scripts or files[name].layout in (SRT, WEBVTT)
+        is_long = name in scripts or files[name].layout in (SRT, WEBVTT, WHISPER)
         if not (is_long and can_seek_in(Path(own[0].audio))):
             continue
         guesses: list[Piece] = []
@@ -109,7 +110,9 @@ def _sentences(whole: Utterance, phrases: list[Phrase], cutting: Cutting) -> Ite
             row.start, row.end = span.start / FRAMES_A_SECOND, span.end / FRAMES_A_SECOND
             row.id = f"{whole.id}_{row.start:.2f}"
         else:
-            row.id, row.audio, row.start = f"{whole.id}_line{line}", "", None
+            unread[line] += 1
+            row.id = f"{whole.id}_line{line}" + (f"_{unread[line]}" if unread[line] > 1 else "")
+            row.audio, row.start = "", None
         return row
 
     def left_out(first: int, last: int, frame: int, until: float) -> Iterator[Utterance]:
@@ -125,6 +128,7 @@ def _sentences(whole: Utterance, phrases: list[Phrase], cutting: Cutting) -> Ite
             row.drop(f"{UNREAD}: it would be at {_clock(frame)}")
             yield row
 
+    unread: Counter[int] = Counter()
     sentence_numbers = [0, *accumulate(phrase.word.ending == Ending.SENTENCE for phrase in phrases)]
     unscripted, done, frame = cutting.unscripted[::-1], 0, 0
     for cut in cutting.cuts:

@@ -10,7 +10,7 @@ from sinhala_assets.corpus.clip_list import BY_THE_USER
 from sinhala_assets.corpus.listening import FITS_BELOW
 from sinhala_assets.corpus.pairing import Pairing, PairingResult, describe_slips
 from sinhala_assets.corpus.utterance import AuditTable, Utterance, kind_of
-from sinhala_assets.errors import short_names
+from sinhala_assets.errors import counted, short_names
 from sinhala_assets.listen.sounds import sounds_of
 
 MISFIT = "does not say its text"
@@ -47,6 +47,8 @@ def pairing_by_ear(table: AuditTable) -> PairingResult:
     """Judges a corpus whose clips were heard. The clips that the user decides on do not count."""
     table = table.reset_index(drop=True)
     heard = table[table["misfit"].notna() & ~table["reason"].isin(BY_THE_USER)]
+    is_overruled = heard["reason"].str.contains(f": {MISFIT}:", regex=False)
+    heard, overruled = heard[~is_overruled], int(is_overruled.sum())
     wrong = heard["reason"].map(kind_of) == MISFIT
     slip, names = _find_slip(table, list(heard.index[wrong])), short_names(table["file"].unique())
     groups = {"": wrong} if wrong.mean() > _MOST_MISFITS else {}
@@ -58,10 +60,10 @@ def pairing_by_ear(table: AuditTable) -> PairingResult:
         return PairingResult(
             Pairing.OUT_OF_STEP, f"{own.sum()} of the {len(own)} clips{whose} do not say their texts{slip}"
         )
-    return PairingResult(
-        Pairing.IN_STEP,
-        f"{(~wrong).sum()} clips say their texts, and {wrong.sum()} that do not are dropped{slip}",
-    )
+    message = f"{(~wrong).sum()} clips say their texts, and {wrong.sum()} that do not are dropped{slip}"
+    if overruled:
+        message += f". You kept {counted(overruled, 'clip')} that the listener would drop"
+    return PairingResult(Pairing.IN_STEP, message)
 
 
 def _find_slip(table: AuditTable, wrong: list[int]) -> str:

@@ -14,12 +14,13 @@ from sinhala_assets.files import locked, replacing, sha256_json
 from sinhala_assets.records import find_record, write_record
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
+from sinhala_assets.text.documents import DOCUMENT_SUFFIXES
 
 # Raise it when the same files would be parsed otherwise.
-_VERSION = 3
-_SUFFIXES = (
+_VERSION = 4
+TRANSCRIPT_SUFFIXES = (
     ".txt", ".tsv", ".csv", ".psv", ".tab", ".list", ".data", ".lab", ".json", ".jsonl", ".ndjson", ".xlsx",
-    ".xls", ".ods", ".parquet", ".srt", ".vtt", ".docx",
+    ".xls", ".ods", ".parquet", ".srt", ".vtt", *DOCUMENT_SUFFIXES,
 )  # fmt: skip
 _NOT_TRANSCRIPTS = ("~$", "readme.", "licence.", "license.", "vocab.", "stand-in.", "duration.")
 # Marks the pipeline's own data folder, whose files would change the corpus with every run.
@@ -67,7 +68,7 @@ def _is_a_transcript(path: Path) -> bool:
     if is_kaldi_split(path):
         return False
     return is_kaldi_text(path) or (
-        path.suffix.lower() in _SUFFIXES and not path.name.lower().startswith(_NOT_TRANSCRIPTS)
+        path.suffix.lower() in TRANSCRIPT_SUFFIXES and not path.name.lower().startswith(_NOT_TRANSCRIPTS)
     )
 
 
@@ -79,7 +80,9 @@ def transcript_files(path: Path) -> list[Path]:
     if (path / _DATA_FOLDER_MARK).is_dir():
         raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
     if not (inside := [file for file in walk(path) if _is_a_transcript(file)]):
-        raise UserError(path, f"holds no transcript ({', '.join(_SUFFIXES)})", "Name the file itself")
+        raise UserError(
+            path, f"holds no transcript ({', '.join(TRANSCRIPT_SUFFIXES)})", "Name the file itself"
+        )
     return inside
 
 

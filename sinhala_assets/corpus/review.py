@@ -1,153 +1,170 @@
-"""The decisions of the review page: their file, and which rows of a corpus they are about.
+"""Places each decision of the review page on the rows that it is about: one take, with one text.
 
-A decision knows its clip by three things: its place, its sound and its text. Any two find it again, so it
-survives a move, a new encoding or a new cut, and never passes to another batch's clip of the same name.
+A decision knows its clip by three things: its place, its take and its text. Any two with the take among them
+find it again, so it survives a move, a new encoding or a new cut. It never passes to a new take.
 """
 
-import csv
+import io
 import math
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
+import numpy as np
+
+from sinhala_assets.audio import LONGEST, ClipError
+from sinhala_assets.audio.io import read_audio
 from sinhala_assets.audio.prepare import span_of
+from sinhala_assets.audio.takes import Fingerprint, fingerprint_of, is_same_take
 from sinhala_assets.corpus.clip_index import bare
+from sinhala_assets.corpus.decision_file import Review, plain, read_reviews
 from sinhala_assets.corpus.long_recordings import UNSCRIPTED
 from sinhala_assets.corpus.utterance import Choice, Utterance, kind_of
-from sinhala_assets.errors import UserError, printable
-from sinhala_assets.sheets import unescaped, write_csv
+from sinhala_assets.files import sha256_json, stamp, write_chunks
 from sinhala_assets.store import Store
-from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.tokens import SINHALA, looked_up
 
-_MOST_BYTES, MOST_CHARACTERS = 128 << 20, 2000
-_FIX = "Correct or delete that line"
+# The first letter of a decision's `sound`. Its clip is the only one, or a copy of another row's clip, or its
+# row repeats an earlier row. With a letter first, a spreadsheet does not take the hash for a number.
+_SINGLE, _COPY, _REPEAT = "s", "c", "r"
+# A recording that was cleaned may be cut a little elsewhere.
+_MARGIN_SECONDS = 1
 
 
-class Review(NamedTuple):
-    """`correction` is empty if the transcript's `text` stands. `sound` is the start of the clip's hash."""
+class Placement(NamedTuple):
+    """The `rows` that a decision holds for, and those that were `recorded_again` since."""
 
-    decision: Choice
-    id: str
-    correction: str
-    text: str
-    clip: str
-    start: float | None
-    end: float | None
-    line: int
-    sound: str
-
-
-def review_of(row: Any, store: Store, decision: Choice, correction: str) -> Review:
-    """`row` is of the audit's table, with its transcript's own text."""
-    return Review(
-        decision, row.id, correction, _plain(row.text), row.clip, *span_of(row), row.line, _sound(row, store)
-    )
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.split())[:MOST_CHARACTERS].rstrip()
-
-
-def _sound(row: Any, store: Store) -> str:
-    path = Path(row.audio if span_of(row)[0] is None else row.clip)
-    # With a letter first, a spreadsheet does not take it for a number.
-    return f"s{store.digest(path)[:16]}" if path.is_file() else ""
-
-
-def write_reviews(store: Store, reviews: Iterable[Review]) -> None:
-    write_csv(store.decisions, Review._fields, reviews)
-
-
-def read_reviews(store: Store) -> list[Review]:
-    """Also reads the file as a spreadsheet saves it again."""
-    if not (path := store.decisions).exists():
-        return []
-    if path.stat().st_size > _MOST_BYTES:
-        raise UserError(path, "is over the limit of 128 MiB", "Move it away")
-    # A spreadsheet that saves in a code page drops the BOM, and writes a question mark for each letter.
-    if (raw := path.read_bytes()).isascii() and b"???" in raw:
-        raise UserError(
-            path, "lost its Sinhala when it was saved", "Put back a copy, and save it only as UTF-8"
-        )
-    lines = list(read_lines(path))
-    for at, (_, line) in enumerate(lines):
-        for separator in ",;\t|":
-            header = [cell.strip(' "').lower() for cell in line.split(separator)]
-            if set(Review._fields) <= set(header):
-                return list(_parse(path, lines[at + 1 :], header, separator))
-    if lines:
-        raise UserError(
-            path, f"has no header with {', '.join(Review._fields)}", "Put it back, or move the file away"
-        )
-    return []
-
-
-def _parse(path: Path, lines: list[tuple[int, str]], header: list[str], separator: str) -> Iterator[Review]:
-    for number, line in lines:
-        try:
-            cells = next(csv.reader([line], delimiter=separator, strict=True))
-            if not any(cells := [unescaped(cell.strip()) for cell in cells]) or cells[0].startswith("#"):
-                continue
-            if len(cells) < len(header) or any(cells[len(header) :]):
-                raise ValueError(f"it has {len(cells)} cells, and the header {len(header)}")
-            review = _review_in(dict(zip(header, cells, strict=False)))
-        except (ValueError, csv.Error) as error:
-            raise UserError(
-                path, f"line {number} is no decision: {printable(str(error), 100)}", _FIX
-            ) from None
-        yield review
-
-
-def _review_in(row: dict[str, str]) -> Review:
-    if (word := row["decision"].lower()) not in ("keep", "drop"):
-        raise ValueError(f"'{word}' is neither keep nor drop")
-    for key in ("start", "end", "line"):
-        if not re.fullmatch(r"([0-9]{1,9}([.,][0-9]+)?(e-[0-9]+)?)?", row[key]):
-            raise ValueError(f"its {key} is '{row[key]}', and not a number")
-    start, end, line = (
-        float(row[key].replace(",", ".")) if row[key] else None for key in ("start", "end", "line")
-    )
-    texts = _plain(row["correction"]), _plain(row["text"])
-    return Review(Choice(word), row["id"], *texts, row["clip"], start, end, int(line or 0), row["sound"])
+    rows: list[int]
+    recorded_again: list[int]
 
 
 class RowFinder:
-    """Finds the rows that a decision is about. They are utterances or rows of the audit's table."""
+    """The one way to place a decision. The rows are utterances, or rows of an audit's table."""
 
     def __init__(self, rows: Sequence[Any], store: Store) -> None:
-        self._rows, self._texts = rows, [_plain(row.text) for row in rows]
-        self._sound_at: Callable[[int], str] = cache(lambda at: _sound(rows[at], store))
+        self._rows = rows
+        self._store = store
+        # A table has a row's own text apart, if it was corrected.
+        self._texts = [
+            plain(row.corrected_from if _is_text(row.corrected_from) else row.text) for row in rows
+        ]
+        self._hashes: dict[Path, tuple[object, str]] = {}
         self._by_id: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = defaultdict(list)
-        for at, row in enumerate(rows):
-            if row.audio:
-                self._by_id[row.id].append(at)
+        for at in sorted(range(len(rows)), key=lambda at: rows[at].line):
+            if rows[at].audio:
+                self._by_id[_plain_id(rows[at].id)].append(at)
                 self._by_text[self._texts[at]].append(at)
 
-    def find(self, review: Review) -> list[int]:
-        """Only a drop outlasts an edit of the transcript, since the others are about the old text."""
-        named, written = self._by_id.get(review.id, []), self._by_text.get(review.text, [])
-        found = (
-            [at for at in named if self._texts[at] == review.text and self._is_there(review, at)]
-            or [at for at in written if review.start is not None and self._is_there(review, at)]
-            or [at for at in named if self._texts[at] == review.text and self._sounds_like(review, at)]
-            or [at for at in written if self._sounds_like(review, at)]
+    def review_of(self, at: int, decision: Choice, correction: str) -> Review:
+        """Describes a row so that it can be found again, and remembers its take."""
+        row = self._rows[at]
+        review = Review(
+            decision,
+            row.id,
+            correction,
+            self._texts[at],
+            row.clip,
+            *span_of(row),
+            row.line,
+            self._sound_at(at),
         )
+        self.remember_take(review, at)
+        return review
+
+    def find(self, review: Review) -> Placement:
+        named = self._by_id.get(_plain_id(review.id), [])
+        written = self._by_text.get(review.text, [])
+        same = [at for at in named if self._texts[at] == review.text]
+        # A new cut has another id.
+        there = [at for at in (same if review.start is None else written) if self._is_there(review, at)]
+        found = [at for at in there if self._is_its_take(review, at)]
+        found = found or self._moved(review, same) or self._moved(review, written)
+        # Only a drop outlasts an edit of the transcript, since the others are about the old text.
         if not found and review.decision == Choice.DROP:
-            found = [at for at in named if self._is_there(review, at) and self._sounds_like(review, at)]
-        # A row may be in its transcript twice.
-        return [at for at in found if self._rows[at].line == review.line] or found
+            found = [at for at in named if self._is_there(review, at) and self._has_its_bytes(review, at)]
+        if review.sound.startswith(_REPEAT):
+            return Placement(found[1:], [])
+        on_its_line = [at for at in found if self._rows[at].line == review.line]
+        return Placement(on_its_line or found, [at for at in there if at not in found])
+
+    def remember_take(self, review: Review, at: int) -> None:
+        """Keeps a fingerprint of a row's clip as the decision's take, unless there is one."""
+        path = self._take_of(review)
+        if path.exists() or not review.sound:
+            return
+        row = self._rows[at]
+        buffer = io.BytesIO()
+        # An unusable clip leaves an empty file, which no usable one is the same take as.
+        with suppress(ClipError):
+            audio = read_audio(Path(row.audio), LONGEST, *span_of(row))
+            frames, harmonics = fingerprint_of(audio.mono, audio.rate)
+            np.savez(buffer, frames=frames, harmonics=harmonics.astype(np.float16))
+        write_chunks(path, [buffer.getbuffer()])
+
+    def _sound_at(self, at: int) -> str:
+        row = self._rows[at]
+        twins = [
+            other
+            for other in self._by_text[self._texts[at]]
+            if span_of(self._rows[other]) == span_of(row) and self._hash_at(other) == self._hash_at(at)
+        ]
+        same_file = [other for other in twins if self._rows[other].clip == row.clip]
+        kind = _REPEAT if same_file.index(at) else _COPY if len(twins) > len(same_file) else _SINGLE
+        return self._hash_at(at) and kind + self._hash_at(at)
+
+    def _hash_at(self, at: int) -> str:
+        row = self._rows[at]
+        path = Path(row.audio if span_of(row)[0] is None else row.clip)
+        now = stamp(path)
+        if path not in self._hashes or self._hashes[path][0] != now:
+            self._hashes[path] = now, self._store.digest(path)[:16] if path.is_file() else ""
+        return self._hashes[path][1]
 
     def _is_there(self, review: Review, at: int) -> bool:
         return bare(self._rows[at].clip) == bare(review.clip) and self._overlaps(review, at)
 
-    def _sounds_like(self, review: Review, at: int) -> bool:
-        return self._overlaps(review, at) and bool(review.sound) and self._sound_at(at) == review.sound
+    def _has_its_bytes(self, review: Review, at: int) -> bool:
+        return bool(review.sound) and self._overlaps(review, at) and self._hash_at(at) == review.sound[1:]
+
+    def _moved(self, review: Review, places: list[int]) -> list[int]:
+        found = [at for at in places if self._has_its_bytes(review, at)]
+        if review.sound.startswith(_COPY):
+            # Only its name and folder tell a copy from its original.
+            ending = Path(bare(review.clip)).parts[-2:]
+            return [at for at in found if Path(bare(self._rows[at].clip)).parts[-2:] == ending]
+        return found
+
+    def _is_its_take(self, review: Review, at: int) -> bool:
+        # With nothing to compare, the user's word stands.
+        if self._has_its_bytes(review, at) or not (self._hash_at(at) and self._take_of(review).exists()):
+            return True
+        key = ["same take", review.sound, review.start, self._hash_at(at), span_of(self._rows[at])]
+        return self._store.remembered(key, bool, lambda: self._sounds_the_same(review, self._rows[at]))
+
+    def _sounds_the_same(self, review: Review, row: Any) -> bool:
+        start, end = span_of(row)
+        try:
+            audio = read_audio(
+                Path(row.audio),
+                LONGEST + 2 * _MARGIN_SECONDS,
+                start and max(0, start - _MARGIN_SECONDS),
+                end and end + _MARGIN_SECONDS,
+            )
+            with np.load(self._take_of(review)) as saved:
+                earlier = Fingerprint(saved["frames"], saved["harmonics"].astype(np.float32))
+        except (ClipError, ValueError, EOFError, BadZipFile):
+            return False
+        return is_same_take(earlier, audio.mono, audio.rate)
+
+    def _take_of(self, review: Review) -> Path:
+        return (
+            self._store.state / "review/takes" / f"{sha256_json([review.sound[1:], review.start])[:24]}.npz"
+        )
 
     def _overlaps(self, review: Review, at: int) -> bool:
         start, end = span_of(self._rows[at])
@@ -157,19 +174,39 @@ class RowFinder:
         return min(ends) - max(start, review.start) >= (max(ends) - min(start, review.start)) / 2
 
 
+def _is_text(value: object) -> bool:
+    """pandas has NaN for a missing text."""
+    return isinstance(value, str)
+
+
+def _plain_id(name: str) -> str:
+    """A spreadsheet drops the zeros before a number."""
+    return name.lstrip("0")
+
+
 def apply_reviews(rows: list[Utterance], store: Store) -> None:
     """Gives rows their decisions and corrected texts, before they are heard. The last decision wins."""
-    finder = RowFinder(rows, store) if (reviews := read_reviews(store)) else None
-    for at, review in {at: one for one in reviews if finder for at in finder.find(one)}.items():
+    reviews = [review for review in read_reviews(store) if review.decision]
+    if not reviews:
+        return
+    finder = RowFinder(rows, store)
+    decided = {}
+    for review in reviews:
+        for at in finder.find(review).rows:
+            decided[at] = review
+            # A row that was typed into the file has none yet.
+            finder.remember_take(review, at)
+    for at, review in decided.items():
         row = rows[at]
         row.decision = review.decision
         if review.correction:
-            row.corrected_from, row.text = row.text, review.correction
+            row.corrected_from = row.text
+            row.text = review.correction
             if kind_of(row.reason) == UNSCRIPTED:
                 row.status, row.reason = "kept", ""
 
 
 def tokens_of_corrections(store: Store) -> list[str]:
-    """The tokens of the corrected texts, but for Sinhala letters, which every vocab that we build has."""
+    """Returns the non-Sinhala tokens that corrections add to the vocab."""
     texts = "".join(review.correction for review in read_reviews(store))
     return sorted(set(looked_up(normalize(texts))).difference(SINHALA, " "))

@@ -1,20 +1,23 @@
 """What the audits and the user now say of clips that were trained on earlier."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
 from sinhala_assets.corpus.audit import ANOTHER_SPEAKER, has_passed
 from sinhala_assets.corpus.clip_list import BY_THE_USER, NameIndex, RowKey, read_decisions
-from sinhala_assets.corpus.review import read_reviews
-from sinhala_assets.corpus.utterance import AuditTable, Choice, read_table
+from sinhala_assets.corpus.decision_file import Review, read_reviews
+from sinhala_assets.corpus.review import RowFinder
+from sinhala_assets.corpus.utterance import AuditTable, Choice, Utterance, read_table
 from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
 from sinhala_assets.store.trained_data import DatasetClip
 from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.verbalize import expand
 
 
 class Standing(IntEnum):
@@ -32,14 +35,13 @@ def current_standing(
     """The latest audit that has a clip decides. The user's own decisions may be newer still."""
     standing: dict[DatasetClip, Standing] = {}
     settled: set[DatasetClip] = set()
-    reviews = read_reviews(store)
-    rows = [RowKey(clip.id, clip.clip, "") for clip in clips]
     audits = [build for build in store.builds(AUDIT) if has_passed(build) and not build.rehash()]
-    audited: dict[RowKey, list[DatasetClip]] = defaultdict(list)
+    # Each clip as every audit has it, and as its dataset has it, since those audits may be pruned.
+    views: list[list[tuple[Any, DatasetClip]]] = [[(_as_row(clip), clip) for clip in clips]]
     for audit in audits:
+        views.append([])
         for clip, matches in _rows_of(read_table(audit.path), clips).items():
-            for row in matches:
-                audited[RowKey(row.id, row.clip, row.file)].append(clip)
+            views[-1] += [(row, clip) for row in matches]
             now = max if any(row.reason in BY_THE_USER for row in matches) else min
             found = now(_standing(clip, row) for row in matches)
             if clip not in settled and (clip not in standing or found == Standing.DROPPED):
@@ -47,17 +49,35 @@ def current_standing(
             # A row of another file may be another reader's, and cannot clear this clip.
             if matches[0].clip == clip.clip:
                 settled.add(clip)
-    for row, clip in zip(rows, clips, strict=True):
-        audited[row].append(clip)
-    # A clip whose text was corrected since is no fit reference either.
-    corrected = {(one.id, one.clip): one.correction for one in reviews if one.correction}
-    for clip in clips:
-        if sentence_of(corrected.get((clip.id, clip.clip), clip.text)) != sentence_of(clip.text):
-            standing[clip] = max(standing.get(clip, Standing.KEPT), Standing.UNCONFIRMED)
-    dropped = {(one.id, one.clip) for one in reviews if one.decision == Choice.DROP}
-    for row in [*_excluded(settings, NameIndex(audited)), *(row for row in audited if row[:2] in dropped)]:
-        standing |= dict.fromkeys(audited[row], Standing.DROPPED)
+    named: dict[RowKey, list[DatasetClip]] = defaultdict(list)
+    reviews = read_reviews(store)
+    for view in views:
+        for row, clip in view:
+            named[RowKey(row.id, row.clip, row.file)].append(clip)
+        for clip, level in _by_reviews(store, reviews, view):
+            standing[clip] = max(standing.get(clip, level), level)
+    for key in _excluded(settings, NameIndex(named)):
+        standing |= dict.fromkeys(named[key], Standing.DROPPED)
     return {clip: standing.get(clip, Standing.UNCONFIRMED) for clip in clips}
+
+
+def _as_row(clip: DatasetClip) -> Utterance:
+    return Utterance("", 0, clip.text, [], clip.id, clip=clip.clip, audio=clip.clip)
+
+
+def _by_reviews(
+    store: Store, reviews: list[Review], view: list[tuple[Any, DatasetClip]]
+) -> Iterator[tuple[DatasetClip, Standing]]:
+    finder = RowFinder([row for row, _ in view], store)
+    for review in reviews:
+        placed = finder.find(review)
+        # The dataset still has the take that was decided on, even where it was recorded again.
+        for at in placed.rows + placed.recorded_again:
+            clip = view[at][1]
+            if review.decision == Choice.DROP:
+                yield clip, Standing.DROPPED
+            elif review.correction and sentence_of(expand(review.correction)) != sentence_of(clip.text):
+                yield clip, Standing.UNCONFIRMED
 
 
 def _rows_of(table: AuditTable, clips: list[DatasetClip]) -> dict[DatasetClip, list[Any]]:

@@ -61,9 +61,10 @@ class Utterance:
     reason: str = ""
 
     def place_of(self, other: "Utterance") -> str:
-        """Says where another row is, with its file if that is not this row's."""
+        """Says where another row is, with its file and its id if those are not this row's."""
         file = "" if other.file == self.file else short_names([self.file, other.file])[other.file] + " "
-        return f"{file}line {other.line}"
+        name = "" if other.id == self.id else f" ({other.id.replace(';', '')})"
+        return f"{file}line {other.line}{name}"
 
     def drop(self, reason: str) -> None:
         if self.status != "dropped":

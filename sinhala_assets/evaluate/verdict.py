@@ -12,10 +12,8 @@ _AS_CLEAR_IN_FEWER_STEPS = 0.01
 
 
 def best_of(scores: list[Score]) -> Score:
-    """Picks the fine-tuned save with the lowest error rate, or with no listener the lowest loss."""
-    return min(
-        (score for score in scores if score.name), key=lambda score: (score.error_rate or 0, score.loss)
-    )
+    """Picks the fine-tuned save with the lowest held-out loss, as `export` and `speak` do."""
+    return min((score for score in scores if score.name), key=lambda score: (score.loss, -score.update))
 
 
 def verdict_on(score: Score, real_rate: float | None) -> Verdict:

@@ -80,7 +80,7 @@ def write_voice(
     return manifest
 
 
-def _refuse_unless_free(output: Path, ours: dict[str, str]) -> None:
+def refuse_unless_free(output: Path, ours: dict[str, str]) -> None:
     """An export replaces an earlier export, but no file that the user made or edited."""
     if output.exists() and not output.is_dir():
         raise UserError(output, "is a file", "Give a new folder as `output`")
@@ -100,7 +100,7 @@ def _refuse_unless_free(output: Path, ours: dict[str, str]) -> None:
 
 def copy_out(build: Build, output: Path) -> None:
     """Copies a voice out of the data folder. No file is replaced until all are written."""
-    _refuse_unless_free(output, build.state.files)
+    refuse_unless_free(output, build.state.files)
     partial = output / ".export.partial"
     try:
         for name, sha256 in build.state.files.items():

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from sinhala_assets.listen.align import RATE
+from sinhala_assets.model.device import choose_device
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.source import Floats
 
@@ -30,7 +31,7 @@ class Features:
     """`encoder` is a file with the tensors of Whisper's encoder, or None for the spectrogram alone."""
 
     def __init__(self, encoder: Path | None) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = choose_device()
         self._weights = {}
         if encoder:
             stored = open_weights(encoder)

@@ -28,6 +28,8 @@ class Head(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
+        # How often it met each phoneme while it learnt.
+        self.register_buffer("met", torch.full((len(SOUNDS),), torch.inf))
         self.first = nn.Linear(2 * features, _WIDTH)
         self.blocks = nn.ModuleList(nn.Linear(3 * _WIDTH, _WIDTH) for _ in _DILATIONS)
         self.last = nn.Linear(_WIDTH, 2 * _CLASSES)
@@ -50,6 +52,8 @@ def train_head(
     """Learns from pairs of frames and sounds. Its own generator makes it repeatable in any thread."""
     generator = torch.Generator().manual_seed(seed)
     head = _new_head([frames for frames, _ in clips], generator)
+    taught = "".join(sounds for _, sounds in clips)
+    head.met[:] = torch.tensor([taught.count(sound) for sound in SOUNDS])
     head.to(device)
     noise = torch.rand(4 * _FRAMES_A_STEP * max(_WIDTH, len(head.mean)), generator=generator).to(device)
 

@@ -1,5 +1,6 @@
 """Compares what a head heard in a clip with the clip's text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ _DOUBT = 4.0
 # A longer clip has more windows, so its worst is worse by chance. Misfits are scaled to this length.
 _USUAL_FRAMES, _GROWTH = 300, 0.2
 _MISSING_SOUND, _EDGE_FRAMES = 16.0, 10
+_UNFAMILIAR_FRAMES = 1
 WORST_MISFIT = 999.0
 
 
@@ -44,8 +46,11 @@ class Hearing:
         return self.errors / max(1, self.sounds)
 
 
-def compare_with_text(scores: Floats, text: str) -> Hearing:
-    """`scores` are a head's log-probabilities, and `text` has its numbers in words."""
+def compare_with_text(scores: Floats, text: str, unfamiliar: Sequence[str] = ()) -> Hearing:
+    """`scores` are a head's log-probabilities, and `text` has its numbers in words.
+
+    The `unfamiliar` sounds are no evidence against the text.
+    """
     sounded = {at: word for at, word in enumerate(text.split()) if sounds_of(word)}
     places, words = [*sounded], [*sounded.values()]
     sounds, heard = sounds_of(" ".join(words)), best_sounds(scores)
@@ -63,6 +68,10 @@ def compare_with_text(scores: Floats, text: str) -> Hearing:
     known = [at for at, word in enumerate(words) if ANY not in sounds_of(word)]
     said = "".join(sounds_of(words[at]) for at in known)
     excess = np.maximum(costs - _DOUBT, 0)
+    # Around a sound that the head hardly knows, it hears other sounds, however right the text is.
+    at_sound = np.isin(list(sounds), list(unfamiliar))[np.maximum(path - 1, 0) // 2] & (path % 2 == 1)
+    for frame in np.flatnonzero(at_sound & ~np.append(False, at_sound[:-1])).tolist():
+        excess[max(0, frame - _UNFAMILIAR_FRAMES) : frame + _UNFAMILIAR_FRAMES + 1] = 0
     sums = np.convolve(excess, np.ones(_WINDOW_FRAMES))
     end = int(sums.argmax()) + 1
     worst = slice(max(0, end - _WINDOW_FRAMES), end)

@@ -19,12 +19,15 @@ from sinhala_assets.files import Progress, write_chunks
 from sinhala_assets.listen.align import FRAMES_A_SECOND
 from sinhala_assets.listen.head import Head, train_head
 from sinhala_assets.listen.hearing import Hearing, compare_with_text
+from sinhala_assets.listen.sounds import SOUNDS
 from sinhala_assets.weights.source import Floats
 
 T = TypeVar("T")
 R = TypeVar("R")
 _FEWEST_STEPS, _MOST_STEPS = 500, 1400
 _AHEAD = 8
+# A head that met a phoneme less often than this cannot be trusted to hear it.
+_FEWEST_MEETINGS = 20
 
 
 @contextmanager
@@ -81,7 +84,8 @@ class Listener:
     def load(cls, path: Path, device: Any) -> Self:
         state = load_file(path)
         listener = cls([Head(len(state["0.mean"])) for _ in range(2)])
-        listener._heads.to(device).load_state_dict(state)
+        # A stored listener may lack `met`.
+        listener._heads.to(device).load_state_dict(listener._heads.state_dict() | state)
         return listener
 
     def write(self, path: Path) -> str:
@@ -95,4 +99,6 @@ class Listener:
         return scores
 
     def hear(self, frames: Any, text: str, head: int) -> Hearing:
-        return compare_with_text(self.scores(frames, head), text)
+        met = zip(SOUNDS, self._heads[head].met.tolist(), strict=True)
+        unfamiliar = [sound for sound, count in met if count < _FEWEST_MEETINGS]
+        return compare_with_text(self.scores(frames, head), text, unfamiliar)

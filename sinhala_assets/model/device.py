@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 from sinhala_assets.errors import CircumstanceError, UserError, printable
 from sinhala_assets.files import cache_folder, locked, log
 
+# Of the memory that is free. CUDA itself needs the rest.
+_SHARE_ON_WSL = 0.92
+
 
 class Gpu(NamedTuple):
     """`name` is as CUDA_VISIBLE_DEVICES has it, and `lock` is held for as long as it is ours."""
@@ -34,7 +37,48 @@ def count_gpus() -> int:
             "To use the CPU, set CUDA_VISIBLE_DEVICES to nothing"
         )
         raise CircumstanceError("the GPU", f"cannot be used by torch {torch.__version__} ({why})", remedy)
+    for index in range(count):
+        _require_kernels(index)
     return count
+
+
+def _require_kernels(index: int) -> None:
+    """torch calls a GPU available even if it has no code for it, and fails at the first operation."""
+    import torch
+
+    major, minor = torch.cuda.get_device_capability(index)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    # Machine code runs on later GPUs of its own generation, and PTX on any later one.
+    if not built or any(
+        (int(own), int(sub)) <= (major, minor) and (kind == "compute" or int(own) == major)
+        for kind, own, sub in built
+    ):
+        return
+    is_old = all((int(own), int(sub)) > (major, minor) for _, own, sub in built)
+    which = (
+        "torch and torchaudio for CUDA 12.6, from download.pytorch.org/whl/cu126"
+        if is_old
+        else "a newer torch"
+    )
+    name = torch.cuda.get_device_name(index)
+    cause = f"is a {name} (sm_{major}{minor}), for which torch {torch.__version__} has no kernels"
+    remedy = f"Install {which}. To use another GPU or the CPU, set CUDA_VISIBLE_DEVICES to it or to nothing"
+    raise CircumstanceError("the GPU", cause, remedy)
+
+
+def prepared(device: Any) -> Any:
+    """Sets what torch needs to work well on a GPU, and returns the device."""
+    import torch
+
+    if device.type == "cuda":
+        # cuDNN's attention plans again for each new length, and nearly every sentence has another.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        if "microsoft" in platform.release().lower():
+            # WSL spills to system memory instead of failing, so a batch that is too large would only crawl.
+            free, total = torch.cuda.mem_get_info(device)
+            ours = free + torch.cuda.memory_reserved(device)
+            torch.cuda.set_per_process_memory_fraction(_SHARE_ON_WSL * ours / total, device.index)
+    return device
 
 
 def choose_device(name: str = "auto") -> Any:
@@ -42,7 +86,7 @@ def choose_device(name: str = "auto") -> Any:
 
     if name == "auto":
         try:
-            return torch.device("cuda" if count_gpus() else "cpu")
+            return prepared(torch.device("cuda" if count_gpus() else "cpu"))
         except CircumstanceError as error:
             log.warning("The CPU is used, since the GPU %s. %s.", error.cause, error.remedy)
             return torch.device("cpu")
@@ -52,7 +96,7 @@ def choose_device(name: str = "auto") -> Any:
         raise CircumstanceError(
             "`device`", f"is {name}, and torch finds {count} GPUs", "Give another, or cpu"
         )
-    return torch.device(name)
+    return prepared(torch.device(name))
 
 
 def describe_device(device: Any) -> str:

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import time
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,16 @@ def environment(*folders: Path) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     made.filters |= {"text": _as_text, "as_time": as_time, "marked": _marked}
+    made.globals["now"] = lambda: as_date(time.localtime())
     return made
 
 
 def render(template: str, **values: Any) -> str:
     return environment().get_template(template).render(**values)
+
+
+def as_date(moment: time.struct_time) -> str:
+    return time.strftime("%Y-%m-%d at %H:%M %Z", moment)
 
 
 def _marked(text: str, words: tuple[int, int]) -> list[str]:

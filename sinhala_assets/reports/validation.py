@@ -13,9 +13,10 @@ from sinhala_assets.records import Contents
 from sinhala_assets.reports.pages import render
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.sheets import write_csv
+from sinhala_assets.weights.formats import local_files
 from sinhala_assets.weights.header import nbytes
 from sinhala_assets.weights.layout import Comparison, describe
-from sinhala_assets.weights.q4nx.pair import Side, TileFindings, verify_tiles
+from sinhala_assets.weights.q4nx.pair import Side, TileFindings, other_bytes, verify_tiles
 
 NO_RUNTIME = "No NPU runtime loads an F5 q4nx today: FastFlowLM has no F5-TTS kernel."
 WHAT_A_MATCH_PROVES = (
@@ -37,8 +38,13 @@ class Status(StrEnum):
     DIFFERS = "differs"
     OTHER_ENCODING = "other encoding"
     DOES_NOT_DECODE = "does not decode"
+    OTHER_WEIGHTS = "other weights"
     NOT_CHECKED = "not checked"
     NOT_COMPARED = "not compared"
+
+
+_NO_FAULT = (Status.MATCH, Status.OTHER_WEIGHTS)
+_WEIGHTS = "weights: "
 
 
 @dataclass
@@ -66,12 +72,19 @@ class Report:
     tensors: list[TensorRow]
 
     @property
+    def other_weights(self) -> int:
+        """The tensors that are laid out as the reference's and hold other values, as a fine-tune's would."""
+        return sum(row.status == Status.OTHER_WEIGHTS for row in self.tensors)
+
+    @property
     def verdict(self) -> str:
-        counts = Counter(row.status for row in self.tensors if row.status != Status.MATCH)
+        counts = Counter(row.status for row in self.tensors if row.status not in _NO_FAULT)
         if self.malformed:
             return f"FAILED: the {' and the '.join(self.malformed)} file cannot be read"
         if self.ok:
-            return f"PASSED: no difference was found in {len(self.tensors)} tensors"
+            layout = f"all {len(self.tensors)} tensors have the reference's names, dtypes and shapes"
+            weights = [line.removeprefix(_WEIGHTS) for line in self.summary if line.startswith(_WEIGHTS)]
+            return ". ".join([f"{'SAME LAYOUT' if self.other_weights else 'PASSED'}: {layout}", *weights])
         word = "INCOMPLETE" if set(counts) == {Status.NOT_CHECKED} else "FAILED"
         kinds = ", ".join(f"{status}: {count}" for status, count in counts.items())
         return f"{word}: {counts.total()} of {len(self.tensors)} tensors ({kinds or 'there are none'})"
@@ -129,11 +142,13 @@ def svg_in(document: str) -> str:
     return found[0] if found else ""
 
 
-def _write_files(folder: Path, report: Report) -> dict[str, str]:
+def _write_files(folder: Path, report: Report, title: str, source: str | None) -> dict[str, str]:
     """Returns each file's sha256."""
     rows, plot = [vars(row) for row in report.tensors], _error_plot(report)
     columns = [f.name for f in fields(TensorRow) if not rows or any(row[f.name] is not None for row in rows)]
-    page = render("validation.html", report=report, columns=columns, plot=svg_in(plot))
+    page = render(
+        "validation.html", report=report, columns=columns, plot=svg_in(plot), title=title, source=source
+    )
     return {
         "report.json": write_json(folder / "report.json", asdict(report)),
         "report.html": write_text(folder / "report.html", page),
@@ -141,6 +156,27 @@ def _write_files(folder: Path, report: Report) -> dict[str, str]:
             folder / "tensors.csv", columns, ([row[c] for c in columns] for row in rows)
         ),
     }
+
+
+def local_pair_files(pair: dict[str, Any]) -> list[Path]:
+    """Lists the files of a pair and of its source that are on this machine."""
+    files = [Path(pair[side]) for side in ("converted", "reference")]
+    files += local_files(Path(pair["source"])) if "source" in pair else []
+    return [file for file in files if file.exists()]
+
+
+def _compare_weights(converted: Side, reference: Side, is_decoded: bool) -> tuple[list[str], str]:
+    """Returns the tensors whose bytes differ between two files of one layout, and a sentence on it."""
+    differing = other_bytes(converted, reference)
+    if differing is None:
+        found = "Their weights were not compared, since one is on the Hub and they are not the same file"
+    elif differing:
+        found = f"The weights of {len(differing)} differ from the reference's"
+    else:
+        return [], "Their weights are the same, byte for byte"
+    if is_decoded:
+        return [], f"{found}, and all decode to the source"
+    return differing or [], f"{found}. Give `source` to see whether they are right"
 
 
 def faults_of(converted: Side, reference: Side) -> dict[str, str]:
@@ -156,8 +192,9 @@ def write_comparison(
     source: str | None = None,
     errors: dict[str, float] | None = None,
     notes: Sequence[str] = (),
+    is_a_pair: bool = False,
 ) -> Contents:
-    """Compares a pair, and writes the report."""
+    """Compares two sides, and writes the report. For a user's pair, it also compares their weights."""
     comparison, faults = Comparison(converted.layout, reference.layout), faults_of(converted, reference)
     ok, summary = comparison.matches and not faults, list(faults.values()) or comparison.lines()
     tiles = None
@@ -166,6 +203,11 @@ def write_comparison(
         ok = ok and not tiles.failed and not (tiles.fidelity and tiles.fidelity.not_checked)
         summary += tiles.lines()
         errors = tiles.fidelity.errors if tiles.fidelity else errors
+    statuses = _statuses(comparison, tiles)
+    if is_a_pair and ok:
+        differing, sentence = _compare_weights(converted, reference, bool(source))
+        statuses |= dict.fromkeys(differing, Status.OTHER_WEIGHTS)
+        summary.append(_WEIGHTS + sentence)
     report = Report(
         converted=converted.location,
         reference=reference.location,
@@ -174,6 +216,7 @@ def write_comparison(
         comparison=None if faults else comparison.as_json(),
         summary=summary,
         notes=[WHAT_TILES_PROVE if reference.header else WHAT_A_MATCH_PROVES, *notes],
-        tensors=_tensor_rows(comparison, _statuses(comparison, tiles), errors or {}, compared=not faults),
+        tensors=_tensor_rows(comparison, statuses, errors or {}, compared=not faults),
     )
-    return Contents("report.json", _write_files(folder, report))
+    title = "q4nx pair report" if is_a_pair else "q4nx validation report"
+    return Contents("report.json", _write_files(folder, report, title, source))

@@ -83,7 +83,7 @@ def _reply_to(wanted: _SpeechRequest, offers: dict[str, Offer], cancel: threadin
     script = _script_for(wanted, voice)
     # A short first part gains nothing in a file that is sent whole.
     is_whole = name == "flac" or (name == "wav" and len(script.parts) <= 1)
-    if not is_whole and voice.synthesizer.first_lengths:
+    if not is_whole and voice.synthesizer.opening:
         script = _script_for(wanted, voice, quick_start=True)
     # A file that cannot be had is named to the client, which a failure while speaking is not.
     voice.synthesizer.files()

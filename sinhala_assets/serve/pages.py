@@ -1,31 +1,29 @@
-"""The pages of one data folder, which `ui` serves beside Dagster's. Each shows the latest build."""
+"""The pages of one data folder, which `ui` serves beside Dagster's."""
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
 
 from sinhala_assets.errors import encodable
-from sinhala_assets.names import AUDIT, EVALUATION, PAIR_REPORT, REPORT
 from sinhala_assets.serve.api import MOST_CHARACTERS, speech_api
 from sinhala_assets.serve.guard import Access
-from sinhala_assets.serve.refusals import RefusalError
+from sinhala_assets.serve.ports import send_on_if_foreign
+from sinhala_assets.serve.reports import report_page
 from sinhala_assets.serve.review import review_routes
 from sinhala_assets.serve.saves import SavedVoices
 from sinhala_assets.serve.server import new_app, page, templates
 from sinhala_assets.serve.streaming import SpeechQueue
 from sinhala_assets.store import Store
 
-_REPORTS = {
-    "audit": (AUDIT, "audit.html"),
-    "evaluation": (EVALUATION, "evaluation.html"),
-    "validation": (REPORT, "report.html"),
-    "pair": (PAIR_REPORT, "report.html"),
-}
-
 
 def pages_app(store: Store) -> FastAPI:
+    def own_folder(request: Request) -> None:
+        send_on_if_foreign(store, request)
+
     app = new_app(Access())
-    app.state.links = links = encodable(templates.get_template("links.html").render(folder=store.root))
-    app.include_router(speech_api(SavedVoices(store).offers, SpeechQueue()))
+    app.router.dependencies.append(Depends(own_folder))
+    app.state.links = encodable(templates.get_template("links.html").render(folder=store.root))
+    voices = SavedVoices(store)
+    app.include_router(speech_api(voices.offers, SpeechQueue()))
     app.include_router(review_routes(store))
 
     @app.get("/")
@@ -33,18 +31,12 @@ def pages_app(store: Store) -> FastAPI:
         return RedirectResponse("/review")
 
     @app.get("/try")
-    def try_it(request: Request) -> Response:
-        return page(request, "try.html", most=MOST_CHARACTERS)
+    def try_it(request: Request, voice: str = "", build: str = "") -> Response:
+        chosen = voices.name_of_build(build) if build else voice
+        return page(request, "try.html", most=MOST_CHARACTERS, chosen=chosen)
 
     @app.get("/{name}")
     def report(name: str, request: Request) -> Response:
-        if name not in _REPORTS:
-            raise RefusalError(404, "There is no such page.", "not_found")
-        asset, file = _REPORTS[name]
-        if not (key := store.latest().builds.get(asset)):
-            return page(request, "message.html", title="No report yet", message=f"{store.remedy(asset)}.")
-        saved = (store.read(asset, key).folder / file).read_text(encoding="utf-8")
-        # The file itself has no links, since it must open on its own.
-        return HTMLResponse(saved.replace("<h1>", f"{links}<h1>", 1))
+        return report_page(store, name, request)
 
     return app

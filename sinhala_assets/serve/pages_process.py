@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 from sinhala_assets.serve.pages import pages_app
+from sinhala_assets.serve.ports import earlier_listeners
 from sinhala_assets.serve.server import run
 from sinhala_assets.store import Store
 
@@ -19,7 +20,11 @@ def _end_with_the_ui() -> None:
 
 def main(data_dir: str, descriptor: str) -> None:
     threading.Thread(target=_end_with_the_ui, daemon=True).start()
-    run(pages_app(Store(Path(data_dir))), socket.socket(fileno=int(descriptor)), log_requests=False)
+    store = Store(Path(data_dir))
+    listener = socket.socket(fileno=int(descriptor))
+    run(
+        pages_app(store), [listener, *earlier_listeners(store, listener.getsockname()[0])], log_requests=False
+    )
 
 
 if __name__ == "__main__":

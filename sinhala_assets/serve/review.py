@@ -9,18 +9,18 @@ from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel
 
 from sinhala_assets.audio import ClipError, write_wav
 from sinhala_assets.audio.playback import audible
-from sinhala_assets.corpus.review import Review
+from sinhala_assets.corpus.decision_file import Review
 from sinhala_assets.corpus.utterance import Choice
 from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.files import locked, sha256_json, stamp
 from sinhala_assets.names import AUDIT
 from sinhala_assets.serve.refusals import RefusalError, read_json
-from sinhala_assets.serve.reviewed_audit import ReviewedAudit
+from sinhala_assets.serve.reviewed_audit import ChangedError, ReviewedAudit, Shown
 from sinhala_assets.serve.server import page, templates
 from sinhala_assets.store import Store
 from sinhala_assets.text.normalize import normalize
@@ -37,6 +37,8 @@ class _Filters:
     speaker: str
     decision: str
     find: str
+    # "read" for the order of the transcripts, else the worst first.
+    order: str
 
     def let_through(self, row: Any, review: Review | None) -> bool:
         decided = (
@@ -53,7 +55,8 @@ class _Filters:
 
 class _Decision(BaseModel):
     decision: Choice
-    correction: str = ""
+    correction: str | None = None
+    seen: Shown | None = None
 
 
 def _progress(audit: ReviewedAudit, decisions: dict[int, Review]) -> str:
@@ -98,15 +101,18 @@ def review_routes(store: Store) -> APIRouter:
         if not (key := store.latest().builds.get(AUDIT)):
             return page(request, "message.html", title="No audit yet", message=f"{store.remedy(AUDIT)}.")
         audit, query = audit_of(key), request.query_params
-        given = {name: query.get(name, "") for name in ("status", "reason", "speaker", "decision")}
+        given = {name: query.get(name, "") for name in ("status", "reason", "speaker", "decision", "order")}
         filters, decisions = (
             _Filters(**given, find=normalize(query.get("find", "").strip())),
             audit.decisions(),
         )
-        found = [at for at, row in enumerate(audit.rows) if filters.let_through(row, decisions.get(at))]
+        order = audit.as_read if filters.order == "read" else list(range(len(audit.rows)))
+        found = [at for at in order if filters.let_through(audit.rows[at], decisions.get(at))]
         # By a clip's place and not by page number, so that none is skipped as decisions empty a filter.
-        start = int(query["from"][:9]) if query.get("from", "").isdecimal() else 0
-        before, after = [at for at in found if at < start], [at for at in found if at >= start]
+        ranks = {at: rank for rank, at in enumerate(order)}
+        start = ranks.get(int(query["from"][:9]), len(order)) if query.get("from", "").isdecimal() else 0
+        before = [at for at in found if ranks[at] < start]
+        after = found[len(before) :]
 
         def address(places: list[int]) -> str:
             kept = {name: value for name, value in asdict(filters).items() if value}
@@ -118,6 +124,7 @@ def review_routes(store: Store) -> APIRouter:
             audit=audit,
             filters=filters,
             decisions=decisions,
+            earlier_takes=audit.earlier_takes(),
             shown=after[:CLIPS_A_PAGE],
             skipped=len(before),
             found=len(found),
@@ -139,18 +146,24 @@ def review_routes(store: Store) -> APIRouter:
             raise RefusalError(404, error, "not_found") from None
 
     @router.put("/clips/{key}/{number}/decision")
-    async def decide(key: str, number: str, request: Request) -> dict[str, str]:
+    async def decide(key: str, number: str, request: Request) -> Response:
         wanted = await read_json(request, _Decision)
 
-        def save() -> dict[str, str]:
+        def save() -> Response:
             audit, at = place_in(key, number)
+            answer: dict[str, object] = {}
             try:
-                audit.decide(at, wanted.decision, wanted.correction)
+                audit.decide(at, wanted.decision, wanted.correction, wanted.seen)
+            except ChangedError as error:
+                answer["error"] = {"message": str(error)}
             except UserError as error:
                 raise RefusalError(400, error, "invalid_value") from None
-            decisions, template = audit.decisions(), templates.get_template("decision.html")
-            html = template.render(row=audit.rows[at], review=decisions.get(at))
-            return {"html": encodable(html), "progress": _progress(audit, decisions)}
+            decisions = audit.decisions()
+            html = templates.get_template("decision.html").render(
+                row=audit.rows[at], review=decisions.get(at), earlier=audit.earlier_takes().get(at)
+            )
+            answer |= {"html": encodable(html), "progress": _progress(audit, decisions)}
+            return JSONResponse(answer, 409 if "error" in answer else 200)
 
         return await asyncio.to_thread(save)
 

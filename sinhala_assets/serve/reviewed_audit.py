@@ -1,18 +1,12 @@
 """An audit's rows, the worst first, with the decisions that have been made on them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sinhala_assets.audio import LONGEST
 from sinhala_assets.corpus.audit import ANOTHER_SPEAKER, BY_CHOICE
 from sinhala_assets.corpus.clip_list import EXCLUDED
-from sinhala_assets.corpus.review import (
-    MOST_CHARACTERS,
-    Review,
-    RowFinder,
-    read_reviews,
-    review_of,
-    write_reviews,
-)
+from sinhala_assets.corpus.decision_file import MOST_CHARACTERS, Review, read_reviews, write_reviews
+from sinhala_assets.corpus.review import Placement, RowFinder
 from sinhala_assets.corpus.utterance import Choice, kind_of, read_table
 from sinhala_assets.errors import UserError, short_names
 from sinhala_assets.files import locked, stamp
@@ -21,6 +15,17 @@ from sinhala_assets.store import Build, Store
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import LEGACY_REMEDY, Reader
+
+
+class Shown(NamedTuple):
+    """What a page shows of a row's decision."""
+
+    decision: Choice
+    correction: str
+
+
+class ChangedError(UserError):
+    """A decision would erase one that its maker has not seen."""
 
 
 class ReviewedAudit:
@@ -39,31 +44,55 @@ class ReviewedAudit:
             text=table["corrected_from"].fillna(table["text"]),
         )
         self.rows: list[Any] = list(table.sort_values(["rank", "unusualness"], kind="stable").itertuples())
+        # The places in `rows`, in the order of the transcripts and of the long recordings.
+        self.as_read = sorted(range(len(self.rows)), key=lambda at: self.rows[at].Index)
         self.files = short_names(table["file"].unique())
         self._finder = RowFinder(self.rows, store)
-        self._known: tuple[object, list[tuple[Review, list[int]]]] = None, []
+        self._known: tuple[object, list[tuple[Review, Placement]]] = None, []
 
     def decisions(self) -> dict[int, Review]:
         """By the place in `rows`. The file may have been edited by hand."""
-        return {at: review for review, places in self._reviews() for at in places}
+        return {at: review for review, placed in self._reviews() if review.decision for at in placed.rows}
 
-    def _reviews(self) -> list[tuple[Review, list[int]]]:
+    def earlier_takes(self) -> dict[int, Review]:
+        """The decisions on rows that have been recorded again since."""
+        reviews = [(review, placed) for review, placed in self._reviews() if review.decision]
+        return {at: review for review, placed in reviews for at in placed.recorded_again}
+
+    def _reviews(self) -> list[tuple[Review, Placement]]:
         if (now := stamp(self._store.decisions)) != self._known[0]:
             self._known = now, [(review, self._finder.find(review)) for review in read_reviews(self._store)]
         return self._known[1]
 
-    def decide(self, at: int, decision: Choice, correction: str) -> None:
-        """Replaces a row's decision. With no `decision`, the audit's verdict holds again."""
-        row, correction = self.rows[at], " ".join(correction.split())
-        correction = "" if correction == " ".join(row.text.split()) else correction
-        if decision:
-            _require_possible(row, decision, correction)
+    def state_of(self, at: int) -> Shown:
+        review = self.decisions().get(at)
+        return Shown(review.decision, review.correction) if review else Shown(Choice.NONE, "")
+
+    def decide(self, at: int, decision: Choice, correction: str | None, seen: Shown | None = None) -> None:
+        """Replaces a row's decision. With no `decision`, the audit's verdict holds again.
+
+        With no `correction`, an earlier one stays. Raises ChangedError unless the row is as it was `seen`.
+        """
+        row = self.rows[at]
         with locked(self._store.state / "corpus/decisions.lock"):
-            reviews = [(review, places) for review, places in self._reviews() if at not in places]
+            now = self.state_of(at)
+            if seen and seen != now:
+                raise ChangedError(row.id, "was decided on in another tab or in the file", "Decide again")
+            correction = " ".join((now.correction if correction is None else correction).split())
+            if not decision or correction == " ".join(row.text.split()):
+                correction = ""
             if decision:
-                reviews.append(
-                    (new := review_of(row, self._store, decision, correction), self._finder.find(new))
-                )
+                _require_possible(row, decision, correction)
+            notes: dict[str, str] = {}
+            reviews = []
+            for review, placed in self._reviews():
+                if at in placed.rows:
+                    notes |= review.notes
+                else:
+                    reviews.append((review, placed))
+            if decision or any(notes.values()):
+                new = self._finder.review_of(at, decision, correction)._replace(notes=notes)
+                reviews.append((new, self._finder.find(new)))
             write_reviews(self._store, (review for review, _ in reviews))
             self._known = stamp(self._store.decisions), reviews
 

@@ -1,6 +1,7 @@
 """Offers a data folder's exported voices and saves, and the ready voice, to the try page."""
 
 import threading
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from sinhala_assets.speech.kokoro.synthesizer import SPEAKERS, about_speaker
 from sinhala_assets.speech.voice import Voice
 from sinhala_assets.store import Store
 from sinhala_assets.train.models import find_finetuned
-from sinhala_assets.train.saves import Save, best_first, validation_losses
+from sinhala_assets.train.saves import Save, best_first, name_of_save, validation_losses
 from sinhala_assets.train.start import TRAINER_DIR, all_saves, read_start
 
 # Two can be compared without loading them again. Each takes 1.4 GB.
@@ -32,31 +33,46 @@ class SavedVoices:
         self._cached_ready = lru_cache(len(SPEAKERS))(self._load_ready)
 
     def offers(self) -> dict[str, Offer]:
-        """The latest export first, and the ready voice last. It is read afresh, since training adds saves."""
-        store, offers, seen = self._store, {}, []
-        folders = {f"exported to {folder}": folder for folder in list_exports(store)}
-        builds = {
-            f"{VOICE}, build {one.key[:8]}": one.folder for one in store.builds(VOICE) if one.state.passed
-        }
-        for name, folder in (folders | builds).items():
-            manifest = find_record(folder / MANIFEST, VoiceManifest)
-            # A build that was exported is offered as its folder, which its owner may have edited.
-            if manifest and (name in folders or manifest not in seen):
-                offers[name] = Offer(manifest.about, partial(self._exported, folder))
-            seen.append(manifest)
-        for folder in sorted(store.folder(FINETUNED, "").glob("*")):
+        """The newest first, and the ready voice last. It is read afresh, since training adds saves."""
+        dated = [*self._exported_offers(), *self._saved_offers()]
+        offers = {name: offer for _, name, offer in sorted(dated, key=lambda found: -found[0])}
+        for speaker in SPEAKERS:
+            notes = [about_speaker(speaker), "Its first use downloads 326 MB."]
+            offers[speaker] = Offer(" ".join(notes), partial(self._ready, speaker))
+        return offers
+
+    def name_of_build(self, key: str) -> str:
+        """A build that was exported is offered as its folder, which its owner may have edited."""
+        builds = [build for build in self._store.builds(VOICE) if build.key == key]
+        manifest = find_record(builds[0].folder / MANIFEST, VoiceManifest) if builds else None
+        for folder in list_exports(self._store):
+            if manifest and find_record(folder / MANIFEST, VoiceManifest) == manifest:
+                return f"exported to {folder}"
+        return f"{VOICE}, build {key[:8]}"
+
+    def _exported_offers(self) -> Iterator[tuple[float, str, Offer]]:
+        folders = {f"exported to {folder}": folder for folder in list_exports(self._store)}
+        for build in self._store.builds(VOICE):
+            if build.state.passed:
+                folders.setdefault(self.name_of_build(build.key), build.folder)
+        for name, folder in folders.items():
+            if manifest := find_record(folder / MANIFEST, VoiceManifest):
+                made = (folder / MANIFEST).stat().st_mtime
+                yield made, name, Offer(manifest.about, partial(self._exported, folder))
+
+    def _saved_offers(self) -> Iterator[tuple[float, str, Offer]]:
+        """A fine-tune's saves stay together, the best first."""
+        for folder in sorted(self._store.folder(FINETUNED, "").glob("*")):
             losses, start = validation_losses(folder / TRAINER_DIR), read_start(folder)
-            for save in best_first(all_saves(folder), losses) if start else ():
+            saves = [save for save in all_saves(folder) if start and save.path.exists()]
+            made = max((save.path.stat().st_mtime for save in saves), default=0)
+            for save in best_first(saves, losses):
                 notes = (
                     [f"Its validation loss is {losses[save.update]:.4f}."] if save.update in losses else []
                 )
                 notes += [STAND_IN_NOTICE] if start and start.stand_in else []
                 offer = Offer(" ".join(notes), partial(self._saved, folder.name, save))
-                offers.setdefault(f"{folder.name}, update {save.update}", offer)
-        for speaker in SPEAKERS:
-            notes = [about_speaker(speaker), "Its first use downloads 326 MB."]
-            offers[speaker] = Offer(" ".join(notes), partial(self._ready, speaker))
-        return offers
+                yield made, name_of_save(folder.name, save.update), offer
 
     def _ready(self, speaker: str) -> Voice:
         lexicon = load_settings(self._store.root).lexicon

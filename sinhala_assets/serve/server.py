@@ -53,6 +53,8 @@ def new_app(access: Access) -> FastAPI:
 
 async def _answer_error(request: Request, error: Exception) -> Response:
     headers = error.headers if isinstance(error, HTTPException) else None
+    if isinstance(error, HTTPException) and error.status_code == 307:
+        return Response(status_code=307, headers=headers)
     if isinstance(error, HTTPException):
         error = RefusalError(error.status_code, f"{error.detail}.", "invalid_request")
     elif isinstance(error, UserError | OSError):
@@ -88,7 +90,7 @@ def _is_about_the_server(record: logging.LogRecord) -> bool:
     return record.levelno >= (logging.WARNING if is_speaking else logging.ERROR)
 
 
-def run(app: FastAPI, listener: socket.socket, log_requests: bool) -> None:
+def run(app: FastAPI, listeners: list[socket.socket], log_requests: bool) -> None:
     """Serves until Ctrl-C or SIGTERM."""
     log.addFilter(_is_about_the_server)
     # uvloop would take over the descriptor by which the program tells SIGTERM from Ctrl-C.
@@ -96,4 +98,4 @@ def run(app: FastAPI, listener: socket.socket, log_requests: bool) -> None:
         app, loop="asyncio", lifespan="off", ws="none", log_level="info" if log_requests else "warning",
         timeout_graceful_shutdown=2, server_header=False,
     )  # fmt: skip
-    uvicorn.Server(config).run([listener])
+    uvicorn.Server(config).run(listeners)

@@ -46,6 +46,6 @@ def voices_app(voices: dict[str, Voice], access: Access) -> FastAPI:
 
     @app.get("/")
     def try_it(request: Request) -> Response:
-        return page(request, "try.html", most=MOST_CHARACTERS)
+        return page(request, "try.html", most=MOST_CHARACTERS, chosen="")
 
     return app

@@ -7,8 +7,8 @@ holds its `Store.asset_lock`, and whoever moves a pointer or removes a build hol
 import shlex
 import shutil
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from sinhala_assets import files
-from sinhala_assets.errors import DamagedError, UserError, some
+from sinhala_assets.errors import DamagedError, UserError, explained, some
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
 from sinhala_assets.names import (
     AUDIT,
@@ -61,6 +61,11 @@ class Store:
     @property
     def is_demo(self) -> bool:
         return self.root.name == "demo" and (self.root / DEMO_LOCK).exists()
+
+    @property
+    def id(self) -> str:
+        """Tells this data folder from the machine's others, in a link."""
+        return sha256_json(str(self.root.resolve()))[:8]
 
     def command(self, name: str, *flags: str) -> str:
         """A command on this data folder, ready to paste anywhere."""
@@ -178,6 +183,24 @@ class Store:
             value = compute()
             files.write_json(memo, TypeAdapter(kind).dump_python(value, mode="json"))
         return value
+
+    @contextmanager
+    def attempting(self, asset: str) -> Iterator[None]:
+        """Leaves a note for `unfinished`, unless the work inside ends well. A killed run leaves it too."""
+        note = self.state / "attempts" / asset
+        files.write_text(note, "A later run is going on, or was stopped.")
+        try:
+            yield
+        except (UserError, OSError) as error:
+            files.write_text(note, f"A later run failed: {explained(error)}")
+            raise
+        note.unlink(missing_ok=True)
+
+    def unfinished(self, asset: str) -> str:
+        """Says what became of the last attempt to build an asset, or nothing if it was built."""
+        with suppress(FileNotFoundError):
+            return (self.state / "attempts" / asset).read_text(encoding="utf-8")
+        return ""
 
     def latest(self) -> Pointer:
         return find_record(self.state / "latest.json", Pointer) or Pointer()

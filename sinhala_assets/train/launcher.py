@@ -105,7 +105,8 @@ def train(
         except BaseException:
             try:
                 stop.close()
-                log.info("Stopping after this update, and saving. Ctrl-C again stops at once.")
+                advice = {"in_a_terminal": " Ctrl-C again stops at once."}
+                log.info("Stopping after this update, and saving.", extra=advice)
                 follower.follow(lines, lambda: None)
             except BaseException:
                 _kill(children)

@@ -90,6 +90,10 @@ def list_saves(folder: Path) -> list[Save]:
     return sorted(saves, key=lambda save: save.update)
 
 
+def name_of_save(finetune: str, update: int) -> str:
+    return f"{finetune}, update {update}"
+
+
 def best_first(saves: Iterable[Save], losses: dict[int, float]) -> list[Save]:
     """Sorts saves by validation loss, and those without one by the latest first."""
     return sorted(saves, key=lambda save: (losses.get(save.update, float("inf")), -save.update))

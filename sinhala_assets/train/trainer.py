@@ -15,7 +15,7 @@ from f5_tts.model.utils import get_tokenizer
 from sinhala_assets.corpus.arrow import read_split
 from sinhala_assets.errors import CircumstanceError
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.model.device import describe_device, is_out_of_memory
+from sinhala_assets.model.device import describe_device, is_out_of_memory, prepared
 from sinhala_assets.model.f5 import build_model
 from sinhala_assets.train.batches import Batch, batches_of, epochs_of, load_batches, loading
 from sinhala_assets.train.clip_dataset import ClipDataset
@@ -24,7 +24,7 @@ from sinhala_assets.train.launcher import LESS_MEMORY, TrainerArguments
 from sinhala_assets.train.loss import FlowLoss, Method, held_out_loss
 from sinhala_assets.train.saves import Loss
 from sinhala_assets.train.state import TrainerState
-from sinhala_assets.train.tuning import FIRST_SCALE, Setup, Tuner, backward
+from sinhala_assets.train.tuning import LossScale, Setup, Tuner, backward
 
 # With so many updates done again within so many, `auto` gives its number type up.
 _MOST_REDONE, _REDONE_WITHIN = 5, 50
@@ -34,9 +34,8 @@ class Trainer:
     def __init__(self, args: TrainerArguments) -> None:
         self._args, self._accelerator = args, Accelerator(mixed_precision="no")
         self._vocab, tokens = get_tokenizer(args.vocab, "custom")
-        model = build_model(load_architecture(args.architecture), tokens, self._vocab).to(
-            self._accelerator.device
-        )
+        model = build_model(load_architecture(args.architecture), tokens, self._vocab)
+        model.to(prepared(self._accelerator.device))
         self._state, self._loss = (
             TrainerState(model, args, self._accelerator.is_main_process),
             FlowLoss(model),
@@ -46,7 +45,9 @@ class Trainer:
             load_batches(Path(args.held_out), args.validation_frames, self._vocab) if held_out else []
         )
         self._clips = ClipDataset(Path(args.dataset), without=[example.text for example in held_out])
-        self._method, self._scale, self._redone = Method(), FIRST_SCALE, deque[int](maxlen=_MOST_REDONE)
+        self._method = Method()
+        self._scale = LossScale()
+        self._redone = deque[int](maxlen=_MOST_REDONE)
 
     def train(self, stop: threading.Event) -> None:
         """Once `stop` is set, it saves and returns after the next update."""
@@ -97,12 +98,12 @@ class Trainer:
             self._report(f"Update {update} was not finite in {precision}, and is done again in float32")
             # With checkpointing, since the batch was chosen to fit in fewer bits.
             entry = Loss(update, self._compute_gradients(batches, Method(checkpointing=True)), redone=True)
-            self._scale = max(1, self._scale / 2)
             self._redone.append(update)
             is_often = len(self._redone) == _MOST_REDONE and update - self._redone[0] < _REDONE_WITHIN
             if is_often and args.precision == "auto":
                 self._report(f"Training goes on in float32, since {precision} fails too often")
                 self._method = Method(checkpointing=True)
+        self._scale.update(overflowed=bool(entry.redone))
         for group in state.optimizer.param_groups:
             group["lr"] = args.learning_rate * args.rate_factor(update - 1)
         state.optimizer.step()
@@ -113,7 +114,7 @@ class Trainer:
     def _compute_gradients(self, batches: list[Batch], method: Method) -> float:
         """Leaves the clipped gradients in the model. Returns the loss, or NaN if they are not finite."""
         self._loss.zero_grad()
-        scale, losses = self._scale if method.precision == "fp16" else 1, []
+        scale, losses = self._scale.value if method.precision == "fp16" else 1, []
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self._accelerator.no_sync(self._loss):
                 losses.append(backward(self._loss, batch, method, scale / len(batches)))

@@ -159,7 +159,7 @@ def _run(
     on_start()
     write_record(folder / FINETUNE_RECORD, job.start)
     if done < settings.updates:
-        resume = f"`{job.store.command('finetune', f'--name={settings.name}')}` resumes it"
+        resume = f"{job.store.remedy(FINETUNED, settings.name)}, to resume it"
         try:
             train(folder / JOB, processes, lock, on_progress, gpus)
         except BaseException as error:

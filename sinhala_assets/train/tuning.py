@@ -22,6 +22,8 @@ from sinhala_assets.train.loss import FlowLoss, Method
 _CHECKED_BATCHES, _MOST_LOSS_ERROR, _MOST_GRADIENT_ERROR = 2, 0.005, 0.1
 # Small gradients vanish in fp16, unless the loss is multiplied by this first.
 FIRST_SCALE = 4096.0
+# GradScaler waits 2,000 updates, which is much of a fine-tune. An overflow costs only one update done twice.
+_GROWTH_INTERVAL = 200
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)
 # Memory that is kept free in a trial, for fragmentation, as a share of the weights.
 _SPARE_MEMORY = 0.5
@@ -33,6 +35,21 @@ class Setup(NamedTuple):
     method: Method
     batch_frames: int
     accumulate: int
+
+
+class LossScale:
+    """The factor on an fp16 loss. As in torch's GradScaler, it halves on overflow and grows again."""
+
+    def __init__(self) -> None:
+        self.value = FIRST_SCALE
+        self._calm_updates = 0
+
+    def update(self, overflowed: bool) -> None:
+        self._calm_updates = 0 if overflowed else self._calm_updates + 1
+        if overflowed:
+            self.value = max(1, self.value / 2)
+        elif self._calm_updates % _GROWTH_INTERVAL == 0:
+            self.value *= 2
 
 
 def backward(loss: FlowLoss, batch: Batch, method: Method, weight: float, generator: Any = None) -> Any:

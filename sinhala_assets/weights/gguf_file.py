@@ -1,5 +1,6 @@
 """GGUF, through the gguf package, with the checks that its reader leaves out."""
 
+from bisect import bisect_right
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sinhala_assets.errors import AGAIN, DamagedError, UserError, printable
 from sinhala_assets.files import Bytes
+from sinhala_assets.weights.header import Shape
 from sinhala_assets.weights.source import Floats, Stored, map_file
 
 MAX_ARRAY_ITEMS = 2_000_000
@@ -36,17 +38,30 @@ class _CheckedReader(gguf.GGUFReader):
             raise UserError(self._path, cause, "Use the model as safetensors")
         return super()._get_field_parts(orig_offs, raw_type)
 
-    def _get_tensor_info_field(self, orig_offs: int) -> gguf.ReaderField:
-        field = super()._get_tensor_info_field(orig_offs)
+    def _build_tensors(self, start_offs: int, fields: list[gguf.ReaderField]) -> None:
+        """A tensor of a type that the gguf package does not know yet is taken to reach to the next one."""
         # Types are numbered from 0, so a huge number is damage, which the stock reader reports.
-        if (kind := int(field.parts[4][0])) not in _KNOWN_TYPES and kind < 1024:
-            age = (
-                "a newer one, unknown to this version"
-                if kind > max(_KNOWN_TYPES)
-                else "one that GGUF has retired"
-            )
-            raise UserError(self._path, f"tensor {printable(field.name)} has type {kind}, {age}", _OTHER_FORM)
-        return field
+        unknown = [
+            field for field in fields if _type_of(field) not in _KNOWN_TYPES and _type_of(field) < 1024
+        ]
+        starts = sorted({int(start_offs) + int(field.parts[5][0]) for field in fields} | {len(self.data)})
+        self.newer: dict[str, tuple[str, Shape, int, int]] = {}
+        for field in unknown:
+            if _type_of(field) < max(_KNOWN_TYPES):
+                cause = (
+                    f"tensor {printable(field.name)} has type {_type_of(field)}, one that GGUF has retired"
+                )
+                raise UserError(self._path, cause, _OTHER_FORM)
+            start = int(start_offs) + int(field.parts[5][0])
+            self._get(start, np.uint8)
+            shape = tuple(map(int, field.parts[3][::-1]))
+            size = starts[bisect_right(starts, start)] - start
+            self.newer[field.name] = f"TYPE_{_type_of(field)}", shape, start, size
+        super()._build_tensors(start_offs, [field for field in fields if field.name not in self.newer])
+
+
+def _type_of(tensor: gguf.ReaderField) -> int:
+    return int(tensor.parts[4][0])
 
 
 def read_gguf(parts: list[Path]) -> dict[str, Stored]:
@@ -61,7 +76,9 @@ def read_gguf(parts: list[Path]) -> dict[str, Stored]:
             cause = f"holds part {place + 1 if isinstance(place, int) else place} of {of}, whatever its name"
             remedy = "Give the parts their own names, such as model-00001-of-00002.gguf, in one folder"
             raise UserError(path, cause, remedy)
-        counts.append(len(reader.tensors))
+        counts.append(len(reader.tensors) + len(reader.newer))
+        for name, (dtype, shape, start, size) in reader.newer.items():
+            tensors[name] = Stored(dtype, shape, buffer, start, size)
         for t in reader.tensors:
             shape = tuple(map(int, t.shape[::-1]))
             tensors[t.name] = Stored(t.tensor_type.name, shape, buffer, t.data_offset, t.n_bytes)
@@ -71,7 +88,7 @@ def read_gguf(parts: list[Path]) -> dict[str, Stored]:
     return tensors
 
 
-def _read(path: Path) -> gguf.GGUFReader:
+def _read(path: Path) -> _CheckedReader:
     with path.open("rb") as file:
         version = int.from_bytes(file.read(8)[4:], "little")
     if version and version % 65536 == 0:
@@ -88,6 +105,8 @@ def _read(path: Path) -> gguf.GGUFReader:
 
 def dequantise(dtype: str, raw: Bytes) -> Floats | None:
     """None where the gguf package has no decoder for the type."""
+    if dtype not in gguf.GGMLQuantizationType.__members__:
+        return None
     kind = gguf.GGMLQuantizationType[dtype]
     blocks = np.frombuffer(raw, np.uint8).reshape(-1, gguf.GGML_QUANT_SIZES[kind][1])
     try:

@@ -17,11 +17,11 @@ from sinhala_assets.corpus.audit import (
     usable,
 )
 from sinhala_assets.corpus.clips import all_audio_folders, unnamed_recordings
+from sinhala_assets.corpus.decision_file import read_reviews
 from sinhala_assets.corpus.listening import ListenerManifest
 from sinhala_assets.corpus.long_recordings import OTHER_SCRIPT, TOO_LITTLE_TO_CUT
 from sinhala_assets.corpus.pairing import Pairing
 from sinhala_assets.corpus.parse import parsed_corpus
-from sinhala_assets.corpus.review import read_reviews
 from sinhala_assets.corpus.utterance import kind_of, read_table
 from sinhala_assets.defs.assets.listener import current_listener, observe_audit_sources, skipped_training
 from sinhala_assets.defs.assets.sources import with_recordings
@@ -29,14 +29,14 @@ from sinhala_assets.defs.runtime.checks import Check, checked_asset, run_checks
 from sinhala_assets.defs.runtime.internals import materialization_by_another_step
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, as_time, short_names, some
+from sinhala_assets.errors import UserError, as_time, counted, short_names, some
 from sinhala_assets.names import AUDIT, CORPUS, LISTENER, RECORDINGS
 from sinhala_assets.reports import audit_page
 from sinhala_assets.reports.audit_page import PAGE, ROWS, write_audit
 from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
 from sinhala_assets.text.tokens import on_a_circle, visible
 
-VERSION = "4"
+VERSION = "5"
 _MOST_FLAGGED = 0.05
 
 
@@ -165,7 +165,7 @@ def _tally(counts: dict[str, int]) -> str:
 def _describe(run: Run, build: Build) -> Metadata:
     manifest, rows = build.manifest(AuditManifest), read_table(build.path)
     summary = manifest.summary
-    speakers = f"{len(summary.speakers)} speaker{'' if len(summary.speakers) == 1 else 's'}"
+    speakers = counted(len(summary.speakers), "speaker")
     run.notice(f"{summary.kept} of {summary.rows} rows are kept: {as_time(summary.hours)}, {speakers}")
     folders = all_audio_folders(with_recordings(run.store, run.settings))
     run.notice(f"The clips are from {', '.join(map(str, folders))}")
@@ -174,13 +174,13 @@ def _describe(run: Run, build: Build) -> Metadata:
     run.notice(enough_data_note(summary.hours))
     run.notice(f"Audit: {build.folder / PAGE}")
     run.notice(f"To hear and decide, run `{run.store.command('ui')}` and open {run.settings.page('review')}")
-    metadata: Metadata = {name: link(run.settings, name) for name in ("review", "audit")}
+    metadata: Metadata = {"review": link(run, "review"), "audit": link(run, "audit", build=build.key)}
     if manifest.unheeded:
         metadata["warning"] = run.notice(f"Ignored in your decisions: {some(manifest.unheeded)}")
-    if reviews := len(read_reviews(run.store)):
+    if reviews := sum(bool(review.decision) for review in read_reviews(run.store)):
         obeyed = int((rows["decision"] != "").sum())
         metadata["decisions"] = run.notice(
-            f"{run.store.decisions} has {reviews} decisions, on {obeyed} of these rows"
+            f"{run.store.decisions} has {counted(reviews, 'decision')}, on {obeyed} of these rows"
         )
     if unnamed := [*short_names(unnamed_recordings(folders, rows["clip"])).values()]:
         metadata["recordings with no row"] = run.notice(

@@ -17,9 +17,11 @@ from sinhala_assets.options import EvaluationOptions
 from sinhala_assets.reports import evaluation_page
 from sinhala_assets.reports.evaluation_page import EvaluationManifest, write_evaluation
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
-from sinhala_assets.train.models import choose_model, find_converted
+from sinhala_assets.train.models import SavedModel, choose_model, find_converted
+from sinhala_assets.train.saves import name_of_save
+from sinhala_assets.train.start import all_saves
 
-VERSION = "4"
+VERSION = "5"
 
 
 class EvaluationConfig(dg.Config, EvaluationOptions):
@@ -50,16 +52,15 @@ CHECKS = [Check(intelligible, blocking=False)]
 def voice_evaluation(
     context: dg.AssetExecutionContext, pipeline: Pipeline, config: EvaluationConfig
 ) -> Events:
-    """A page that plays held-out sentences from the converted model and each named save beside the real clip,
+    """A page that plays held-out sentences from the converted model and each save beside the real clip,
     with the held-out loss, the loss with shuffled text, the listener's error rate and a verdict."""
     store, settings = pipeline.store, pipeline.settings
     if config.sentences < 1:
         raise UserError("`sentences`", f"is {config.sentences}", "Give at least 1")
-    updates: list[int | None] = [*dict.fromkeys(config.update)] or [None]
     tuned = [
-        choose_model(store, settings, name, update)
+        model
         for name in dict.fromkeys(config.name or [""])
-        for update in updates
+        for model in _saves_of(pipeline, name, [*dict.fromkeys(config.update)])
     ]
     # The latest dataset may have been made for another fine-tune, with other speakers.
     own = store.find(DATASET, tuned[-1].origin.builds.get(DATASET))
@@ -86,6 +87,15 @@ def voice_evaluation(
     yield materialization(build, reused, _describe(pipeline, build))
 
 
+def _saves_of(run: Run, name: str, updates: list[int]) -> list[SavedModel]:
+    """With no `updates`, every save of the fine-tune that is intact."""
+    if not updates:
+        best = choose_model(run.store, run.settings, name)
+        name = best.name or name
+        updates = sorted({save.update for save in all_saves(best.folder) if save.is_intact()})
+    return [choose_model(run.store, run.settings, name, update) for update in updates]
+
+
 def _listener_for(store: Store, dataset: Build) -> Build | None:
     """Finds the listener that audited a dataset, or else the latest one that has learnt any speech."""
     audit = store.find(AUDIT, dataset.plan.inputs.get(AUDIT))
@@ -102,11 +112,13 @@ def _describe(run: Run, build: Build) -> Metadata:
     }
     for label, figures in rows.items():
         run.notice(f"{label}: " + ", ".join(f"{name} {value}" for name, value in figures.items()))
-    verdict = verdict_on(best_of(manifest.models), manifest.real_error_rate)
+    best = best_of(manifest.models)
+    verdict = verdict_on(best, manifest.real_error_rate)
     # The summary of a command shows a check that warns by itself.
     metadata: Metadata = {"result": run.notice(verdict.message) if verdict.passed else verdict.message}
     metadata |= {"notes": " ".join(map(run.notice, manifest.notes))} if manifest.notes else {}
-    metadata |= {"listen": link(run.settings, "evaluation"), "try it": link(run.settings, "try")}
+    metadata["listen"] = link(run, "evaluation", build=build.key)
+    metadata["try it"] = link(run, "try", voice=name_of_save(best.name or "", best.update))
     metadata |= {"page": build.path, "held-out clips": manifest.clips, "sentences spoken": manifest.sentences}
     if manifest.real_cer is not None:
         metadata["CER on the real clips"] = manifest.real_cer

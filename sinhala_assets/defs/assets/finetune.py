@@ -8,7 +8,7 @@ from sinhala_assets.defs.assets.corpus_audit import require_current
 from sinhala_assets.defs.runtime.checks import Check, check_specs, report_checks, verdict_of
 from sinhala_assets.defs.runtime.curve import LiveCurve, loss_metadata
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
-from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, end_if_cancelled
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, STAND_IN_NOTICE
@@ -17,7 +17,14 @@ from sinhala_assets.store import FINETUNE_RECORD, Build, Doubt, FinetuneManifest
 from sinhala_assets.train import training
 from sinhala_assets.train.divergence import DivergenceDetector
 from sinhala_assets.train.models import clips_of, heard_speakers
-from sinhala_assets.train.saves import DIVERGED, Divergence, read_losses, validation_losses
+from sinhala_assets.train.saves import (
+    DIVERGED,
+    Divergence,
+    best_first,
+    name_of_save,
+    read_losses,
+    validation_losses,
+)
 from sinhala_assets.train.start import TRAINER_DIR, all_saves, finished_save, read_start
 
 _LEAST_GAIN = 0.005
@@ -76,6 +83,7 @@ CHECKS = [Check(did_not_diverge), Check(improved, blocking=False)]
     config_schema={"from": dg.Field(str, "", description=_FROM)},
     group_name="finetuning",
     can_subset=True,
+    hooks={end_if_cancelled},
     # Last in a run of everything, so that `current` moves before the training and not after it.
     op_tags={"dagster/priority": -1},
 )
@@ -169,9 +177,10 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         metadata["done again in float32"] = run.notice(
             f"{redone} updates were not finite, and were done again in float32"
         )
+    best = best_first(all_saves(build.folder), losses)[0]
     saved = sorted({save.update for save in all_saves(build.folder)})
     return metadata | {
-        "try it": link(run.settings, "try"),
+        "try it": link(run, "try", voice=name_of_save(build.key, best.update)),
         "updates": manifest.updates,
         "speakers": some([*heard_speakers(clips_of(run.store, build.folder, manifest.data))], 20),
         "warm-up updates": manifest.warmup,

@@ -30,7 +30,7 @@ from sinhala_assets.names import (
 )
 from sinhala_assets.store import Build, BuildPlan, Doubt, Store, Verdict
 
-VERSION = "3"
+VERSION = "4"
 
 
 def learnt_the_speech(run: Run, build: Build) -> Verdict:

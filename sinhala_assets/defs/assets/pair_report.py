@@ -3,7 +3,7 @@
 import dagster as dg
 from pydantic import Field
 
-from sinhala_assets.defs.assets.validation import CHECKS, describe_report, local_pair_files, what_is_compared
+from sinhala_assets.defs.assets.validation import CHECKS, describe_report, what_is_compared
 from sinhala_assets.defs.runtime.checks import checked_asset
 from sinhala_assets.defs.runtime.metadata import materialization
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
@@ -11,11 +11,11 @@ from sinhala_assets.errors import UserError
 from sinhala_assets.files import log, stamp
 from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.names import PAIR_REPORT
-from sinhala_assets.reports.validation import write_comparison
+from sinhala_assets.reports.validation import local_pair_files, write_comparison
 from sinhala_assets.settings import absolute
 from sinhala_assets.store import BuildPlan
 
-VERSION = "2"
+VERSION = "3"
 
 
 class PairConfig(dg.Config):
@@ -53,5 +53,7 @@ def q4nx_pair_report(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
         stamps = {"stamps": [stamp(file) for file in local_pair_files(pair)]}
         return BuildPlan(PAIR_REPORT, VERSION, pair | stamps, {"headers": what_is_compared(*sides)})
 
-    build, reused = pipeline.build(plan, lambda folder: write_comparison(folder, *sides, pair.get("source")))
+    build, reused = pipeline.build(
+        plan, lambda folder: write_comparison(folder, *sides, pair.get("source"), is_a_pair=True)
+    )
     yield materialization(build, reused, describe_report(pipeline, build))

@@ -18,14 +18,20 @@ from sinhala_assets.model.ema_layout import ema_layout, q4nx_layout
 from sinhala_assets.names import PAIR_REPORT, Q4NX, REFERENCE, REPORT
 from sinhala_assets.records import read_record
 from sinhala_assets.reports import validation as reports
-from sinhala_assets.reports.validation import NO_RUNTIME, Report, Status, faults_of, write_comparison
+from sinhala_assets.reports.validation import (
+    NO_RUNTIME,
+    Report,
+    Status,
+    faults_of,
+    local_pair_files,
+    write_comparison,
+)
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
-from sinhala_assets.weights.formats import local_files
 from sinhala_assets.weights.q4nx.pair import Side, verify_tiles
 
 VERSION = "1"
-_DETAILS = ("missing:", "unexpected:", "differs:", "tensors:", "data bytes:", "decode:")
+_DETAILS = ("missing:", "unexpected:", "differs:", "tensors:", "data bytes:", "decode:", "weights:")
 
 
 def header_well_formed(run: Run, build: Build) -> Verdict:
@@ -45,7 +51,9 @@ def reference_layout(run: Run, build: Build) -> Verdict:
         return Verdict(False, f"Not compared. {' '.join(faults.values())}")
     remedy = "Check that the reference is the right model's; the asset's page lists every tensor"
     require_equal(converted.location, converted.layout, reference.layout, reference.location, remedy)
-    message = f"all {len(converted.layout)} tensors of {converted.location} match {reference.location}"
+    message = (
+        f"all {len(converted.layout)} tensors of {converted.location} match {reference.location} in layout"
+    )
     source, decoded = build.plan.recipe.get("source"), None
     if reference.header:
         tiles = verify_tiles(converted, reference, source)
@@ -67,6 +75,8 @@ def reference_layout(run: Run, build: Build) -> Verdict:
     _require_up_to_date(run, build, converted, reference)
     if decoded and decoded.not_checked:
         return Verdict(False, f"{message}. {some(decoded.not_checked)}", doubt=Doubt.CANNOT_TELL)
+    if differing := read_record(build.path, Report).other_weights:
+        message += f"; the weights of {differing} differ, and only a `source` can show whether they are right"
     return Verdict(True, message)
 
 
@@ -122,15 +132,6 @@ def what_is_compared(converted: Side, reference: Side) -> str:
     return sha256_json(compared + [side.remote.digest for side in sides.values() if side.remote])
 
 
-def local_pair_files(pair: dict[str, Any]) -> list[Path]:
-    files = [Path(pair[side]) for side in ("converted", "reference")]
-    return [
-        file
-        for file in files + (local_files(Path(pair["source"])) if "source" in pair else [])
-        if file.exists()
-    ]
-
-
 def _sides_now(run: Run, build: Build) -> tuple[Side, Side]:
     """The files that this report compared, which the settings may no longer name."""
     report = read_record(build.path, Report)
@@ -160,7 +161,7 @@ def describe_report(run: Run, build: Build) -> Metadata:
     details = "; ".join(line for line in report.summary if not line.startswith(_DETAILS))
     metadata: Metadata = {
         "result": report.verdict,
-        "report": link(run.settings, "pair" if build.asset == PAIR_REPORT else "validation"),
+        "report": link(run, "pair" if build.asset == PAIR_REPORT else "validation", build=build.key),
         "differences": "not compared"
         if report.malformed
         else table(("status", "converted", "reference", "tensor"), differences),

@@ -10,12 +10,18 @@ import numpy as np
 from pydantic import Field
 
 from sinhala_assets.defs.assets.finetune import export_command, speak_command
-from sinhala_assets.defs.runtime.checks import Check, checked_asset
+from sinhala_assets.defs.runtime.checks import Check, checked_asset, verdict_of
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.export.choice import ChosenVoice, choose_voice
-from sinhala_assets.export.writing import copy_out, remember_export, training_of, write_voice
+from sinhala_assets.export.writing import (
+    copy_out,
+    refuse_unless_free,
+    remember_export,
+    training_of,
+    write_voice,
+)
 from sinhala_assets.files import log
 from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, VOICE
 from sinhala_assets.options import SamplingOptions, VoiceChoice
@@ -50,14 +56,24 @@ def speaks_alone(run: Run, build: Build) -> Verdict:
 CHECKS = [Check(speaks_alone)]
 
 
-def _export(context: dg.AssetExecutionContext, run: Run, config: VoiceConfig) -> None:
-    if context.selected_asset_keys and config.output:
-        copy_out(run.input(VOICE), output := Path(absolute(config.output, run.store.root)))
-        remember_export(run.store, output)
-        log.info(run.notice(f"Exported to {output}"))
+def _export(run: Run, build: Build, output: Path) -> bool:
+    """Copies the voice out, if it passes its check. That comes before its event, which names the folder."""
+    refuse_unless_free(output, build.state.files)
+    with run.store.asset_lock(VOICE):
+        for check in CHECKS:
+            earlier = build.state.verdicts.get(check.name)
+            verdict = earlier if earlier and earlier.passed else verdict_of(check, run, build)
+            if not verdict.passed:
+                return False
+            build.state.verdicts[check.name] = verdict
+        build.save()
+    copy_out(build, output)
+    remember_export(run.store, output)
+    log.info(run.notice(f"Exported to {output}"))
+    return True
 
 
-@checked_asset(CHECKS, [FINETUNED, SNAPSHOT], VERSION, "finetuning", "huggingface", after_checks=_export)
+@checked_asset(CHECKS, [FINETUNED, SNAPSHOT], VERSION, "finetuning", "huggingface")
 def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config: VoiceConfig) -> Events:
     """One folder that speaks on its own and is ready for `hf upload`: the fine-tuned weights, the vocab,
     the vocoder, a reference clip, the lexicon and a model card. Give `output` in the launchpad for a copy."""
@@ -85,6 +101,8 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
         pipeline.notice(
             f"It speaks in {steps} steps, which its evaluation found as clear as {SamplingOptions.steps}"
         )
+    if config.output and not _export(pipeline, build, Path(absolute(config.output, store.root))):
+        paths["output"] = ""
     described = _describe(pipeline, build, voice) | _commands(store, build, config.model_copy(update=paths))
     yield materialization(build, reused, described)
 
@@ -118,7 +136,7 @@ def _describe(run: Run, build: Build, voice: ChosenVoice) -> Metadata:
     metadata: Metadata = {"stand-in": run.notice(STAND_IN_NOTICE)} if manifest.stand_in else {}
     sizes = ((name, (build.folder / name).stat().st_size) for name in build.state.files)
     return metadata | {
-        "try it": link(run.settings, "try"),
+        "try it": link(run, "try", build=build.key),
         "fine-tune": manifest.training.name,
         "update": manifest.training.update,
         "sampling steps": manifest.steps,

@@ -20,7 +20,7 @@ from sinhala_assets.defs.runtime.metadata import with_short_paths
 from sinhala_assets.defs.runtime.run import NO_RETRY_TAG
 from sinhala_assets.defs.runtime.upstream_status import cause_of_failure
 from sinhala_assets.errors import UserError, explained
-from sinhala_assets.files import sha256_json
+from sinhala_assets.files import sha256_json, write_text
 from sinhala_assets.hub.upstream import find_origin, published_origin
 from sinhala_assets.names import AUDIT, CHECKPOINT, Q4NX, REFERENCE, REPORT, SNAPSHOT, UPSTREAM, VOCAB
 from sinhala_assets.settings import Settings, load_settings
@@ -67,10 +67,16 @@ def tick(instance: dg.DagsterInstance, data_dir: Path, online: bool) -> dg.RunRe
     try:
         migrate(store)
         history.clear_ended_runs(store, instance)
+        # The schedule's next turn may be a day away, so the sensor takes the one that it had to skip.
+        missed = store.state / "missed-tick"
         if run_id := history.conversion_in_progress(store, instance):
+            if online:
+                write_text(missed, "")
             return dg.SkipReason(
                 f"Run {run_id[:8]} is in progress. The next tick will look at what it built."
             )
+        online = online or missed.exists()
+        missed.unlink(missing_ok=True)
         return _decide(instance, store, load_settings(data_dir), online)
     except (UserError, OSError) as caught:
         raise dg.DagsterError(

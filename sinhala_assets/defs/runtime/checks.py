@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -12,10 +13,10 @@ from safetensors import SafetensorError, safe_open
 
 from sinhala_assets.defs.runtime.internals import checks_of_job, last_evaluation
 from sinhala_assets.defs.runtime.metadata import Metadata, result_metadata, with_short_paths
-from sinhala_assets.defs.runtime.run import Events, Run, failure
+from sinhala_assets.defs.runtime.run import Events, Run, end_if_cancelled, failure
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained, printable
 from sinhala_assets.model.ema_layout import open_written
-from sinhala_assets.names import CONVERSION, PAIR_REPORT
+from sinhala_assets.names import CONVERSION, PAIR_REPORT, REPORTS
 from sinhala_assets.store import Build, Verdict
 from sinhala_assets.weights.formats import INDEX_SUFFIX
 from sinhala_assets.weights.header import Layout
@@ -69,7 +70,8 @@ def checked_asset(
                         pipeline.finish(context, asset)
                     return
                 if context.selected_asset_keys:
-                    yield from build(context, pipeline, **config)
+                    with pipeline.store.attempting(name) if name in REPORTS else nullcontext():
+                        yield from build(context, pipeline, **config)
                 yield from run_checks(context, pipeline, name, checks)
                 if after_checks:
                     after_checks(context, pipeline, **config)
@@ -77,7 +79,9 @@ def checked_asset(
         name = build.__name__
         spec = dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=bool(skips))
         specs = check_specs(name, checks)
-        return dg.multi_asset(specs=[spec], check_specs=specs, group_name=group, can_subset=True)(step)
+        return dg.multi_asset(
+            specs=[spec], check_specs=specs, group_name=group, can_subset=True, hooks={end_if_cancelled}
+        )(step)
 
     return define
 

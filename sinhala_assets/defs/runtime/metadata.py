@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+from urllib.parse import urlencode
 
 import dagster as dg
 
@@ -20,6 +21,11 @@ _LONGEST_PATH = 40
 # A message starts with its subject, whose path may have spaces.
 _path_or_command = re.compile(r"`[^`\n]*`|^/.*?(?=: )|(?<= )/[^\s`]*[^\s`.,;]", re.M).sub
 Metadata = dict[str, Any]
+
+
+class _HasPages(Protocol):
+    store: Store
+    settings: Settings
 
 
 def materialization(
@@ -54,9 +60,9 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> dg.TableMeta
     return dg.MetadataValue.table(records, schema) if records else "none"
 
 
-def link(settings: Settings, page: str) -> dg.UrlMetadataValue:
-    """To a page of `sinhala-assets ui`, which always shows the latest build."""
-    return dg.MetadataValue.url(settings.page(page))
+def link(run: _HasPages, page: str, **query: str) -> dg.UrlMetadataValue:
+    """To a page of `sinhala-assets ui`. `query` names what this event made, so that the link opens that."""
+    return dg.MetadataValue.url(f"{run.settings.page(page)}?{urlencode(query | {'folder': run.store.id})}")
 
 
 def image(svg: str) -> dg.MarkdownMetadataValue:

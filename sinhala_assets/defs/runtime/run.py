@@ -37,14 +37,12 @@ class Run:
     def __init__(self, store: Store, run_id: str, changes: Mapping[str, Any]) -> None:
         self.store, self.id, self._changes = store, run_id, changes
         self._conversion_lock: ExitStack | None = None
-        self._cancelled = ""
+        self.cancelled = ""
 
     @contextmanager
     def working(self, context: dg.AssetExecutionContext) -> Iterator[None]:
         """Surrounds the body of an asset. A UserError becomes a failure that shows just its message."""
         step = context.op_def.name
-        if self._cancelled:
-            raise failure(context, self._cancelled, may_retry=True)
         try:
             with _logging_to(context.log):
                 # One conversion at a time, so that each starts from the settings that the last one saved.
@@ -67,16 +65,13 @@ class Run:
             run = context.instance.get_run_by_id(self.id)
             if not run or run.status != dg.DagsterRunStatus.CANCELING:
                 raise
-            # Dagster would end the log on two stack traces. After a failed step, it still records a cancel.
+            # Dagster would show the step as failed. It ends quietly, and `end_if_cancelled` ends the run.
             notes = getattr(interruption, "__notes__", ["No finished file was changed."])
-            self._cancelled, sys.tracebacklimit = " ".join(["Cancelled.", *notes]), 0
-            raise failure(context, self._cancelled, may_retry=True) from None
+            self.cancelled = " ".join(["Cancelled.", *notes])
 
     def close(self) -> None:
         """Lets the next conversion have its turn."""
         worker.stop()
-        if self._cancelled:
-            vars(sys).pop("tracebacklimit", None)
         if self._conversion_lock:
             self._conversion_lock.close()
         self._conversion_lock = None
@@ -185,6 +180,15 @@ class Run:
 
 # The annotation of an asset's parameter `pipeline`.
 Pipeline = dg.ResourceParam[Run]
+
+
+@dg.success_hook(required_resource_keys={"pipeline"})
+def end_if_cancelled(context: dg.HookContext) -> None:
+    """Passes on an interruption between two steps, where Dagster takes it for no step's failure."""
+    if message := context.resources.pipeline.cancelled:
+        # The log would end on a stack trace. The process ends with its run, so this is not undone.
+        sys.tracebacklimit = 0
+        raise dg.DagsterExecutionInterruptedError(message)
 
 
 def steps_of(context: dg.AssetExecutionContext) -> set[str]:

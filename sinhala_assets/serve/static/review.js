@@ -6,7 +6,8 @@ const clips = [...document.querySelectorAll("article")], autoplay = document.get
 // What can be undone outlives a move to the next page.
 const UNDO = `undo ${document.querySelector("main").dataset.audit}`, MOST_UNDONE = 500;
 const history = JSON.parse(sessionStorage.getItem(UNDO) ?? "[]");
-let current = null, saving = Promise.resolve(true);
+const DONE = { keep: "kept", drop: "dropped", "": "cleared" };
+let current = null, saving = Promise.resolve(true), acting = Promise.resolve(), waiting = null;
 
 function play(clip) {
   clip.querySelector("audio")?.play().catch(() => {});
@@ -36,12 +37,26 @@ function inTurn(work) {
   return saving;
 }
 
-async function put(address, body) {
-  const answer = await (await ask(`${address}/decision`, { method: "PUT", body })).json();
-  const clip = clips.find((clip) => clip.dataset.address === address);
+function shownOf(clip) {
+  const { decision, correction } = clip.querySelector(".decision").dataset;
+  return [decision, correction];
+}
+
+function showAnswer(clip, answer) {
   if (clip?.querySelector(".decision").contains(document.activeElement)) clip.focus();
   if (clip) clip.querySelector(".decision").outerHTML = answer.html;
   document.getElementById("progress").textContent = answer.progress;
+}
+
+// The server refuses it if the clip is no longer as this tab has `seen` it, and says how it is now.
+async function put(address, [decision, correction], seen) {
+  const clip = clips.find((clip) => clip.dataset.address === address);
+  try {
+    showAnswer(clip, await (await ask(`${address}/decision`, { method: "PUT", body: { decision, correction, seen } })).json());
+  } catch (error) {
+    if (error.answer?.html) showAnswer(clip, error.answer);
+    throw error;
+  }
   return clip;
 }
 
@@ -50,20 +65,25 @@ function remember() {
 }
 
 // With no `correction`, an earlier one stays.
-function decide(clip, decision, correction) {
+function decide(clip, decision, correction = null) {
   return inTurn(async () => {
-    const before = { ...clip.querySelector(".decision").dataset }, { address } = clip.dataset;
-    await put(address, { decision, correction: correction ?? before.correction });
-    history.push({ address, before, page: `/review?from=${clip.id.split("-")[1]}#first` });
+    const before = shownOf(clip), { address } = clip.dataset;
+    await put(address, [decision, correction], before);
+    const order = new URLSearchParams(location.search).get("order") === "read" ? "&order=read" : "";
+    history.push({ address, before, after: shownOf(clip), page: `/review?from=${clip.id.split("-")[1]}${order}#first` });
     remember();
-    say(`${clip.ariaLabel}: ${decision || "cleared"}.`);
+    say(`${clip.ariaLabel}: ${DONE[decision]}.`);
   });
 }
 
 function undo() {
-  inTurn(async () => {
+  return inTurn(async () => {
     if (!history.length) return say("There is nothing to undo.");
-    const { address, before, page } = history.at(-1), clip = await put(address, before);
+    const { address, before, after, page } = history.at(-1);
+    const clip = await put(address, before, after).catch((error) => {
+      if (error.status === 409) history.pop();
+      throw error;
+    });
     history.pop();
     remember();
     if (!clip) return (location.href = page);
@@ -72,15 +92,33 @@ function undo() {
   });
 }
 
+// It moves on only once the decision is saved. While the box is open, what is in it is what is kept.
 async function decideAndMove(clip, decision) {
-  const saved = decide(clip, decision);
-  move(1);
-  if (!(await saved)) clip.focus();
+  const form = clip.querySelector("form");
+  const correction = decision === "keep" && !form.hidden ? form.querySelector("textarea").value : null;
+  if (correction?.trim() === "") {
+    say("Not saved. The text is empty. Type what the clip says, or cancel.", true);
+    throw new Error("not saved");
+  }
+  if (!(await decide(clip, decision, correction))) throw new Error("not saved");
+  form.hidden = true;
+  await move(1);
+}
+
+// Keys that come during a save wait for it, and are forgotten if it is refused.
+function act(action, clip) {
+  // What is typed after C is a text, even if its box is not open yet.
+  if (waiting === "correct") return;
+  waiting = action;
+  const own = (acting = acting.then(() => ACTIONS[action](clip ?? current)));
+  own.catch(() => {}).then(() => {
+    if (acting === own) [acting, waiting] = [Promise.resolve(), null];
+  });
 }
 
 function edit(clip, isOpen) {
   const form = clip.querySelector("form"), text = form.querySelector("textarea");
-  text.value = clip.querySelector(".decision").dataset.correction || clip.dataset.text;
+  if (form.hidden) text.value = clip.querySelector(".decision").dataset.correction || clip.dataset.text;
   form.hidden = !isOpen;
   (isOpen ? text : clip).focus();
 }
@@ -98,12 +136,13 @@ const ACTIONS = {
 };
 const KEYS = { arrowdown: "next", arrowup: "previous", " ": "play", k: "keep", d: "drop", c: "correct", u: "undo" };
 
+// On the way down, since a player would keep the keys to itself.
 document.addEventListener("keydown", (event) => {
   const { target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (target.matches("textarea") && ["Enter", "Escape"].includes(event.key)) {
     event.preventDefault();
-    return event.key === "Enter" ? target.form.requestSubmit() : edit(current, false);
+    return act(event.key === "Enter" ? "keep" : "cancel", target.closest("article"));
   }
   if (target.matches("textarea, select, input[type=search]") || (event.key === " " && target.matches("button, audio, input"))) return;
   // On a Sinhala keyboard layout, the key's place counts and not its letter.
@@ -111,23 +150,27 @@ document.addEventListener("keydown", (event) => {
   const isAMove = ["next", "previous"].includes(action);
   if (!action || (event.repeat && !isAMove) || !(current || isAMove || action === "undo")) return;
   event.preventDefault();
-  ACTIONS[action](current);
-});
-document.addEventListener("click", ({ target }) => {
+  act(action);
+}, { capture: true });
+document.addEventListener("click", ({ target, detail }) => {
+  const action = target.closest("[data-action]")?.dataset.action;
+  // The first click of two moves the page, so the second would land on the next clip.
+  if (detail > 1 && action !== "undo") return;
   current = target.closest("article") ?? current;
-  ACTIONS[target.closest("[data-action]")?.dataset.action]?.(current);
+  if (action) act(action, current);
 });
 document.addEventListener("focusin", ({ target }) => (current = target.closest("article") ?? current));
 
 for (const clip of clips) {
-  const audio = clip.querySelector("audio"), form = clip.querySelector("form");
-  audio?.addEventListener("play", () => document.querySelectorAll("audio").forEach((other) => other === audio || other.pause()));
+  const audio = clip.querySelector("audio");
   audio?.addEventListener("error", () => say(`${clip.ariaLabel} cannot be played: its file is unreadable or gone.`, true));
-  form.addEventListener("submit", async (event) => {
+  // A player's own buttons take the focus, and then the page gets no keys.
+  for (const event of ["play", "pause", "seeked", "volumechange", "ratechange"]) {
+    audio?.addEventListener(event, () => document.activeElement === audio && clip.focus({ preventScroll: true }));
+  }
+  clip.querySelector("form").addEventListener("submit", (event) => {
     event.preventDefault();
-    if (!(await decide(clip, "keep", form.querySelector("textarea").value))) return;
-    edit(clip, false);
-    move(1);
+    act("keep", clip);
   });
 }
 autoplay.checked = localStorage.getItem("autoplay") !== "false";

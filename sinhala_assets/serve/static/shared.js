@@ -17,5 +17,5 @@ export async function ask(address, { body, ...options } = {}) {
   if (response.ok) return response;
   const answer = await response.json().catch(() => null);
   const message = answer?.error?.message ?? `The server answered ${response.status}. See its log.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  throw Object.assign(new Error(message), { status: response.status, answer });
 }

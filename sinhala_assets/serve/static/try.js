@@ -32,8 +32,7 @@ async function listVoices() {
     const answer = await (await call("voices")).json();
     about = answer.about;
     voice.replaceChildren(...answer.voices.map(({ id, name }) => new Option(name, id)));
-    const linked = new URLSearchParams(location.search).get("voice");
-    const isGone = linked !== null && !(linked in about);
+    const linked = form.dataset.voice, isGone = Boolean(linked) && !(linked in about);
     if (linked in about) voice.value = linked;
     say(isGone ? "The voice of this link is gone. Another is chosen." : "", isGone);
     read();

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import RemoteFile
+from sinhala_assets.files import RemoteFile, sha256_file
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.header import Header, Layout
 from sinhala_assets.weights.q4nx.fidelity import Fidelity, measure_fidelity
@@ -55,6 +56,22 @@ class TileFindings:
 
     def lines(self) -> list[str]:
         return [self.encoding, *(self.fidelity.lines() if self.fidelity else ())]
+
+
+def other_bytes(converted: Side, reference: Side) -> list[str] | None:
+    """Lists the tensors whose bytes differ, for one layout. None if only a download could tell."""
+    if converted.remote or reference.remote:
+        digests = {
+            side.remote.digest if side.remote else sha256_file(Path(side.location))
+            for side in (converted, reference)
+        }
+        return [] if len(digests) == 1 else None
+    ours, theirs = open_weights(converted.location), open_weights(reference.location)
+    return [
+        name
+        for name in ours.names()
+        if any(bytes(a) != bytes(b) for a, b in zip(ours.chunks(name), theirs.chunks(name), strict=True))
+    ]
 
 
 def verify_tiles(
