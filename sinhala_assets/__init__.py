@@ -1,4 +1,4 @@
-"""From IndicF5 to a checked Sinhala checkpoint. The names in `__all__` are the public Python interface."""
+"""Sinhala speech, from a ready voice or your own. The names in `__all__` are the public Python interface."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

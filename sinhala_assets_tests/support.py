@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -178,3 +179,13 @@ def likeness(samples, wanted):
     """The correlation at the best delay, since a lossy codec adds one."""
     padded = np.pad(samples, (0, 4000))[: len(wanted) + 2400]
     return np.correlate(padded, wanted).max() / np.linalg.norm(samples) / np.linalg.norm(wanted)
+
+
+def new_environment(folder, *requirements):
+    """Returns the Python of a new virtual environment that has these."""
+    uv = Path(sys.executable).with_name("uv")
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    python = folder / "bin/python"
+    install = uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python
+    subprocess.run([*install, *requirements], check=True)
+    return python

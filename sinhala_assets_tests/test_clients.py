@@ -3,7 +3,9 @@
 import base64
 import io
 import json
+import subprocess
 import wave
+from pathlib import Path
 
 import numpy as np
 import openai
@@ -13,7 +15,7 @@ import soundfile
 from sinhala_assets import UserError
 from sinhala_assets.serve.guard import as_origin
 from sinhala_assets_tests.servers import app_of, serving
-from sinhala_assets_tests.support import decoded
+from sinhala_assets_tests.support import decoded, new_environment
 
 SPEECH, SITE = "/v1/audio/speech", "http://localhost:5173"
 ONE_PART, THREE_PARTS = "අද කාලගුණය හොඳ නිසා මම හෙට ගෙදර යනවා.", "මම. ඔබ. අපි."
@@ -109,3 +111,13 @@ def test_a_container_gets_in_or_a_remedy_that_works(http, kokoro):
     assert (refused.status_code, "SINHALA_ASSETS_API_KEY" in refused.text) == (403, True)
     with serving(app_of([kokoro], "s3cret")) as keyed:
         assert ask(keyed, headers={"host": "tts:8000", "authorization": "Bearer s3cret"}).status_code == 200
+
+
+@pytest.mark.large
+def test_pipecat_and_livekit_get_the_whole_speech(http, tmp_path):
+    python = new_environment(tmp_path / "agents", "pipecat-ai[openai]", "livekit-plugins-openai")
+    script = Path(__file__).with_name("agent_clients.py")
+    command = [python, "-P", script, f"{http.base_url}/v1", THREE_PARTS]
+    counts = json.loads(subprocess.check_output(command))
+    wanted = len(ask(http, THREE_PARTS).content) / 2
+    assert list(counts.values()) == pytest.approx([wanted] * 7, abs=2400), counts
