@@ -157,7 +157,7 @@ def a_pair_leaves_our_report_green(project, page, folder):
     }
     page.goto("/assets/q4nx_validation_report")
     with page.expect_popup() as opened:
-        page.get_by_role("link", name=re.compile("/validation")).click()
+        page.get_by_role("link", name="/validation").click()
     expect(opened.value).to_have_title("q4nx validation report")
     opened.value.close()
     expect(page.get_by_text("To validate any other file, use q4nx_pair_report")).to_be_visible()

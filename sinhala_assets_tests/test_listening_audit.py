@@ -66,7 +66,7 @@ def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, proje
 
     # One text is corrected, one is overruled, and a number was not read as it is written.
     (mine := tmp_path / "mine.txt").write_text("keep c3\n")
-    second = audit(wrong | {1: sentence(1), 60: f"{sentence(60)} 90"}, "--clip-list", mine)
+    second = audit(wrong | {1: sentence(1), 60: f"{sentence(60)} 100"}, "--clip-list", mine)
     assert (second.json["assets"]["sinhala_listener"]["reused"], list(dropped(second))) == (
         True,
         ["c2", "c60"],

@@ -61,7 +61,7 @@ def audit(cli, project, tmp_path, monkeypatch):
 def test_a_script_becomes_rows_and_later_changes_need_no_learning(audit, tmp_path, monkeypatch):
     read = [text(n) for n in range(44)]
     times = record(tmp_path / "talks/talk.flac", [text(100), text(101), *read])
-    script = [*read[:10], text(200), *read[10:20], *read[21:]]
+    script = [*read[:10], text(200), text(201), *read[10:20], *read[21:]]
     write(tmp_path / "scripts/talk.txt", *(" ".join(script[at : at + 4]) for at in range(0, len(script), 4)))
     result = audit()
     table = pd.read_parquet(result.json["utterances"])
@@ -71,11 +71,12 @@ def test_a_script_becomes_rows_and_later_changes_need_no_learning(audit, tmp_pat
     left_out = [(row["line"], row["reason"]) for row in result.json["dropped"]]
     assert left_out == [
         (1, f"not in the script: 0:00:00 to 0:00:{times[text(101)][1] + 0.24:02.0f}"),
-        (3, f"not read: it would be at 0:00:{times[read[9]][1] + 0.24:02.0f}"),
-        (6, left_out[2][1]),
+        *[(3, f"not read: it would be at 0:00:{times[read[9]][1] + 0.24:02.0f}")] * 2,
+        (6, left_out[3][1]),
     ]
+    assert table["id"].is_unique
     assert holds(table[table["text"] == ""].iloc[1], times[read[20]])
-    assert left_out[2][1] in Path(result.json["page"]).read_text()
+    assert left_out[3][1] in Path(result.json["page"]).read_text()
 
     # The script is corrected, and a Word script, subtitles and a wrong script are added.
     monkeypatch.setattr("sinhala_assets.listen.cutter._STEPS", ())

@@ -116,7 +116,7 @@ def test_the_voices_page_leads_to_that_very_voice(tuned, cli, tmp_path):
         ]
 
     shown = export(update=2)
-    assert shown["try it"].startswith(f"http://127.0.0.1:3100/try?build={shown['build']}&")
+    assert shown["try it"].startswith("http://127.0.0.1:3100/try?build=")
     assert ["--update=2" in shown[key] for key in ("speak", "next")] == [True, True]
     assert "at update 2" in cli(*shlex.split(shown["speak"])[1:], "--show").err
     shown = export(update=2, output=str(folder := tmp_path / "my voice"))

@@ -204,7 +204,9 @@ def test_a_stop_saves_first(tuned, capsys, number):
     assert saved == tuned.losses()[-1]["update"] >= 5
     if number != signal.SIGKILL:
         assert (process.returncode, "Traceback" in said) == (128 + number, False)
-        assert f"saved at update {saved}. `sinhala-assets finetune --data-dir" in said
+        assert (
+            f"saved at update {saved}. Materialize finetuned_model, or run `sinhala-assets finetune" in said
+        )
         curve = tuned.observed("finetuned_model")[0]
         assert (curve["updates"], "loss curve" in curve) == (saved, True)
     assert_goes_on(tuned, capsys, saved, saved + 1)

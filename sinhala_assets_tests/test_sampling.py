@@ -22,7 +22,7 @@ from sinhala_assets_tests.support import SENTENCES, VARIANTS, random_model
 @pytest.fixture
 def flow():
     f5_module("model")
-    from sinhala_assets.speech import flow
+    from sinhala_assets.speech.f5 import flow
 
     return flow
 
@@ -146,7 +146,7 @@ def test_each_number_type_is_near_float32(voice_folder, precision):
 def test_auto_takes_the_fastest_type_that_agrees_and_remembers_it(flow, monkeypatch):
     import torch
 
-    from sinhala_assets.speech import precision_choice
+    from sinhala_assets.speech.f5 import precision_choice
 
     def chosen(name):
         with torch.inference_mode():

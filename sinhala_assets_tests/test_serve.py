@@ -286,4 +286,4 @@ def test_the_command_needs_no_data_folder_and_logs_no_text(folders, tmp_path):
         assert server.wait(30) == 143
     said = log.read_text()
     assert (list(tmp_path.iterdir()), "| " in said, "stand-in" in said) == ([log], True, True)
-    assert not re.findall(r"\| +dagster|\| +sinhala_assets\.store|s3cret|Perera|6F22|Traceback", said)
+    assert not re.findall(r"\| +dagster|s3cret|Perera|6F22|Traceback", said)

@@ -1,5 +1,7 @@
 """Every use of Dagster that has no public API. Dagster is pinned, and tests cover each use."""
 
+import logging
+
 import dagster as dg
 
 DATA_VERSION_TAG = "dagster/data_version"
@@ -23,6 +25,11 @@ def materialization_by_another_step(
     tags = {tag.replace("input_data_version", "input_event_pointer"): "NULL" for tag in made.tags}
     tags |= {**made.tags, DATA_VERSION_TAG: made.data_version.value, "dagster/code_version": version}
     return dg.AssetMaterialization(made.asset_key, metadata=made.metadata, tags=tags)
+
+
+def mute_warnings_of_missing_checks() -> None:
+    """Dagster warns that later steps will go on unchecked, even where a cancel lets none of them start."""
+    logging.getLogger("dagster._core.execution.plan.active").disabled = True
 
 
 def observe_now(context: dg.AssetExecutionContext, observation: dg.AssetObservation) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import dagster as dg
 
+from sinhala_assets.defs.runtime.internals import mute_warnings_of_missing_checks
 from sinhala_assets.defs.runtime.metadata import result_metadata, with_short_paths
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
 from sinhala_assets.files import log
@@ -68,6 +69,7 @@ class Run:
             # Dagster would show the step as failed. It ends quietly, and `end_if_cancelled` ends the run.
             notes = getattr(interruption, "__notes__", ["No finished file was changed."])
             self.cancelled = " ".join(["Cancelled.", *notes])
+            mute_warnings_of_missing_checks()
 
     def close(self) -> None:
         """Lets the next conversion have its turn."""

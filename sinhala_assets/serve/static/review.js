@@ -152,10 +152,13 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   act(action);
 }, { capture: true });
+// A button's first click moves the page, so a second one must neither take the focus nor act on what is there now.
+let clickedButton = false;
+document.addEventListener("mousedown", (event) => event.detail > 1 && clickedButton && event.preventDefault());
 document.addEventListener("click", ({ target, detail }) => {
   const action = target.closest("[data-action]")?.dataset.action;
-  // The first click of two moves the page, so the second would land on the next clip.
   if (detail > 1 && action !== "undo") return;
+  clickedButton = Boolean(action);
   current = target.closest("article") ?? current;
   if (action) act(action, current);
 });
