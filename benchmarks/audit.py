@@ -20,9 +20,9 @@ import pandas as pd
 import soundfile
 import soxr
 
-from sinhala_assets.corpus.pairing import pairing_by_length
-from sinhala_assets.corpus.parse import read_corpus
-from sinhala_assets.corpus.transcripts import Reading
+from sinhala_assets.audit.pairing import pairing_by_length
+from sinhala_assets.transcripts.corpus import read_corpus
+from sinhala_assets.transcripts.transcript import Reading
 
 RATE = 22050
 STATUSES = ("dropped", "flagged", "kept")

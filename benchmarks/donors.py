@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from sinhala_assets.corpus.arrow import Example
+from sinhala_assets.dataset.arrow import Example
 from sinhala_assets.model.f5 import tokenise
 from sinhala_assets.names import FLAVOURS
 
@@ -28,15 +28,15 @@ import torch
 
 from sinhala_assets import open_weights
 from sinhala_assets.convert.conversion import Conversion
-from sinhala_assets.corpus.arrow import write_split
+from sinhala_assets.dataset.arrow import write_split
 from sinhala_assets.model.architecture import Architecture
 from sinhala_assets.model.f5 import build_model
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.train import trainer
 from sinhala_assets.train.batches import load_batches
+from sinhala_assets.train.checkpoints import TRAINER_STATE, validation_losses
 from sinhala_assets.train.launcher import TrainerArguments
 from sinhala_assets.train.loss import held_out_loss
-from sinhala_assets.train.saves import TRAINER_STATE, validation_losses
 from sinhala_assets.weights.q4nx.codec import decode, from_tiles
 from sinhala_assets.weights.q4nx.pack import pack
 from sinhala_assets.weights.source import WeightSource

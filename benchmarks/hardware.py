@@ -107,13 +107,13 @@ def measure(work: Path, is_ours: bool, kind: str, **job: object) -> dict:
 def prepare(work: Path, source: Path, transcript: Path) -> list:
     """Writes the release, a voice and a dataset. Returns the dataset's examples, the shortest first."""
     from sinhala_assets.audio import read_clip, resample, write_wav
-    from sinhala_assets.corpus.arrow import Example, write_split
-    from sinhala_assets.corpus.clip_index import audio_files
+    from sinhala_assets.dataset.arrow import Example, write_split
     from sinhala_assets.files import sha256_file
     from sinhala_assets.model.architecture import load_architecture
     from sinhala_assets.model.f5 import tokenise
     from sinhala_assets.model.vocoder import Vocoder
     from sinhala_assets.records import write_record
+    from sinhala_assets.segments.clip_index import audio_files
     from sinhala_assets.speech.f5.folder import Training, VoiceManifest
 
     (work / RELEASE).mkdir(parents=True)

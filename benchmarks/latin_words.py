@@ -8,7 +8,7 @@ import re
 from babel import Locale
 from rapidfuzz.distance import Levenshtein
 
-from sinhala_assets.listen.sounds import sounds_of
+from sinhala_assets.listen.phonemes import listener_phonemes
 from sinhala_assets.text.english import in_sinhala, is_english
 
 LOANWORDS = """
@@ -59,7 +59,9 @@ def main() -> None:
     }
     print("| words | count | exact | sounds wrong | without vowel length |\n|---|---|---|---|---|")
     for name, known in lists.items():
-        pairs = [(sounds_of(in_sinhala(word)), sounds_of(said)) for word, said in known.items()]
+        pairs = [
+            (listener_phonemes(in_sinhala(word)), listener_phonemes(said)) for word, said in known.items()
+        ]
         total, exact = sum(len(right) for _, right in pairs), sum(ours == right for ours, right in pairs)
         wrong, coarse = (
             sum(Levenshtein.distance(ours.translate(table), right.translate(table)) for ours, right in pairs)

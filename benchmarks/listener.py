@@ -18,12 +18,13 @@ import numpy as np
 import pandas as pd
 
 from sinhala_assets.audio import read_clip, resample
-from sinhala_assets.corpus.audit import measure_rows, read_rows
-from sinhala_assets.corpus.listening import ListenerManifest, hear_rows, open_listener
-from sinhala_assets.corpus.misfits import drop_misfits
+from sinhala_assets.audit.listening import ListenerManifest, hear_rows, open_listener
+from sinhala_assets.audit.mismatches import drop_mismatches
+from sinhala_assets.audit.rows import measure_rows
 from sinhala_assets.hub.encoder import find_encoder
 from sinhala_assets.listen.align import RATE
-from sinhala_assets.listen.sounds import sounds_of
+from sinhala_assets.listen.phonemes import listener_phonemes
+from sinhala_assets.segments.build import read_segments
 from sinhala_assets.settings import load_settings
 from sinhala_assets.store import Store
 
@@ -38,13 +39,13 @@ KINDS = (
 def plant(kind: str, text: str, texts: list[str], draw: random.Random) -> str:
     """Any word may be hit, even one of a single letter."""
     words = text.split()
-    at = draw.choice([at for at, word in enumerate(words) if sounds_of(word)])
+    at = draw.choice([at for at, word in enumerate(words) if listener_phonemes(word)])
     if kind == KINDS[0]:
         return min((other for other in texts if other != text), key=lambda other: abs(len(other) - len(text)))
     others = [
         word
         for word in draw.choice(texts).split() + texts[0].split()
-        if sounds_of(word) not in ("", sounds_of(words[at]))
+        if listener_phonemes(word) not in ("", listener_phonemes(words[at]))
     ]
     new = {KINDS[1]: [draw.choice(others)], KINDS[2]: [], KINDS[3]: [draw.choice(others), words[at]]}[kind]
     return " ".join([*words[:at], *new, *words[at + 1 :]])
@@ -69,17 +70,16 @@ def audit(scratch: Path, rows: list[list[str]], *flags: str) -> tuple[dict, floa
 def recall(store: Store, texts: dict[str, str], kind: str, draw: random.Random) -> list[bool | None]:
     """Gives every clip the fault in turn, a tenth of the corpus at a time, and says which are dropped."""
     settings, listener = load_settings(store.root), store.builds("sinhala_listener")[0]
-    rows = read_rows(store, settings)[0]
+    rows = read_segments(store.builds("corpus_segments")[0])
     for row in rows:
         row.text = texts[row.id]
     faulty = copy.deepcopy(rows)
     for row in faulty:
         row.text = plant(kind, row.text, list(texts.values()), draw)
-    encoder = find_encoder(store, listener.manifest(ListenerManifest).features)
     for own in (rows, faulty):
-        hear_rows(store, listener, encoder, measure_rows(own, store, settings))
+        hear_rows(store, settings, listener, measure_rows(own, store, settings))
     for tenth in range(10):
-        drop_misfits([faulty[at] if at % 10 == tenth else copy.copy(row) for at, row in enumerate(rows)])
+        drop_mismatches([faulty[at] if at % 10 == tenth else copy.copy(row) for at, row in enumerate(rows)])
     return [row.status == "dropped" if row.hearing else None for row in faulty]
 
 
@@ -88,7 +88,7 @@ def error_rates(store: Store) -> dict[str, float]:
     settings, listener = load_settings(store.root), store.builds("sinhala_listener")[0]
     hear = open_listener(listener, find_encoder(store, listener.manifest(ListenerManifest).features))
     noise, hearings = np.random.default_rng(0), defaultdict(list)
-    for row in measure_rows(read_rows(store, settings)[0], store, settings)[::4]:
+    for row in measure_rows(read_segments(store.builds("corpus_segments")[0]), store, settings)[::4]:
         a, b, c, d, e = np.array_split(samples := resample(*read_clip(Path(row.audio)), RATE), 5)
         for kind, parts in {
             "real": [samples],
@@ -98,7 +98,7 @@ def error_rates(store: Store) -> dict[str, float]:
         }.items():
             hearings[kind].append(hear(np.concatenate(parts), row.spoken, row.measured.digest))
     return {
-        kind: round(sum(h.errors for h in own) / sum(h.sounds for h in own), 3)
+        kind: round(sum(h.errors for h in own) / sum(h.phonemes for h in own), 3)
         for kind, own in hearings.items()
     }
 

@@ -19,7 +19,7 @@ import pandas as pd
 import soundfile
 
 from sinhala_assets.audio import find_activity, read_clip, resample
-from sinhala_assets.corpus.clip_index import audio_files
+from sinhala_assets.segments.clip_index import audio_files
 
 RATE, OPENING, UNREAD, UNSCRIPTED = 24000, 5, 0.05, 0.025
 # A row may lack this much of its sentence's speech, or hold this much of another's.

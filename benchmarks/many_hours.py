@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 from long_recordings import RATE, audit, samples_of
 
-from sinhala_assets.corpus.clip_index import audio_files
+from sinhala_assets.segments.clip_index import audio_files
 
 
 def main() -> None:

@@ -15,12 +15,12 @@ from torchaudio.functional import forced_align
 from transformers import AutoTokenizer, Wav2Vec2ForCTC
 
 from sinhala_assets.audio import stream_mono
-from sinhala_assets.corpus.clip_index import audio_files
-from sinhala_assets.listen.sounds import SOUNDS, sounds_of
+from sinhala_assets.listen.phonemes import PHONEMES, listener_phonemes
+from sinhala_assets.segments.clip_index import audio_files
 
 MODEL, RATE, FRAME = "facebook/wav2vec2-base-960h", 16000, 320
 LETTERS = "A A A A I EE U OO E E O O K G NG CH J NY T D ND TH D N ND P B M MB Y R L V S SH H F NG"
-ROMAN = dict(zip(SOUNDS, LETTERS.split(), strict=True))
+ROMAN = dict(zip(PHONEMES, LETTERS.split(), strict=True))
 
 
 class Peer:
@@ -37,7 +37,7 @@ class Peer:
         ).log_softmax(1)
 
     def tokens(self, text: str) -> list[int]:
-        words = ("".join(ROMAN.get(sound, "") for sound in sounds_of(word)) for word in text.split())
+        words = ("".join(ROMAN.get(sound, "") for sound in listener_phonemes(word)) for word in text.split())
         return [self.vocab[letter] for letter in "|".join(filter(None, words))]
 
     def misfit(self, scores: torch.Tensor, text: str) -> float:
@@ -79,14 +79,15 @@ def main() -> None:
     start, scores = time.perf_counter(), [peer.hear(clips[name]) for name in texts]
     print(f"{sum(map(len, scores)) * FRAME / RATE / (time.perf_counter() - start):.1f} x real time")
     pairs = list(zip(scores, texts.values(), strict=True))
-    good = np.array([peer.misfit(*pair) for pair in pairs])
+    good = np.array([peer.mismatch(*pair) for pair in pairs])
     limit = np.percentile(good[::2], 96)
     print(
         f"odd rows, at the limit that drops 4% of the good even ones: good {(good[1::2] > limit).mean():.1%}"
     )
     for kind in KINDS:
         found = [
-            peer.misfit(own, plant(kind, text, [*texts.values()], draw)) > limit for own, text in pairs[1::2]
+            peer.mismatch(own, plant(kind, text, [*texts.values()], draw)) > limit
+            for own, text in pairs[1::2]
         ]
         print(f"{kind}: {np.mean(found):.1%}")
 

@@ -15,7 +15,7 @@ from sinhala_assets.audio import read_clip, resample
 from sinhala_assets.hub.encoder import find_encoder
 from sinhala_assets.listen.features import Features
 from sinhala_assets.listen.listener import Listener
-from sinhala_assets.listen.sounds import sounds_of
+from sinhala_assets.listen.phonemes import listener_phonemes
 from sinhala_assets.speech.kokoro import symbols
 from sinhala_assets.store import Store
 from sinhala_assets.text.phonemes import VOWELS, phonemes_of
@@ -48,7 +48,9 @@ VARIANTS = {
 
 def learnt_listener(rows: list[tuple[Path, str]], features: Features, saved: Path) -> Listener:
     if not saved.exists():
-        pairs = [(features(resample(*read_clip(clip, 60), RATE)), sounds_of(text)) for clip, text in rows]
+        pairs = [
+            (features(resample(*read_clip(clip, 60), RATE)), listener_phonemes(text)) for clip, text in rows
+        ]
         short = [pair for pair in pairs if len(pair[0]) < MOST_FRAMES]
         Listener.learn([short[::2], short[1::2]], "cpu").write(saved)
     return Listener.load(saved, "cpu")
@@ -92,7 +94,7 @@ def main() -> None:
         frames = [features(resample(*speech, RATE)) for speech in speeches]
         pairs = zip(frames, texts, strict=True)
         hearings = [listener.hear(one, text, head) for one, text in pairs for head in (0, 1)]
-        return sum(one.errors for one in hearings) / sum(one.sounds for one in hearings)
+        return sum(one.errors for one in hearings) / sum(one.phonemes for one in hearings)
 
     def report(name: str, speeches: list) -> None:
         rate, seconds = error_rate(speeches), sum(len(samples) / rate for samples, rate in speeches)
@@ -100,7 +102,7 @@ def main() -> None:
 
     recordings = [read_clip(clip, 60) for clip, _ in heard]
     real = error_rate(recordings)
-    print(f"{len(texts)} sentences, {sum(len(sounds_of(text)) for text in texts)} phonemes\n")
+    print(f"{len(texts)} sentences, {sum(len(listener_phonemes(text)) for text in texts)} phonemes\n")
     print("| speech | phoneme error rate | against the reader | seconds |\n|---|---|---|---|")
     report("the real reader", recordings)
     report("espeak-ng", [by_espeak(text, arguments.scratch) for text in texts])

@@ -8,12 +8,14 @@ from statistics import median
 import pandas as pd
 from fastapi.testclient import TestClient
 
-from sinhala_assets.corpus.review import review_of, write_reviews
-from sinhala_assets.corpus.utterance import Choice, read_table, write_table
+from sinhala_assets.audit.decision_file import write_reviews
+from sinhala_assets.audit.review import RowFinder
+from sinhala_assets.audit.table import read_table, write_table
 from sinhala_assets.names import AUDIT
 from sinhala_assets.records import Contents
 from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.store import BuildPlan, Store
+from sinhala_assets.transcripts.utterance import Choice
 
 
 def main() -> None:
@@ -25,7 +27,8 @@ def main() -> None:
     table, store = read_table(Store(arguments.data).builds(AUDIT)[0].path), Store(arguments.scratch)
     table = table[table["audio"] != ""]
     table = pd.concat([table] * (arguments.clips // len(table) + 1), ignore_index=True)[: arguments.clips]
-    table["id"] += "-" + table.index.astype(str)
+    for column in ("id", "text"):
+        table[column] += "-" + table.index.astype(str)
     build, _ = store.get_or_build(
         BuildPlan(AUDIT, "", {}, {}),
         lambda folder: Contents("table", {"table": write_table(folder / "table", table)}),
@@ -42,8 +45,8 @@ def main() -> None:
 
     print("| decided already | first page, ms | later pages | a clip | a decision |\n|---|---|---|---|---|")
     for share in (0, 0.1, 1):
-        decided = table[: int(share * len(table))]
-        write_reviews(store, (review_of(row, store, Choice.DROP, "") for row in decided.itertuples()))
+        decided, finder = range(int(share * len(table))), RowFinder(list(table.itertuples()), store)
+        write_reviews(store, (finder.review_of(at, Choice.DROP, "") for at in decided))
         client = TestClient(pages_app(store), "http://127.0.0.1")
         clips = [f"/clips/{build.key}/{int(len(table) * (n + share) / 10)}" for n in range(9)]
         figures = (

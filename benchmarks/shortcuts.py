@@ -15,18 +15,18 @@ from donors import ARCHITECTURE, BATCH_FRAMES, spoken
 from rapidfuzz.distance import Levenshtein
 from safetensors.torch import load_file, save_file
 
-from sinhala_assets.corpus.arrow import write_split
-from sinhala_assets.listen.align import best_sounds
+from sinhala_assets.dataset.arrow import write_split
+from sinhala_assets.listen.align import best_phonemes
 from sinhala_assets.listen.head import train_head
-from sinhala_assets.listen.sounds import sounds_of
+from sinhala_assets.listen.phonemes import listener_phonemes
 from sinhala_assets.model.f5 import load_model, tokenise
 from sinhala_assets.speech.f5.flow import Flow, Item
 from sinhala_assets.speech.f5.precision_choice import Probe
 from sinhala_assets.train import trainer
 from sinhala_assets.train.batches import load_batch
+from sinhala_assets.train.checkpoints import checkpoint_path, validation_losses
 from sinhala_assets.train.clip_dataset import ClipDataset
 from sinhala_assets.train.launcher import TrainerArguments
-from sinhala_assets.train.saves import save_path, validation_losses
 
 HELD_OUT = 200
 
@@ -40,15 +40,15 @@ def speech(work: Path, weights: Path, tokens: list[str]) -> None:
     model = load_model(weights, ARCHITECTURE, tokens, "cpu").requires_grad_(False)
     clips, held = ClipDataset(work / "data"), ClipDataset(work / "data/validation")
     lessons = [
-        (even(clip["mel_spec"].T), sounds_of("".join(clip["text"])))
+        (even(clip["mel_spec"].T), listener_phonemes("".join(clip["text"])))
         for clip in map(clips.__getitem__, range(len(clips)))
     ]
     head = train_head(lessons, 600, 0, "cpu", lambda: None).requires_grad_(False)
     words = [load_batch(held, [at], model.vocab_char_map) for at in range(len(held))]
-    sounds = [sounds_of("".join(held[at]["text"])) for at in range(len(held))]
+    sounds = [listener_phonemes("".join(held[at]["text"])) for at in range(len(held))]
 
     def error_rate(mels: list[torch.Tensor]) -> float:
-        heard = ("".join(sound for _, sound in best_sounds(head(even(mel)).numpy())) for mel in mels)
+        heard = ("".join(sound for _, sound in best_phonemes(head(even(mel)).numpy())) for mel in mels)
         return sum(map(Levenshtein.distance, heard, sounds)) / sum(map(len, sounds))
 
     def sample(precision: str, steps: int, seed: int) -> list[torch.Tensor]:
@@ -107,7 +107,7 @@ def main() -> None:
             trainer.main(job)
         return validation_losses(Path(job.folder))[job.updates]
 
-    if not (weights := save_path(work / "first", updates)).exists():
+    if not (weights := checkpoint_path(work / "first", updates)).exists():
         train(job)
     speech(work, weights, tokens)
     # The EMA's count starts again, so that it follows these few updates.

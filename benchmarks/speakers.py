@@ -8,8 +8,8 @@ import numpy as np
 import soundfile
 from audit import RATE, SPEAKERS, noise, say
 
-from sinhala_assets.corpus.parse import read_corpus
-from sinhala_assets.corpus.transcripts import Reading
+from sinhala_assets.transcripts.corpus import read_corpus
+from sinhala_assets.transcripts.transcript import Reading
 
 
 def main() -> None:

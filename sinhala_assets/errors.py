@@ -19,7 +19,9 @@ class UserError(Exception):
 
     def __init__(self, subject: object, cause: str, remedy: str) -> None:
         super().__init__(str(subject), cause, remedy)
-        self.subject, self.cause, self.remedy = str(subject), cause, remedy
+        self.subject = str(subject)
+        self.cause = cause
+        self.remedy = remedy
 
     def __str__(self) -> str:
         return encodable(f"{self.subject}: {self.cause}. {self.remedy}.")
@@ -43,6 +45,7 @@ class DamagedError(UserError):
 
 
 def from_os_error(error: OSError, subject: object = None) -> UserError:
+    """Gives an error of the system a remedy."""
     subject = subject or error.filename or "input or output"
     cause = error.strerror or str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -55,6 +58,7 @@ def from_os_error(error: OSError, subject: object = None) -> UserError:
 
 
 def explained(error: UserError | OSError) -> UserError:
+    """Returns either kind of error as a UserError."""
     return error if isinstance(error, UserError) else from_os_error(error)
 
 
@@ -78,6 +82,7 @@ def printable(text: str, limit: int = 300) -> str:
 
 
 def some(items: list[str], limit: int = 5) -> str:
+    """Lists the first few items, and counts the rest."""
     rest = len(items) - limit
     return ", ".join(map(printable, items[:limit])) + (f" and {rest} more" if rest > 0 else "")
 
@@ -90,10 +95,12 @@ def counted(count: int, noun: str) -> str:
 def short_names(paths: Iterable[str]) -> dict[str, str]:
     """Gives each path the shortest ending that tells it from the others."""
     left = {path: path.split("/") for path in paths}
-    names, count = dict.fromkeys(left, ""), 1
+    names = dict.fromkeys(left, "")
+    count = 1
     while left:
         endings = {path: "/".join(parts[-count:]) for path, parts in left.items()}
-        uses, count = Counter(endings.values()), count + 1
+        uses = Counter(endings.values())
+        count = count + 1
         names |= endings
         left = {path: parts for path, parts in left.items() if uses[endings[path]] > 1}
     return names

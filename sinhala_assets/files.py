@@ -38,10 +38,13 @@ class Progress:
     """Logs how far a long job has come, every few seconds. A short job stays silent."""
 
     def __init__(self, label: str, total: int) -> None:
-        self._label, self._total, self._done = label, max(total, 1), 0
+        self._label = label
+        self._total = max(total, 1)
+        self._done = 0
         self._due = time.monotonic() + 2
 
     def advance(self, amount: int) -> None:
+        """Counts more work as done."""
         self._done += amount
         if time.monotonic() > self._due:
             self._due = time.monotonic() + 5
@@ -49,7 +52,7 @@ class Progress:
 
 
 def read_chunks(path: Path) -> Iterator[memoryview]:
-    """Each chunk is valid until the next is asked for."""
+    """Yields a file's bytes, with progress. Each chunk is valid until the next is asked for."""
     with path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         buffer = memoryview(bytearray(min(size + 1, CHUNK)))
@@ -66,22 +69,24 @@ def _hash_file(path: Path, digest: "hashlib._Hash") -> str:
 
 
 def sha256_file(path: Path) -> str:
+    """Returns a file's sha256 in hex."""
     return _hash_file(path, hashlib.sha256())
 
 
 def has_digest(path: Path, digest: str) -> bool:
-    """`digest` is a sha256, or the git blob id by which the Hub knows a small file."""
+    """Says whether a file has that sha256, or that git blob id, by which the Hub knows a small file."""
     if len(digest) == 64:
         return sha256_file(path) == digest
     return _hash_file(path, hashlib.sha1(f"blob {path.stat().st_size}\0".encode())) == digest
 
 
 def sha256_json(value: object) -> str:
+    """Returns the sha256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def stamp(path: Path) -> list[int] | None:
-    """Differs after any write to the file: unlike mtime, ctime cannot be set back."""
+    """Returns numbers that differ after any write to the file: unlike mtime, ctime cannot be set back."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -93,12 +98,15 @@ class Output:
     """A file being written, hashed on a second core as the bytes go by."""
 
     def __init__(self, descriptor: int, hasher: ThreadPoolExecutor, flusher: ThreadPoolExecutor) -> None:
-        self._descriptor, self._hasher, self._flusher = descriptor, hasher, flusher
+        self._descriptor = descriptor
+        self._hasher = hasher
+        self._flusher = flusher
         self._digest = hashlib.sha256()
         self._flushed = 0
         self.size = 0
 
     def write(self, data: Bytes, /) -> int:
+        """Appends all of the data, and returns its length."""
         view = memoryview(data)
         if not view.nbytes:
             return 0
@@ -131,6 +139,7 @@ class Output:
 
     @property
     def sha256(self) -> str:
+        """The hash of what has been written so far."""
         return self._digest.hexdigest()
 
 
@@ -164,6 +173,7 @@ def require_writable(path: Path) -> None:
 
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Output]:
+    """As `replacing`, but yields a file that is hashed as it is written."""
     with replacing(path) as descriptor, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as flusher:
         yield Output(descriptor, hasher, flusher)
 
@@ -182,14 +192,17 @@ def copy(source: Path, path: Path) -> str:
 
 
 def write_text(path: Path, text: str) -> str:
+    """Writes UTF-8 atomically, and returns the sha256."""
     return write_chunks(path, [text.encode(errors="backslashreplace")])
 
 
 def write_json(path: Path, value: object) -> str:
+    """Writes indented JSON atomically, and returns the sha256."""
     return write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
 def sync(path: Path) -> None:
+    """Waits until a file, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -197,13 +210,13 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def cache_folder() -> Path:
-    """For what belongs to this user and machine, and to no data folder."""
+def user_folder() -> Path:
+    """Returns the folder for what belongs to this user and machine, and to no data folder."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sinhala-assets")
 
 
 def _note_on(output: Path) -> Path:
-    return cache_folder() / "outputs" / sha256_json(str(output.resolve()))[:32]
+    return user_folder() / "outputs" / sha256_json(str(output.resolve()))[:32]
 
 
 def remember_output(output: Path, sha256: str = "") -> None:
@@ -247,7 +260,8 @@ def locked(path: Path, wait: bool = True) -> Iterator[int]:
                 log.info("Waiting for another process that holds %s", path)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             # The last holder may have renamed or removed the file.
-            if (now := stamp(path)) and now[-1] == os.fstat(descriptor).st_ino:
+            now = stamp(path)
+            if now and now[-1] == os.fstat(descriptor).st_ino:
                 yield descriptor
                 return
         finally:
@@ -255,6 +269,7 @@ def locked(path: Path, wait: bool = True) -> Iterator[int]:
 
 
 def is_locked(path: Path) -> bool:
+    """Says whether a process holds the lock now."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,14 +1,31 @@
 """Names that several packages share. An asset's name is also its folder's."""
 
-UPSTREAM, CORPUS, REFERENCE = "indicf5_upstream", "sinhala_corpus", "q4nx_reference"
-RECORDINGS, LISTENER, AUDIT = "sinhala_recordings", "sinhala_listener", "corpus_audit"
-SNAPSHOT, VOCAB, CHECKPOINT = "indicf5_snapshot", "sinhala_vocab", "ema_checkpoint"
-Q4NX, REPORT, PAIR_REPORT = "q4nx_model", "q4nx_validation_report", "q4nx_pair_report"
-DATASET, FINETUNED, VOICE = "training_dataset", "finetuned_model", "sinhala_voice"
+UPSTREAM = "indicf5_upstream"
+CORPUS = "sinhala_corpus"
+RECORDINGS = "sinhala_recordings"
+REFERENCE = "q4nx_reference"
+
+SNAPSHOT = "indicf5_snapshot"
+VOCAB = "sinhala_vocab"
+CHECKPOINT = "ema_checkpoint"
+Q4NX = "q4nx_model"
+REPORT = "q4nx_validation_report"
+PAIR_REPORT = "q4nx_pair_report"
+SEGMENTS = "corpus_segments"
+LISTENER = "sinhala_listener"
+AUDIT = "corpus_audit"
+DATASET = "training_dataset"
+FINETUNED = "finetuned_model"
 EVALUATION = "voice_evaluation"
-CONVERSION = (SNAPSHOT, VOCAB, CHECKPOINT, Q4NX, REPORT)
+VOICE = "sinhala_voice"
+
+# Each group is in the order in which it is built.
+TO_CHECKPOINT = (SNAPSHOT, VOCAB, CHECKPOINT)
+CONVERSION = (*TO_CHECKPOINT, Q4NX, REPORT)
+AUDITING = (SEGMENTS, LISTENER, AUDIT)
+TRAINING = (*AUDITING, DATASET, FINETUNED, EVALUATION, VOICE)
 # The assets that have a page.
-REPORTS = (AUDIT, EVALUATION, REPORT, PAIR_REPORT)
+REPORTS = (SEGMENTS, AUDIT, EVALUATION, REPORT, PAIR_REPORT)
 
 LAYOUTS = (
     "auto", "pipe", "tab", "semicolon", "comma", "festival", "id_text", "sentences", "whole_file", "json",
@@ -16,7 +33,8 @@ LAYOUTS = (
 )  # fmt: skip
 
 
-FLAVOURS, ORDERS = ("q4_1", "q4_0"), ("bands", "columns")
+FLAVOURS = ("q4_1", "q4_0")
+ORDERS = ("bands", "columns")
 
 # A stand-in's header has to equal IndicF5's, so its label is a file beside it.
 STAND_IN_MARKER = "STAND-IN.txt"
@@ -28,6 +46,7 @@ STAND_IN_NOTICE = (
 WEIGHTS, VOCAB_FILE, ARCHITECTURE = MODEL_FILES = ("model.safetensors", "vocab.txt", "architecture.yaml")
 
 
-MEL, DEFAULT_LISTENER = "mel", "openai/whisper-tiny"
+MEL = "mel"
+DEFAULT_LISTENER = "openai/whisper-tiny"
 READY_VOICE = "hf://onnx-community/Kokoro-82M-v1.0-ONNX"
 API_KEY_VARIABLE = "SINHALA_ASSETS_API_KEY"

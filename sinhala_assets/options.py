@@ -1,7 +1,7 @@
 """The options of one run of `speak`, `export` or `evaluate`. Unlike settings, they are never saved."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -11,14 +11,15 @@ PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
 _MOST_THREADS = 256
 
 
-class SamplingChoices(TypedDict, total=False):
-    """The `SamplingOptions` that a caller gives. The voice has a default for each."""
+class Choices(NamedTuple):
+    """How a caller wants a text spoken. A voice turns them into its `SamplingOptions`."""
 
-    speed: float
-    cfg: float
-    steps: int
-    seed: int
-    quick_start: bool
+    speed: float = 1.0
+    seed: int = 0
+    steps: int | None = None
+    cfg: float | None = None
+    quick_start: bool = False
+    as_written: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class VoiceChoice(BaseModel):
     """Which of a data folder's voices speaks. An empty value means the default."""
 
     name: str = Field(default="", description="The fine-tune; '' for the last one trained.")
-    update: int | None = Field(default=None, description="One of its saves; by default the best.")
+    update: int | None = Field(default=None, description="One of its checkpoints; by default the best.")
     speaker: str = Field(default="", description="Whose voice; '' for the speaker heard most.")
     ref_audio: str = Field(default="", description="Up to 15 s of the voice; '' for a clip that it heard.")
     ref_text: str = Field(default="", description="What that clip says.")
@@ -70,7 +71,7 @@ class VoiceChoice(BaseModel):
 class EvaluationOptions(BaseModel):
     name: list[str] = Field(default=[], description="The fine-tunes; none for the last one trained.")
     update: list[int] = Field(
-        default=[], description="Saves of each fine-tune to compare; none for all that it has."
+        default=[], description="Checkpoints of each fine-tune to compare; none for all that it has."
     )
     asr_model: str = Field(default="", description="A speech recogniser for the character error rate.")
     sentences: int = Field(default=8, description="How many held-out sentences to speak.")

@@ -36,6 +36,7 @@ class ModelManifest(Contents):
 
 
 def read_record(path: Path, kind: type[T]) -> T:
+    """Reads a JSON file as that type. It raises DamagedError if it is gone or is not that."""
     remedy = "Materialize its asset again"
     try:
         document = json.loads(path.read_bytes())
@@ -52,7 +53,7 @@ def read_record(path: Path, kind: type[T]) -> T:
 
 
 def find_record(path: Path, kind: type[T]) -> T | None:
-    """None where it is absent or damaged, for a record that the next run writes again."""
+    """As `read_record`, but None where it is gone or damaged: the next run writes it again."""
     with suppress(DamagedError):
         return read_record(path, kind)
     return None

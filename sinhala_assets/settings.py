@@ -111,8 +111,8 @@ class Settings(CorpusSettings, frozen=True):
     )
     checkpoint_activations: bool = _about(False, "Recompute activations even if memory suffices.")
     adam_8bit: bool = _about(False, "Keep Adam's moments in 8 bits: 2 GB less memory.")
-    save_every: int = _about(500, "Updates between saves.", gt=0)
-    keep_saves: int = _about(3, "The last saves whose weights are kept, besides the best.", gt=0)
+    save_every: int = _about(500, "Updates between checkpoints.", gt=0)
+    keep_saves: int = _about(3, "The last checkpoints whose weights are kept, besides the best.", gt=0)
     validation_share: _Number = _about(0.05, "The share of clips held out, up to about 200.", ge=0, lt=1)
     processes: int = _about(0, "Training processes; 0 is one for each GPU.", ge=0, lt=1 << 31)
 
@@ -152,6 +152,7 @@ class Settings(CorpusSettings, frozen=True):
         raise ValueError('five fields, as in "0 * * * *"; this is no cron schedule')
 
     def require_paths(self, keys: Collection[str]) -> None:
+        """Raises an error if one of these settings names a path that does not exist."""
         for key in set(keys) & set(PATH_SETTINGS):
             for path in self.corpus if key == "corpus" else [getattr(self, key)]:
                 if Path(path).is_absolute() and not Path(path).exists():
@@ -163,11 +164,13 @@ class Settings(CorpusSettings, frozen=True):
         return f"http://127.0.0.1:{self.pages_port}/{name}"
 
     def read_lexicon(self) -> Lexicon:
+        """Reads the user's lexicon, or returns an empty one."""
         self.require_paths(["lexicon"])
         return read_lexicon(Path(self.lexicon)) if self.lexicon else Lexicon({})
 
     @property
     def corpus_paths(self) -> list[Path]:
+        """The setting `corpus`, as paths."""
         return [Path(path) for path in self.corpus]
 
     @property
@@ -180,25 +183,29 @@ class Settings(CorpusSettings, frozen=True):
 
     @property
     def has_audio(self) -> bool:
+        """Whether an `audio` folder is set for any path of the corpus."""
         return any(batch.audio for batch in self.batches.values() or [self])
 
     @property
     def source_is_local(self) -> bool:
+        """Whether the weights are on this machine, and not on the Hub."""
         return os.path.isabs(self.source)
 
 
 def default_data_dir() -> Path:
+    """Returns the data folder that the environment names, or ./data."""
     return Path(os.environ.get(DATA_DIR_VARIABLE) or "data").expanduser().absolute()
 
 
 def absolute(location: str, base: Path) -> str:
+    """Makes a path absolute from `base`. An empty one and a Hub address stay as they are."""
     if not location or location.startswith("hf://"):
         return location
     return os.path.abspath(base / os.path.expanduser(location))
 
 
 def checked(values: Mapping[str, Any], base: Path, subject: object) -> dict[str, Any]:
-    """Some settings, validated, with their paths made absolute from `base`."""
+    """Validates some settings, and makes their paths absolute from `base`."""
     try:
         result = Settings.model_validate(_with_one_audio(values, subject)).model_dump(exclude_unset=True)
         for path, own in list(result.get("corpus_settings", {}).items()):
@@ -213,7 +220,8 @@ def checked(values: Mapping[str, Any], base: Path, subject: object) -> dict[str,
         # Again, for `base` is part of the paths now.
         return Settings.model_validate(result).model_dump(exclude_unset=True)
     except ValidationError as error:
-        fault, model = error.errors()[0], error.title
+        fault = error.errors()[0]
+        model = error.title
     key = printable(str(fault["loc"][0])) if fault["loc"] else "a name"
     if fault["type"] == "extra_forbidden":
         known = ", ".join((CorpusSettings if model == CorpusSettings.__name__ else Settings).model_fields)
@@ -224,7 +232,9 @@ def checked(values: Mapping[str, Any], base: Path, subject: object) -> dict[str,
 
 def _with_one_audio(values: Mapping[str, Any], subject: object) -> dict[str, Any]:
     """Turns a list of audio folders, one for each path of `corpus`, into `corpus_settings`."""
-    folders, corpus, own = values.get("audio"), values.get("corpus"), values.get("corpus_settings", {})
+    folders = values.get("audio")
+    corpus = values.get("corpus")
+    own = values.get("corpus_settings", {})
     if not isinstance(folders, list) or not isinstance(own, dict):
         return dict(values)
     if len(folders) == 1:
@@ -250,7 +260,8 @@ def load_settings(
     data_dir: Path, changes: Mapping[str, Any] | None = None, own: Mapping[str, Any] | None = None
 ) -> Settings:
     """The saved settings, with a fine-tune's `own` and then a run's `changes` laid over them."""
-    path, demo = data_dir / FILE_NAME, Store(data_dir).is_demo
+    path = data_dir / FILE_NAME
+    demo = Store(data_dir).is_demo
     saved = checked((_DEMO_DEFAULTS if demo else {}) | _document(path).unwrap(), data_dir, path) | dict(
         own or {}
     )
@@ -270,7 +281,8 @@ def load_cron(data_dir: Path) -> str:
 
     If its own line is wrong too, the last good value stays.
     """
-    path, memory = data_dir / FILE_NAME, data_dir / ".state/cron"
+    path = data_dir / FILE_NAME
+    memory = data_dir / ".state/cron"
     cron = last = memory.read_text(errors="replace") if memory.is_file() else Settings().cron
     try:
         cron = load_settings(data_dir).cron
@@ -290,7 +302,9 @@ def _rebind_corpus_settings(before: Settings, changed: Mapping[str, Any]) -> dic
     A value that is given now holds for the paths that have none of their own; if all have, it replaces them.
     """
     own = {path: dict(values) for path, values in before.corpus_settings.items()}
-    corpus, defaults, cleared = changed.get("corpus", before.corpus), dict(CorpusSettings()), {}
+    corpus = changed.get("corpus", before.corpus)
+    defaults = dict(CorpusSettings())
+    cleared = {}
     if before.corpus and set(corpus) != set(before.corpus):
         cleared = defaults | {"trust_pairing": False}
         for path, key in product(before.corpus, defaults):
@@ -310,14 +324,16 @@ def save_settings(
 ) -> list[str]:
     """Writes what `own` and `changes` alter, keeping the file's other lines. Returns those names."""
     with locked(data_dir / ".state/settings.lock"):
-        before, after = load_settings(data_dir), load_settings(data_dir, changes, own)
+        before = load_settings(data_dir)
+        after = load_settings(data_dir, changes, own)
         altered = {key: value for key, value in after if value != getattr(before, key)}
         if altered:
             document = _document(data_dir / FILE_NAME)
             document.update(altered)
             if "corpus_settings" in altered or isinstance(document.get("audio"), list):
                 # On one line: below a [table], a setting that the user adds would become part of it.
-                (table := tomlkit.inline_table()).update(after.corpus_settings)
+                table = tomlkit.inline_table()
+                table.update(after.corpus_settings)
                 document.pop("corpus_settings", None)
                 document.update(audio=after.audio, corpus_settings=table)
             write_text(data_dir / FILE_NAME, tomlkit.dumps(document))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sinhala_assets.listen.sounds import SOUNDS, sounds_of
+from sinhala_assets.listen.phonemes import PHONEMES, listener_phonemes
 from sinhala_assets_tests.support import write_clip
 
 SYLLABLES = [c + v for c in "කගතනපමයරලස" for v in ("", "ි", "ු")]
@@ -15,7 +15,7 @@ def sentence(n, words=4):
 
 def chords(text):
     time = np.arange(1120) / 16000
-    pitches = [200 + 110 * SOUNDS.index(sound) for sound in sounds_of(text)]
+    pitches = [200 + 110 * PHONEMES.index(sound) for sound in listener_phonemes(text)]
     both = [np.sin(2 * np.pi * p * time) + np.sin(2 * np.pi * 1.5 * p * time) for p in pitches]
     return 0.2 * np.concatenate([np.hanning(1120) * own for own in both])
 

@@ -202,14 +202,15 @@ def top(tmp_path):
 
 @pytest.fixture
 def audited(tmp_path):
-    from sinhala_assets.corpus.audit import audit, read_rows
+    from sinhala_assets.audit.rows import audit, read_decisions
+    from sinhala_assets.segments.build import Sources
     from sinhala_assets.settings import Settings
     from sinhala_assets.store import Store
 
     def run(corpus, audio="", **given):
         store, settings = Store(tmp_path / "data"), Settings(corpus=[str(corpus)], audio=str(audio), **given)
-        rows, decided = read_rows(store, settings)
-        audit(rows, decided, store, settings)
+        rows = Sources(store, settings).segments()
+        audit(rows, read_decisions(rows, store, settings), store, settings)
         return rows
 
     return run

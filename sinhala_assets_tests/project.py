@@ -17,12 +17,12 @@ from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.runtime.launch import open_instance
 from sinhala_assets.defs.runtime.metadata import full_result
 from sinhala_assets.model.ema_layout import ema_layout
-from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.settings import load_settings, save_settings
 from sinhala_assets.store import Store
 from sinhala_assets_tests.support import SENTENCES, TINY, write_tone
 
 CONVERSION = ["indicf5_snapshot", "sinhala_vocab", "ema_checkpoint", "q4nx_model", "q4nx_validation_report"]
+AUDITING = ["corpus_segments", "sinhala_listener", "corpus_audit"]
 
 
 class Run:
@@ -49,8 +49,6 @@ class Run:
 
 class Project:
     def __init__(self, root, stand_in, instance_template):
-        # Once for all tests, or each first run would start a process to import it.
-        f5_module("model")
         self.root, self.stand_in, self.store = root, stand_in, Store(root)
         self.instance = open_instance(shutil.copytree(instance_template, root / "dagster"))
         self.set(source=str(stand_in), architecture=str(stand_in / "architecture.yaml"))
@@ -80,7 +78,10 @@ class Project:
         return self
 
     def train(self, **settings):
-        return self.materialize("training_dataset", "finetuned_model", settings=settings)
+        return self.materialize(*AUDITING, "training_dataset", "finetuned_model", settings=settings)
+
+    def dataset(self, **settings):
+        return self.materialize(*AUDITING, "training_dataset", settings=settings)
 
     def losses(self, name="default"):
         lines = (self.root / "finetunes" / name / "trainer/losses.jsonl").read_text().splitlines()
@@ -114,7 +115,7 @@ class Project:
         """The assets that the UI shows as unsynced, by Dagster's own resolver."""
         loading = LoadingContextForTest(self.instance)
         resolver = CachingStaleStatusResolver(self.instance, self.repository.asset_graph, loading)
-        assets = [*CONVERSION, "sinhala_listener", "corpus_audit", "training_dataset", "finetuned_model"]
+        assets = [*CONVERSION, *AUDITING, "training_dataset", "finetuned_model"]
         assets += ["voice_evaluation", "sinhala_voice"]
         return [name for name in assets if resolver.get_status(dg.AssetKey(name)).value == "STALE"]
 

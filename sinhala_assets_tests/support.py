@@ -42,6 +42,10 @@ class Result(NamedTuple):
         return json.loads(self.out)
 
 
+def kind_of(reason):
+    return str(reason or "").partition("; ")[0].partition(":")[0]
+
+
 def raw_file(header, data=b""):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     return struct.pack("<Q", len(text)) + text + data

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from sinhala_assets.audio import can_seek_in, measure
-from sinhala_assets.corpus.utterance import kind_of
 from sinhala_assets_tests.recordings import TEXTS, clips, outcome, write
-from sinhala_assets_tests.support import speech_like, write_clip
+from sinhala_assets_tests.support import kind_of, speech_like, write_clip
 
 
 @pytest.mark.parametrize(

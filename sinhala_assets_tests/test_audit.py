@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import soundfile
 
-from sinhala_assets.corpus.arrow import read_split
+from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.support import PROGRAM, speech_like, write_clip
 
@@ -63,12 +63,14 @@ def test_texts_out_of_step_block_training(cli, project, tmp_path):
     lines = record(tmp_path / "wavs", 24)
     project.with_corpus(*lines)
     project.set(audio=str(tmp_path / "wavs"))
-    assert list(project.run(job="audit").failed) == ["sinhala_listener.learnt_the_speech"]
+    doubts = project.run(job="audit").failed
+    assert list(doubts) == ["sinhala_listener.learnt_the_speech", "corpus_audit.text_matches_audio"]
+    assert all(message.startswith("cannot tell") for message in doubts.values())
     project.with_corpus(*lines[2:])
-    unnamed = project.run(job="audit").assets["corpus_audit"]["recordings with no row"]
+    unnamed = project.run(job="audit").assets["corpus_segments"]["recordings with no row"]
     assert unnamed.endswith(": 2 (c0.wav, c1.wav)")
     project.with_corpus(*lines, "c99|")
-    assert "corpus.txt line 25" in project.run(job="audit").assets["corpus_audit"]["lines left out"]
+    assert "corpus.txt line 25" in project.run(job="audit").assets["corpus_segments"]["lines left out"]
 
     project.with_corpus(*(f"c{n}|{line.partition('|')[2]}" for n, line in enumerate(lines[1:])))
     assert (
@@ -78,7 +80,7 @@ def test_texts_out_of_step_block_training(cli, project, tmp_path):
     assert (refused.status, project.store.builds("indicf5_snapshot")) == (1, [])
     assert re.search(r"corpus.txt line [1-3] .* \(offset -1\).* set --trust-pairing", refused.err)
     assert load_settings(project.root).updates == 5000
-    assert "out of step" in project.materialize("training_dataset").error
+    assert "has not passed its checks" in project.materialize("training_dataset").error
     overruled = project.run(job="audit", settings={"trust_pairing": True})
     assert overruled.ok
     assert "Going on" in overruled.failed["corpus_audit.text_matches_audio"]
@@ -87,7 +89,7 @@ def test_texts_out_of_step_block_training(cli, project, tmp_path):
 
 def test_the_dataset_is_prepared_from_the_audit(project, tmp_path):
     def dataset(**settings):
-        run = project.materialize("training_dataset", settings=settings)
+        run = project.dataset(**settings)
         assert run.ok, run.error
         folder = Path(run.assets["training_dataset"]["path"]).parent
         return read_split(folder), read_split(folder / "validation")
@@ -114,7 +116,7 @@ def test_the_dataset_is_prepared_from_the_audit(project, tmp_path):
     # Another reading of a held-out sentence is held out too, and nothing else moves.
     write_clip(tmp_path / "wavs/again.wav", speech_like(held_out[0].duration, seed=99))
     assert isinstance(project.sensor(), str)
-    assert project.stale() == ["sinhala_listener", "corpus_audit"]
+    assert project.stale() == ["corpus_segments"]
     project.with_corpus(
         lines[0] + " 5ක්", *lines[1:], *record(tmp_path / "wavs", 12, 10), f"again|{held_out[0].text}!"
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from sinhala_assets.corpus.decision_file import read_reviews
+from sinhala_assets.audit.decision_file import read_reviews
 from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.speech.kokoro.model import Model
 from sinhala_assets.speech.kokoro.synthesizer import SPEAKERS

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinhala_assets import UserError
-from sinhala_assets.corpus.clip_list import RowKey, resolve_decisions
+from sinhala_assets.audit.clip_list import RowKey, resolve_decisions
 
 IDS = ["0006", "0007", "0009", "take 1", "take (2)", "cough", "b"]
 ROWS = [RowKey(name, f"/one/a/{name}.wav", "/one/list.csv") for name in IDS]

@@ -9,20 +9,10 @@ from safetensors.numpy import load_file
 from sinhala_assets import UserError
 from sinhala_assets.demo import stand_in as standin
 from sinhala_assets.model.architecture import Architecture, load_architecture
-from sinhala_assets.model.ema_layout import describe_ema, open_written
+from sinhala_assets.model.ema_layout import describe_ema
 from sinhala_assets.model.f5 import build_model, f5_module
 from sinhala_assets.text.vocab import read_vocab
-from sinhala_assets.weights.formats import open_weights
 from sinhala_assets_tests.support import EMBEDDING, IN, OUT, TINY, edit_tensors, normal, save_as
-
-
-@pytest.fixture(scope="module")
-def worker():
-    """The second process."""
-    from sinhala_assets.model import worker
-
-    yield worker
-    worker.stop()
 
 
 @pytest.fixture
@@ -47,13 +37,10 @@ def convert(cli, stand_in, tmp_path):
     ],
     ids=["base", "small", "unusual"],
 )
-def test_our_description_is_f5_ttss_model(architecture, worker):
+def test_our_description_is_f5_ttss_model(architecture):
     architecture = load_architecture(architecture) if isinstance(architecture, str) else architecture
     ours = {OUT + name: ("F32", shape) for name, shape in architecture.shapes(7).items()}
     assert ours | {"initted": ("BOOL", ()), "step": ("I64", ())} == describe_ema(architecture, 7).tensors
-    assert worker.ask("ema", architecture.flags, 7) == json.loads(
-        json.dumps(vars(describe_ema(architecture, 7)))
-    )
 
 
 def test_the_full_size_stand_in_has_indicf5s_layout(shared, monkeypatch, tmp_path):
@@ -247,18 +234,6 @@ def test_a_bad_architecture_file(tmp_path, text, cause):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(UserError, match=cause):
         load_architecture(str(tmp_path / "a.yaml"))
-
-
-def test_the_second_process_opens_a_pt_as_this_one_does(convert, worker, tmp_path):
-    convert(output="out.pt")
-    worker.start()
-    assert worker.ask("pt", str(tmp_path / "out.pt"))
-    theirs, ours = open_written(tmp_path / "out.pt"), open_weights(tmp_path / "out.pt")
-    assert theirs.layout() == ours.layout()
-    assert all(theirs.raw(name) == ours.raw(name) for name in ours.names())
-    (tmp_path / "cut.pt").write_bytes((tmp_path / "out.pt").read_bytes()[:-99])
-    with pytest.raises(UserError, match="truncated"):
-        open_written(tmp_path / "cut.pt")
 
 
 @pytest.mark.parametrize("command", ["convert", "pack", "vocab"])

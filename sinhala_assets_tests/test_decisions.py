@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from sinhala_assets import UserError
 from sinhala_assets.audio import resample
 from sinhala_assets.audio.takes import fingerprint_of, is_same_take
-from sinhala_assets.corpus.decision_file import Review, read_reviews, write_reviews
-from sinhala_assets.corpus.review import RowFinder
-from sinhala_assets.corpus.utterance import Choice, Utterance
+from sinhala_assets.audit.decision_file import Review, read_reviews, write_reviews
+from sinhala_assets.audit.review import RowFinder
 from sinhala_assets.store import Store
+from sinhala_assets.transcripts.utterance import Choice, Utterance
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.support import speech_like, write_clip
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from sinhala_assets import UserError
-from sinhala_assets.corpus.parse import read_corpus
-from sinhala_assets.corpus.transcripts import Reading
 from sinhala_assets.text.documents import read_paragraphs
+from sinhala_assets.transcripts.corpus import read_corpus
+from sinhala_assets.transcripts.transcript import Reading
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.support import speech_like, write_clip
 

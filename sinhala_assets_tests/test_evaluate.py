@@ -12,7 +12,7 @@ from sinhala_assets.audio import read_clip, resample
 from sinhala_assets.evaluate.scores import Ears, Heard, Score, character_error_rate, load_recogniser
 from sinhala_assets.evaluate.verdict import best_of, verdict_on
 from sinhala_assets.model.f5 import f5_module
-from sinhala_assets.train.saves import Save, best_first
+from sinhala_assets.train.checkpoints import Checkpoint, best_first
 from sinhala_assets_tests.support import require_public_hub, speech_like
 
 
@@ -72,8 +72,8 @@ def test_the_best_save_is_the_one_that_export_takes():
     scores = [
         Score("a", update, loss, 2, 0, 0, None, rate) for update, loss, rate in ((1, 0.6, 0.1), (2, 0.5, 0.3))
     ]
-    saves = [Save(score.update, Path(), "") for score in scores]
-    assert best_of(scores).update == best_first(saves, {1: 0.6, 2: 0.5})[0].update == 2
+    checkpoints = [Checkpoint(score.update, Path(), "") for score in scores]
+    assert best_of(scores).update == best_first(checkpoints, {1: 0.6, 2: 0.5})[0].update == 2
 
 
 def test_evaluate_says_what_is_wrong(cli, tuned, tmp_path):

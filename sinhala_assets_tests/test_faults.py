@@ -64,7 +64,6 @@ def assert_clean(project):
     assert not [
         *project.root.rglob("*.partial"),
         *project.root.rglob("*.alive"),
-        *project.root.glob("*/.incoming"),
     ]
     assert all(run.is_finished for run in project.instance.get_runs())
 

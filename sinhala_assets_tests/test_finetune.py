@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import dagster as dg
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
@@ -7,8 +8,9 @@ from safetensors.numpy import load_file
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.settings import load_settings
 from sinhala_assets.train import training
-from sinhala_assets_tests.project import CONVERSION
-from sinhala_assets_tests.support import SENTENCES
+from sinhala_assets_tests.project import AUDITING, CONVERSION
+from sinhala_assets_tests.recordings import clips, write
+from sinhala_assets_tests.support import IN, SENTENCES, edit_tensors
 from sinhala_assets_tests.support import write_tone as clip
 
 
@@ -21,7 +23,7 @@ def test_the_dataset(ready, tmp_path, monkeypatch):
     corpus.write_text(
         corpus.read_text() + "".join(f"{n}|මම\n" for n in ("=gone", "broken", "quiet", "short", "long"))
     )
-    run = ready.materialize("training_dataset")
+    run = ready.dataset()
     dropped = run.table("training_dataset", "dropped rows")
     assert [(row["line"], row["reason"].partition(":")[0]) for row in dropped] == [
         (7, "missing"), (8, "unreadable"), (9, "silent"), (10, "outside 0.3-30 s"), (11, "outside 0.3-30 s"),
@@ -47,18 +49,18 @@ def test_training_uses_the_published_build(ready, tmp_path):
     (tmp_path / "bad.txt").write_text("no space first\n")
     launchpad = {"data_dir": str(ready.root), "settings": {"vocab": str(tmp_path / "bad.txt")}}
     assert not ready.run(config={"resources": {"pipeline": {"config": launchpad}}}).ok
-    assert ready.materialize("training_dataset").ok
+    assert ready.dataset().ok
 
 
 def test_the_datasets_check_can_fail(ready, tmp_path):
-    arrow = Path(ready.materialize("training_dataset").assets["training_dataset"]["path"])
+    arrow = Path(ready.dataset().assets["training_dataset"]["path"])
     arrow.write_bytes(b"not arrow")
     assert "does not load" in ready.check("training_dataset", "loads_in_f5_tts").failed.popitem()[1]
-    ready.materialize("training_dataset")
+    ready.dataset()
     (tmp_path / "හඬ clips/c04.wav").unlink()
     assert "the clips changed" in ready.check("training_dataset", "loads_in_f5_tts").failed.popitem()[1]
     ready.with_corpus("c00|මම ქ", "c01|ඔබ")
-    run = ready.run(job="finetune")
+    run = ready.train()
     assert "U+10E5" in run.failed["training_dataset.loads_in_f5_tts"]
     assert "finetuned_model" not in run.assets
 
@@ -96,26 +98,60 @@ def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
         train(*arguments)
 
     monkeypatch.setattr(training, "train", meanwhile)
-    everything = *CONVERSION, "corpus_audit", "training_dataset", "finetuned_model"
+    everything = *CONVERSION, *AUDITING, "training_dataset", "finetuned_model"
     assert ready.materialize(*everything, settings={"updates": 1, "embedding": "reset"}).error == ""
     assert load_settings(ready.root).updates == 9
     again = ready.run(job="finetune", settings={"updates": 1, "learning_rate": 0.5})
     assert "finished on other data or settings" in again.assets["finetuned_model"]["warning"]
 
 
-def test_a_tick_before_training_does_not_take_its_vocab_away(cli, ready, in_process, tmp_path, monkeypatch):
-    from sinhala_assets.cli import jobs as outcome
+def test_finetune_is_one_run_with_no_q4nx(cli, project, in_process, top, monkeypatch):
+    def meanwhile(*arguments, train=training.train):
+        assert "€" in project.current()["vocab.txt"].decode()
+        assert project.sensor().tags["sinhala_assets/why"].startswith("q4nx_model: not built")
+        train(*arguments)
 
-    def after_a_tick(wanted, *others, launch=outcome.launch):
-        if wanted.job == "finetune":
-            assert ready.run(ready.sensor()).ok
-            assert "€" not in ready.current()["vocab.txt"].decode()
-        launch(wanted, *others)
+    monkeypatch.setattr(training, "train", meanwhile)
+    clips(top, "a.wav", "b.wav")
+    corpus = write(top / "list.txt", "a|මම €", "b|ඔබ")
+    result = cli("finetune", "--data-dir", project.root, "--corpus", corpus, "--updates", 1, "--json")
+    built = [*AUDITING, *CONVERSION[:3], "training_dataset", "finetuned_model"]
+    assert sorted(result.json["assets"]) == sorted(built), result.err
+    assert not list(project.root.rglob("*.q4nx"))
+    (run,) = project.instance.get_runs()
+    kind = dg.DagsterEventType.ASSET_MATERIALIZATION
+    events = [entry.dagster_event for entry in project.instance.all_logs(run.run_id, of_type=kind)]
+    assert sorted(event.step_key for event in events) == sorted(built)
+    assert all([event.step_key] == event.asset_key.path for event in events)
+    assert project.stale() == []
 
-    monkeypatch.setattr(outcome, "launch", after_a_tick)
-    (tmp_path / "new.txt").write_text("c00|මම €\nc01|ඔබ\n", encoding="utf-8")
-    result = cli("finetune", "--data-dir", ready.root, "--corpus", tmp_path / "new.txt", "--updates", 1)
-    assert result.status == 0, result.err
-    assert "€" in (ready.root / "finetunes/default/vocab.txt").read_text()
-    assert ready.run(ready.sensor()).ok
-    assert "€" in ready.current()["vocab.txt"].decode()
+
+def test_a_fine_tune_fetches_no_newer_weights(on_hub, hub, stand_in, in_process):
+    on_hub.with_recordings()
+    built = on_hub.store.publication().builds
+    edit_tensors(stand_in / "model.safetensors", lambda tensors: tensors[IN + "proj_out.bias"].fill(1))
+    hub.commit_folder(stand_in)
+    assert on_hub.run(job="finetune", settings={"updates": 1}).ok
+    assert on_hub.store.publication().builds == built
+
+
+def test_an_asset_alone_refuses_inputs_that_are_absent_or_old(ready, tmp_path):
+    assert "corpus_segments: has not been built" in ready.materialize("corpus_audit").error
+    assert ready.dataset().ok
+    for asset in ("sinhala_listener", "corpus_audit", "training_dataset"):
+        assert list(ready.materialize(asset).assets) == [asset]
+    clip(tmp_path / "හඬ clips/c00.wav", 0.9)
+    for asset in ("sinhala_listener", "corpus_audit", "training_dataset"):
+        assert "the clips changed after it was made" in ready.materialize(asset).error
+    assert "other recordings" in ready.materialize("corpus_segments", "corpus_audit").error
+    assert "not made from the latest corpus_segments" in ready.materialize("training_dataset").error
+
+
+def test_another_vocab_is_checked_again_and_prepares_no_clip(ready, tmp_path):
+    assert ready.dataset().ok
+    assert ready.run(settings={"compact_vocab": True}).ok
+    assert ready.stale() == ["training_dataset"]
+    again = ready.dataset()
+    assert (again.built, ready.stale()) == ([], [])
+    assert "evaluated" not in again.checks["training_dataset.loads_in_f5_tts"].metadata
+    assert "evaluated" in ready.dataset().checks["training_dataset.loads_in_f5_tts"].metadata

@@ -7,30 +7,35 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinhala_assets.listen.align import align, best_sounds
-from sinhala_assets.listen.hearing import WORST_MISFIT, compare_with_text
-from sinhala_assets.listen.sounds import SOUNDS, sounds_of
+from sinhala_assets.listen.align import align, best_phonemes
+from sinhala_assets.listen.hearing import WORST_MISMATCH, compare_with_text
+from sinhala_assets.listen.phonemes import PHONEMES, listener_phonemes
 from sinhala_assets.text.phonemes import as_syllables
 from sinhala_assets.text.tokens import SINHALA
 from sinhala_assets_tests.support import require_public_hub, speech_like
 
 
 def test_letters_that_are_said_alike_are_one_sound():
-    assert sounds_of("ශ්\u200dරී ලංකා") == "ශරඊලඅංකආ"
-    assert sounds_of("ධර්මය, භාෂාව") == sounds_of("දර්මය බාශාව")
-    assert [sounds_of(word) for word in ("කෘෂි", "වෛර", "Google ට", "...")] == ["කරඋශඉ", "වඅයඉරඅ", "*ටඅ", ""]
-    assert [c for c in SINHALA if c.isalpha() and not sounds_of(c)] == []
+    assert listener_phonemes("ශ්\u200dරී ලංකා") == "ශරඊලඅංකආ"
+    assert listener_phonemes("ධර්මය, භාෂාව") == listener_phonemes("දර්මය බාශාව")
+    assert [listener_phonemes(word) for word in ("කෘෂි", "වෛර", "Google ට", "...")] == [
+        "කරඋශඉ",
+        "වඅයඉරඅ",
+        "*ටඅ",
+        "",
+    ]
+    assert [c for c in SINHALA if c.isalpha() and not listener_phonemes(c)] == []
 
 
-@given(st.text(SOUNDS, max_size=12))
+@given(st.text(PHONEMES, max_size=12))
 def test_sounds_can_be_spelt_and_read_back(sounds):
-    assert sounds_of(as_syllables(sounds)) == sounds
+    assert listener_phonemes(as_syllables(sounds)) == sounds
 
 
 @given(st.integers(0, 10**6), st.text("කමත", min_size=1, max_size=3), st.integers(1, 6))
 def test_the_alignment_is_the_best_of_all_paths(seed, sounds, frames):
-    scores = np.random.default_rng(seed).uniform(-9, 0, (frames, len(SOUNDS) + 1)).astype(np.float32)
-    classes = {"": 0} | {sound: SOUNDS.index(sound) + 1 for sound in sounds}
+    scores = np.random.default_rng(seed).uniform(-9, 0, (frames, len(PHONEMES) + 1)).astype(np.float32)
+    classes = {"": 0} | {sound: PHONEMES.index(sound) + 1 for sound in sounds}
     # A sound that is heard as a similar one would cost less.
     scores[:, [n for n in range(scores.shape[1]) if n not in classes.values()]] = -99
     totals = [
@@ -44,33 +49,33 @@ def test_the_alignment_is_the_best_of_all_paths(seed, sounds, frames):
 
 def said(text):
     """The scores of a head that is sure of each sound."""
-    frames = [0] * 3 + [n for sound in sounds_of(text) for n in (SOUNDS.index(sound) + 1, 0, 0, 0)]
-    return np.where(np.eye(len(SOUNDS) + 1)[frames] > 0, 0, -12).astype(np.float32)
+    frames = [0] * 3 + [n for sound in listener_phonemes(text) for n in (PHONEMES.index(sound) + 1, 0, 0, 0)]
+    return np.where(np.eye(len(PHONEMES) + 1)[frames] > 0, 0, -12).astype(np.float32)
 
 
 def test_the_words_that_differ_are_named():
     text = "මම අද උදේ ගෙදර සිට පාසල් ගියා"
     right = compare_with_text(said(text), text)
-    assert (right.heard, right.misfit, right.errors, best_sounds(said("මම"))[0]) == (text, 0, 0, (3, "ම"))
+    assert (right.heard, right.mismatch, right.errors, best_phonemes(said("මම"))[0]) == (text, 0, 0, (3, "ම"))
     wrong = compare_with_text(said(text), text.replace("ගෙදර", "කොළඹ"))
-    assert (wrong.misfit > 30, wrong.written, wrong.instead) == (True, "කොළඹ", "ගෙදර")
+    assert (wrong.mismatch > 30, wrong.written, wrong.instead) == (True, "කොළඹ", "ගෙදර")
     assert "ගෙදර" in compare_with_text(said(text), text.replace("ගෙදර ", "")).instead
-    assert compare_with_text(said("මම"), text * 3).misfit == WORST_MISFIT
+    assert compare_with_text(said("මම"), text * 3).mismatch == WORST_MISMATCH
     cut = compare_with_text(said(text)[:-7], text)
     assert (cut.lacks_start, cut.lacks_end, right.lacks_end) == (False, True, False)
 
 
 def test_a_sound_that_was_hardly_met_is_no_evidence_and_hides_no_other_word():
     text, heard = "ඔහුගේ ඥානය නැත්තම් පුඤ්ඤය වැඩියි", said("ඔහුගේ යානය නැත්තම් පුන්යය වැඩියි")
-    assert compare_with_text(heard, text, ["ඤ"]).misfit < compare_with_text(heard, text).misfit / 2
+    assert compare_with_text(heard, text, ["ඤ"]).mismatch < compare_with_text(heard, text).mismatch / 2
     for wrong in (text.replace("නැත්තම් ", ""), text.replace("වැඩියි", "අඩුකර")):
-        assert compare_with_text(heard, wrong, ["ඤ"]).misfit > 15
+        assert compare_with_text(heard, wrong, ["ඤ"]).mismatch > 15
 
 
 def test_a_word_in_another_script_may_be_any_sounds_but_hides_no_other_word():
     scores = said("මම ගූගල් බැලුවා පසුව ගියා")
-    assert compare_with_text(scores, "මම Google බැලුවා පසුව ගියා").misfit == 0
-    assert compare_with_text(scores, "මම Google බැලුවා ඊයේ ගියා").misfit > 30
+    assert compare_with_text(scores, "මම Google බැලුවා පසුව ගියා").mismatch == 0
+    assert compare_with_text(scores, "මම Google බැලුවා ඊයේ ගියා").mismatch > 30
 
 
 def test_the_features_are_those_of_whispers_own_encoder(tmp_path):

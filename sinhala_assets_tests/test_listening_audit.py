@@ -11,8 +11,8 @@ from safetensors.numpy import save_file
 
 from sinhala_assets import UserError, Voice, open_weights
 from sinhala_assets.audio import read_clip, resample
-from sinhala_assets.corpus.lessons import Lesson, still_serve
-from sinhala_assets.corpus.listening import open_listener, read_lessons
+from sinhala_assets.audit.examples import TrainingExample, still_serve
+from sinhala_assets.audit.listening import open_listener, read_examples
 from sinhala_assets.evaluate.scores import Ears, listeners_error_rate
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.store import Store
@@ -25,7 +25,7 @@ from sinhala_assets_tests.support import flip_bit, normal
 @pytest.fixture
 def audit(cli, project, tmp_path, monkeypatch):
     """Sixty sentences of one length. Returns the command's result for the given texts by row number."""
-    monkeypatch.setattr("sinhala_assets.corpus.lessons.FEWEST_SECONDS", 60)
+    monkeypatch.setattr("sinhala_assets.audit.examples.FEWEST_SECONDS", 60)
     monkeypatch.setattr("sinhala_assets.listen.listener._FEWEST_STEPS", 120)
     monkeypatch.setattr("sinhala_assets.listen.head._FRAMES_A_STEP", 400)
     for n in range(60):
@@ -77,14 +77,14 @@ def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, proje
 
     # A slip of a few rows drops them, and is named.
     assert audit({n: sentence(n - 2) for n in range(20, 28)}).status == 0
-    slipped = project.materialize("corpus_audit")
+    slipped = project.run(job="audit")
     assert "(offset +2)" in slipped.checks["corpus_audit.text_matches_audio"].description
 
 
 def test_learning_is_seeded_and_a_sentence_is_judged_by_the_other_head(audit, project, tmp_path, monkeypatch):
     say(tmp_path / "wavs/c60.wav", sentence(5) + " ")
     result = audit({60: sentence(5)}).json
-    lessons = read_lessons(project.store.builds("sinhala_listener")[0])
+    lessons = read_examples(project.store.builds("sinhala_listener")[0])
     assert len({(lesson.sentence, lesson.head) for lesson in lessons}) == len(lessons) - 1
     listener, row = project.store.builds("sinhala_listener")[0], pd.read_parquet(result["utterances"]).iloc[0]
     hear, heads = open_listener(listener, Encoder("mel")), []
@@ -121,7 +121,7 @@ def test_a_batch_that_misfits_blocks_and_its_offset_is_named(audit, project, tmp
 
 def test_a_new_speaker_or_much_more_speech_is_learnt():
     def lessons(numbers, speaker="a", folder="one", text=""):
-        return [Lesson(f"{n}", f"{n}{text}", speaker, folder, 6.0, n % 2) for n in numbers]
+        return [TrainingExample(f"{n}", f"{n}{text}", speaker, folder, 6.0, n % 2) for n in numbers]
 
     then = lessons(range(100))
     assert still_serve(then, then + lessons(range(100, 110), folder="two"))

@@ -1,6 +1,7 @@
 """Long recordings are cut by their scripts, and subtitles' times are tightened."""
 
 import random
+import re
 import zipfile
 from pathlib import Path
 
@@ -12,10 +13,12 @@ from sinhala_assets import UserError
 from sinhala_assets.listen.cuts import Ending, Word, cut_recording
 from sinhala_assets.listen.first_guess import guess_spans
 from sinhala_assets.listen.pauses import pause_lengths
-from sinhala_assets.listen.sounds import SOUNDS, sounds_of
+from sinhala_assets.listen.phonemes import PHONEMES, listener_phonemes
+from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.text.documents import read_paragraphs
 from sinhala_assets_tests.chords import chords, sentence
 from sinhala_assets_tests.recordings import write
+from sinhala_assets_tests.servers import serving
 from sinhala_assets_tests.support import write_clip
 
 
@@ -50,7 +53,7 @@ def holds(row, span):
 @pytest.fixture
 def audit(cli, project, tmp_path, monkeypatch):
     for module in ("cutting", "long_recordings"):
-        monkeypatch.setattr(f"sinhala_assets.corpus.{module}.FEWEST_SECONDS_TO_CUT", 60)
+        monkeypatch.setattr(f"sinhala_assets.segments.{module}.FEWEST_SECONDS_TO_CUT", 60)
     monkeypatch.setattr("sinhala_assets.listen.cutter._STEPS", (150,))
     monkeypatch.setattr("sinhala_assets.listen.head._FRAMES_A_STEP", 400)
     project.set(corpus=[str(tmp_path / "scripts")], audio=str(tmp_path / "talks"), listener="mel")
@@ -58,7 +61,7 @@ def audit(cli, project, tmp_path, monkeypatch):
     return lambda *flags: cli("audit", "--data-dir", project.root, "--json", *flags)
 
 
-def test_a_script_becomes_rows_and_later_changes_need_no_learning(audit, tmp_path, monkeypatch):
+def test_a_script_becomes_rows_and_later_changes_need_no_learning(audit, project, tmp_path, monkeypatch):
     read = [text(n) for n in range(44)]
     times = record(tmp_path / "talks/talk.flac", [text(100), text(101), *read])
     script = [*read[:10], text(200), text(201), *read[10:20], *read[21:]]
@@ -77,6 +80,20 @@ def test_a_script_becomes_rows_and_later_changes_need_no_learning(audit, tmp_pat
     assert table["id"].is_unique
     assert holds(table[table["text"] == ""].iloc[1], times[read[20]])
     assert left_out[3][1] in Path(result.json["page"]).read_text()
+
+    assert {"asset": "corpus_segments", "name": "follows_its_script", "passed": True} in result.json["checks"]
+    with serving(pages_app(project.store)) as http:
+        page = http.get("/segments").text
+        assert ("talk.flac: 43, with" in page, "Not read: 2." in page, read[0] in page) == (True, True, True)
+        http.put(
+            re.findall('data-address="(.*?)"', http.get("/review").text)[-1] + "/decision",
+            json={"decision": "drop"},
+        )
+    with monkeypatch.context() as patch:
+        patch.delattr("sinhala_assets.segments.cutting.Cutter.cut")
+        reused = {name: asset["reused"] for name, asset in audit().json["assets"].items()}
+    assert (reused["corpus_segments"], reused["corpus_audit"]) == (True, False)
+    project.store.decisions.unlink()
 
     # The script is corrected, and a Word script, subtitles and a wrong script are added.
     monkeypatch.setattr("sinhala_assets.listen.cutter._STEPS", ())
@@ -100,6 +117,12 @@ def test_a_script_becomes_rows_and_later_changes_need_no_learning(audit, tmp_pat
     )
     result = audit()
     assert (result.status, "its script were not found in word.mp3" in result.err) == (1, True)
+    assert "follows_its_script: word.mp3 was not cut (does not follow its script" in result.err
+
+    (tmp_path / "scripts/word.docx").unlink()
+    for script, fault in ((read[:30], "s of talk.flac are not in"), ([*read, *more["word"]], "16 sentences")):
+        write(tmp_path / "scripts/talk.txt", *script)
+        assert fault in project.materialize("corpus_segments").failed["corpus_segments.follows_its_script"]
 
 
 def test_too_little_speech_is_not_cut_on_a_guess(audit, tmp_path):
@@ -118,12 +141,17 @@ def heard(said, draw, errors=0.1):
     for sounds in said:
         start = len(classes)
         for sound in sounds:
-            classes += [0, 0, SOUNDS.index(draw.choice(SOUNDS) if draw.random() < errors else sound) + 1, 0]
+            classes += [
+                0,
+                0,
+                PHONEMES.index(draw.choice(PHONEMES) if draw.random() < errors else sound) + 1,
+                0,
+            ]
         spans.append((start, len(classes)))
         classes += [0] * (pause := draw.randint(10, 40))
         levels += [-20] * 4 * len(sounds) + [-60] * pause
     return (
-        np.log(np.eye(len(SOUNDS) + 1, dtype=np.float32)[classes] + 1e-3),
+        np.log(np.eye(len(PHONEMES) + 1, dtype=np.float32)[classes] + 1e-3),
         np.array(levels, np.float32),
         spans,
     )
@@ -132,9 +160,9 @@ def heard(said, draw, errors=0.1):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_sentences_may_be_unread_or_unscripted(seed):
     draw = random.Random(seed)
-    sounds = [sounds_of(text(1000 * seed + n)) for n in range(60)]
+    sounds = [listener_phonemes(text(1000 * seed + n)) for n in range(60)]
     # As a chapter is of a book, with more script around it than any band holds.
-    book = [sounds_of(text(9000 + n)) for n in range(400 * (seed == 0))]
+    book = [listener_phonemes(text(9000 + n)) for n in range(400 * (seed == 0))]
     fates = draw.choices(("both", "unread", "unscripted"), (6, 1, 1), k=len(sounds))
     said = [own for own, fate in zip(sounds, fates, strict=True) if fate != "unread"]
     script = [
@@ -155,12 +183,12 @@ def test_any_sentences_may_be_unread_or_unscripted(seed):
 @pytest.mark.parametrize("clauses", [3, 12])
 def test_a_long_sentence_is_cut_at_its_clauses(clauses):
     parts = [sentence(n, 11).split() for n in range(2 * clauses)]
-    words = [Word(sounds_of(word), Ending.WORD) for part in parts for word in part]
+    words = [Word(listener_phonemes(word), Ending.WORD) for part in parts for word in part]
     # The reader also pauses in the middle of each clause, where no comma is.
     for at in range(21, len(words), 22):
         words[at] = words[at]._replace(ending=Ending.CLAUSE if at + 1 < len(words) else Ending.SENTENCE)
     cuts = cut_recording(
-        *heard([sounds_of("".join(part)) for part in parts], random.Random(0))[:2], words
+        *heard([listener_phonemes("".join(part)) for part in parts], random.Random(0))[:2], words
     ).cuts
     assert [cut.first for cut in cuts] == [0, *(cut.last for cut in cuts[:-1])]
     assert (cuts[-1].last, {cut.last % 22 for cut in cuts}) == (len(words), {0})
@@ -171,7 +199,7 @@ def test_sibilants_place_sentences_of_one_length():
     draw = random.Random(0)
     said = ["".join(draw.choices("කමරනලස", (3, 3, 3, 3, 3, 2), k=80)) for _ in range(30)]
     scores, levels, spans = heard(said, draw, errors=0)
-    hiss = np.where(scores.argmax(axis=1) == SOUNDS.index("ස") + 1, 10, -20).astype(np.float32)
+    hiss = np.where(scores.argmax(axis=1) == PHONEMES.index("ස") + 1, 10, -20).astype(np.float32)
     hiss += np.random.default_rng(0).random(len(hiss))
     guessed = guess_spans(pause_lengths(levels), hiss, said[4:], 1)
     assert [
@@ -183,7 +211,7 @@ def test_sibilants_place_sentences_of_one_length():
 def test_silence_and_a_moment_of_sound_give_no_cuts():
     for frames in (2, 3000):
         scores, levels = (
-            np.log(np.eye(len(SOUNDS) + 1, dtype=np.float32)[[0] * frames] + 1e-3),
+            np.log(np.eye(len(PHONEMES) + 1, dtype=np.float32)[[0] * frames] + 1e-3),
             np.full(frames, -100.0),
         )
         assert not cut_recording(scores, levels, [Word("කඅමඅලඅ", Ending.SENTENCE)]).is_usable

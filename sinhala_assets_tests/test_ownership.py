@@ -73,7 +73,7 @@ def test_another_fine_tune_does_not_change_how_one_resumes(finetune, export, pro
 
     # The step alone would get a's dataset.
     alone = project.materialize("finetuned_model", settings={"name": "b", "updates": 2})
-    assert "Materialize training_dataset and finetuned_model together" in alone.error
+    assert "Run the job finetune" in alone.error
     assert project.train(name="b", updates=2).ok
     assert (last_job(project, "b")["speakers"], last_job(project, "b")["learning_rate"]) == ({"bimal"}, 2e-4)
 
@@ -162,6 +162,7 @@ def test_a_fine_tune_that_fails_before_training_moves_nothing(finetune, project,
         assert state() == before
     finetune("--corpus", other, "--name", "new")
     assert "ქ" in project.current()["vocab.txt"].decode()
+    assert project.run(project.sensor()).built == ["q4nx_model", "q4nx_validation_report"]
     assert "Nothing changed" in project.sensor()
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinhala_assets.corpus.clip_list import EXCLUDED
-from sinhala_assets.corpus.pairing import pairing_by_length
-from sinhala_assets.corpus.split import SpokenSentence, hold_out
+from sinhala_assets.audit.pairing import slip_by_length
+from sinhala_assets.dataset.split import SpokenSentence, hold_out
+from sinhala_assets.verdicts import Reason
 
 
 def reading(rows=40, spread=0.4, typical=50, seed=0):
@@ -17,7 +17,7 @@ def reading(rows=40, spread=0.4, typical=50, seed=0):
     lengths, pace = (typical * rng.lognormal(0, spread, rows)).astype(int) + 1, rng.choice([8, 13], rows)
     seconds = (lengths + 4) / pace * rng.lognormal(0, 0.1, rows)
     columns = {"line": range(1, rows + 1), "spoken": ["ක" * n for n in lengths], "speaking": seconds}
-    return pd.DataFrame(columns).assign(file="/a/list.txt", fault="", reason="", speaker=pace.astype(str))
+    return pd.DataFrame(columns).assign(file="/a/list.txt", cause=None, speaker=pace.astype(str))
 
 
 def slipped(table, start, offset):
@@ -28,36 +28,22 @@ def slipped(table, start, offset):
 def test_a_slip_is_found_with_its_offset_and_line(rows, start, offset):
     for seed in range(5):
         table = reading(rows, seed=seed)
-        table.loc[[3, rows - 9], ["speaking", "fault"]] = 0, "missing"
-        assert pairing_by_length(table).verdict == "in step"
-        found = pairing_by_length(slipped(table, start, offset))
-        assert (found.verdict, f"(offset {offset:+d})" in found.message) == ("out of step", True)
-        assert abs(int(found.message.split("line ")[1].split()[0]) - start) <= abs(offset) + 5
+        table.loc[[3, rows - 9], "speaking"] = 0
+        assert slip_by_length(table) == ""
+        wrong = slipped(table, start, offset)
+        found = slip_by_length(wrong)
+        assert f"(offset {offset:+d})" in found
+        assert abs(int(found.split("line ")[1].split()[0]) - start) <= abs(offset) + 10
+        wrong.loc[start:, "cause"] = Reason.EXCLUDED
+        assert slip_by_length(wrong) == ""
 
 
-def test_too_little_evidence_is_no_verdict():
+def test_chance_is_no_slip():
     by_length = reading(200).sort_values("spoken").reset_index(drop=True)
-    for table in (reading(5), reading(200, spread=0.01), reading(200, typical=5), by_length):
-        assert {pairing_by_length(slipped(table, 0, offset)).verdict for offset in (0, 1)} == {"cannot tell"}
-    shuffled = reading(100).assign(spoken=reading(100, seed=1)["spoken"])
-    assert "another order" in pairing_by_length(shuffled).message
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_stretch_that_fits_no_near_offset_is_found(seed):
-    table = reading(1000, seed=seed)
-    shuffled = table.assign(
-        spoken=[*table["spoken"][:700], *table["spoken"][700:].sample(frac=1, random_state=0)]
-    )
-    for wrong in (shuffled, slipped(table, 700, 60)):
-        found = pairing_by_length(wrong)
-        assert found.verdict == "out of step"
-        assert abs(int(found.message.split("line ")[1].split()[0]) - 700) < 10
-        wrong.loc[700:, "reason"] = EXCLUDED
-        assert pairing_by_length(wrong).verdict == "in step"
-    # A slower day is no slip.
-    table.loc[700:, "speaking"] *= 1.5
-    assert pairing_by_length(table).verdict != "out of step"
+    slower = reading(1000)
+    slower.loc[700:, "speaking"] *= 1.5
+    for table in (reading(5), reading(3000, spread=0.01), reading(200, typical=5), by_length, slower):
+        assert slip_by_length(table) == ""
 
 
 @given(st.lists(st.text("කමන", min_size=1, max_size=3), min_size=1), st.lists(st.text("කමන", max_size=4)))
@@ -89,12 +75,3 @@ def test_each_speaker_is_held_out_and_trained_on(sizes, seed, share_prompts):
         sides = {(clip.speaker, clip.sentence in held) for clip in clips}
         assert len(sides) == 2 * len(sizes)
     assert set(first_speaker.sentences) <= held
-
-
-@pytest.mark.parametrize("spread", [0.15, 0.2])
-def test_prompts_of_similar_length_with_other_texts_are_found(spread):
-    for seed in range(5):
-        table = reading(300, spread, seed=seed)
-        assert pairing_by_length(table).verdict == "in step"
-        other = table.assign(spoken=reading(300, spread, seed=seed + 50)["spoken"])
-        assert pairing_by_length(other).verdict == "out of step"

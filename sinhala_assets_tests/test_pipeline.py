@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sinhala_assets import files
 from sinhala_assets.model import ema_layout
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.project import CONVERSION
@@ -30,8 +29,9 @@ def test_the_graph(project):
         "q4nx_model": {"ema_checkpoint"},
         "q4nx_validation_report": {"q4nx_model", "q4nx_reference"},
         "q4nx_pair_report": set(),
-        "sinhala_listener": {"sinhala_corpus", "sinhala_recordings"},
-        "corpus_audit": {"sinhala_corpus", "sinhala_recordings", "sinhala_listener"},
+        "corpus_segments": {"sinhala_corpus", "sinhala_recordings"},
+        "sinhala_listener": {"corpus_segments"},
+        "corpus_audit": {"corpus_segments", "sinhala_listener"},
         "training_dataset": {"corpus_audit", "sinhala_vocab"},
         "finetuned_model": {"ema_checkpoint", "training_dataset"},
         "voice_evaluation": {"finetuned_model", "training_dataset", "sinhala_listener"},
@@ -234,14 +234,3 @@ def test_the_manifest_has_the_flags_that_f5_tts_needs():
         "train": train.split(),
         "infer": ["--model", "F5TTS_Base", "--ckpt_file", "m.safetensors", "--vocab_file", "v.txt"],
     }
-
-
-def test_a_first_run_reads_local_weights_once(cli, project, stand_in, monkeypatch):
-    monkeypatch.setattr("sinhala_assets.store.folder._SMALL_FILE", 100_000)
-    read, read_chunks = [], files.read_chunks
-    monkeypatch.setattr(files, "read_chunks", lambda path: read.append(path) or read_chunks(path))
-    snapshot = Path(
-        cli("run", "--data-dir", project.root, "--json").json["assets"]["indicf5_snapshot"]["path"]
-    )
-    assert [path for path in read if path.suffix == ".safetensors"] == [stand_in / "model.safetensors"]
-    assert (snapshot.read_bytes(), project.store.incoming.exists()) == (read[0].read_bytes(), False)

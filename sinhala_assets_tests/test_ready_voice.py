@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinhala_assets import UserError, Voice
-from sinhala_assets.files import cache_folder
+from sinhala_assets.cache import machine_cache
 from sinhala_assets.names import READY_VOICE
 from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.speech.kokoro import files, model
@@ -77,7 +77,7 @@ def test_a_file_that_cannot_be_had_is_named_with_the_way_around(cli, kokoro_hub)
 
 def test_damage_in_either_cache_is_repaired(kokoro_hub, hub_cache):
     wanted = Voice.load().speak("මම").samples
-    for path in (*hub_cache.glob("*/blobs/*"), *cache_folder().glob("kokoro/*.onnx")):
+    for path in (*hub_cache.glob("*/blobs/*"), *machine_cache().root.glob("kokoro/*.onnx")):
         flip_bit(path)
     model._model.cache_clear()
     assert np.array_equal(Voice.load().speak("මම").samples, wanted)

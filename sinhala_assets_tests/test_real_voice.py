@@ -74,13 +74,13 @@ def learnt_listener(shared, store):
     from sinhala_assets.hub.encoder import find_encoder
     from sinhala_assets.listen.features import Features
     from sinhala_assets.listen.listener import Listener
-    from sinhala_assets.listen.sounds import sounds_of
+    from sinhala_assets.listen.phonemes import listener_phonemes
 
     features = Features(find_encoder(store, "openai/whisper-tiny").path)
     rows = [line.split("|") for line in (shared / "speech/metadata.csv").read_text().splitlines()]
     clips = {path.stem: path for path in (shared / "speech/clips").iterdir()}
     pairs = [
-        (features(resample(*read_clip(clips[name], 60), 16000)), sounds_of(text))
+        (features(resample(*read_clip(clips[name], 60), 16000)), listener_phonemes(text))
         for name, text in rows
         if len(text) < 170
     ]
@@ -88,7 +88,7 @@ def learnt_listener(shared, store):
 
     def error_rate(speech, text):
         hearing = listener.hear(features(speech.copy()), verbalize(text), 0)
-        return hearing.errors / hearing.sounds
+        return hearing.errors / hearing.phonemes
 
     return error_rate
 

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from sinhala_assets import UserError
-from sinhala_assets.corpus.utterance import kind_of
 from sinhala_assets_tests.recordings import TEXTS, clips, outcome, write
-from sinhala_assets_tests.support import SENTENCES, speech_like, write_clip
+from sinhala_assets_tests.support import SENTENCES, kind_of, speech_like, write_clip
 
 
 def test_clips_are_matched_by_id_or_path(audited, top):
@@ -159,7 +158,7 @@ def test_hugging_face_parquet_and_audiofolder(audited, top, tmp_path):
     write(top / "test/metadata.csv", "file_name,transcription", f"0.wav,{TEXTS[0]}")
     write(top / "train/metadata.jsonl", json.dumps({"file_name": "0.wav", "text": TEXTS[2]}))
     assert outcome(audited(top, top)) == found
-    assert not list(tmp_path.glob("data/.state/embedded/*"))
+    assert not list(tmp_path.glob("data/.state/cache/audio/*"))
 
 
 @pytest.mark.parametrize(

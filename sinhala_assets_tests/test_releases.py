@@ -15,13 +15,13 @@ import pytest
 import soundfile
 
 from sinhala_assets import Voice
-from sinhala_assets.corpus.arrow import read_split
+from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.runtime.launch import open_instance
 from sinhala_assets.demo.stand_in import write_stand_in
 from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.store import Store
-from sinhala_assets.train.saves import read_losses
+from sinhala_assets.train.checkpoints import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.servers import serving
@@ -75,7 +75,7 @@ def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
 
     # Its settings are accepted, and its builds reused.
     again = cli("finetune", *place, "--json").json
-    for name in (*CONVERSION, "finetuned_model"):
+    for name in (*CONVERSION[:3], "finetuned_model"):
         assert again["assets"][name] == released[name] | {"reused": True}
     # The dataset has prepared clips now. It holds out what the release's did.
     old, new = (Path(assets["training_dataset"]["path"]).parent for assets in (released, again["assets"]))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from sinhala_assets.corpus.decision_file import read_reviews
-from sinhala_assets.corpus.utterance import read_table
+from sinhala_assets.audit.decision_file import read_reviews
+from sinhala_assets.audit.table import read_table
 from sinhala_assets.serve.pages import pages_app
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.servers import serving
@@ -136,8 +136,8 @@ def test_the_pages_serve_nothing_else_and_to_nobody_else(tuned):
 
 
 def test_a_decision_reaches_the_dataset_the_vocab_and_the_reference(tuned, cli):
-    from sinhala_assets.corpus.arrow import read_split
-    from sinhala_assets.corpus.standing import Standing, current_standing
+    from sinhala_assets.dataset.arrow import read_split
+    from sinhala_assets.export.still_accepted import still_accepted
     from sinhala_assets.train.models import find_finetuned
 
     with serving(pages_app(tuned.store)) as http:
@@ -145,11 +145,11 @@ def test_a_decision_reaches_the_dataset_the_vocab_and_the_reference(tuned, cli):
             200,
             200,
         ]
-    standing = current_standing(tuned.store, tuned.settings(), find_finetuned(tuned.store, "default").clips)
-    by_id = {clip.id: level for clip, level in standing.items()}
-    assert (by_id["c00"], by_id["c01"]) == (Standing.DROPPED, Standing.UNCONFIRMED)
+    trained = find_finetuned(tuned.store, "default").clips
+    accepted = still_accepted(tuned.store, tuned.settings(), trained)
+    assert sorted(clip.id for clip in trained if clip not in accepted) == ["c00", "c01"]
     assert tuned.run(settings={"compact_vocab": True}).ok
-    run = tuned.materialize("training_dataset")
+    run = tuned.dataset()
     folder = Path(run.assets["training_dataset"]["path"]).parent
     texts = [example.text for split in (folder, folder / "validation") for example in read_split(split)]
     assert (run.ok, len(texts), "ඔබ (මම)" in texts) == (True, 5, True)
@@ -202,7 +202,7 @@ def test_the_page_says_why_a_new_take_is_undecided(project, top):
 
 
 def test_a_dropped_clip_is_no_reference_whatever_a_spreadsheet_made_of_its_id(project, top, in_process):
-    from sinhala_assets.corpus.standing import Standing, current_standing
+    from sinhala_assets.export.still_accepted import still_accepted
     from sinhala_assets.train.models import find_finetuned
 
     clips(top, "0011.wav", "0012.wav", "0013.wav")
@@ -217,7 +217,6 @@ def test_a_dropped_clip_is_no_reference_whatever_a_spreadsheet_made_of_its_id(pr
     # The dataset still has the take that was dropped.
     for seed in (2, 9):
         write_clip(top / "0013.wav", speech_like(1.6, seed))
-        found = current_standing(
-            project.store, project.settings(), find_finetuned(project.store, "default").clips
-        )
-        assert [clip.id for clip, level in found.items() if level == Standing.DROPPED] == ["0013"]
+        trained = find_finetuned(project.store, "default").clips
+        accepted = still_accepted(project.store, project.settings(), trained)
+        assert [clip.id for clip in trained if clip not in accepted] == ["0013"]

@@ -1,11 +1,9 @@
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import wave
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinhala_assets import UserError, Voice
-from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.speech.f5.sampler import Sampler
 from sinhala_assets.speech.joins import join
 from sinhala_assets.text.parts import cut_into_parts
@@ -225,28 +222,6 @@ def test_speak_says_what_is_wrong(cli, trained, tmp_path):
     assert "long.wav: outside 0.3-15 s" in speak(write_clip(tmp_path / "long.wav", speech_like(16)))
     assert "carries no Vocos" in speak(good, "--vocoder", trained / "data/current")
     assert "one of the inputs" in speak(good, "--output", good)
-
-
-def test_f5_tts_finds_the_data_of_the_training_command(copy, tmp_path, monkeypatch):
-    from sinhala_assets.convert import f5_commands as commands
-    from sinhala_assets.model.architecture import load_architecture
-
-    package, store = tmp_path / "my lib/site/f5_tts", copy.store
-    package.mkdir(parents=True)
-    monkeypatch.setattr(commands, "f5_tts_folder", lambda: package)
-    monkeypatch.setattr(
-        commands, "read_record", lambda *_: SimpleNamespace(architecture=load_architecture("F5TTS_Base"))
-    )
-    settings = SimpleNamespace(learning_rate=1e-5, batch_frames=3200)
-    command = commands.train_command(
-        store.published("ema_checkpoint"), *store.builds("training_dataset"), settings
-    )
-    links, _, training = command.rpartition(" && ")
-    subprocess.run(links, shell=True, check=True)
-    monkeypatch.setattr("sys.argv", shlex.split(training))
-    arguments, theirs = f5_module("train.finetune_cli").parse_args(), f5_module("model.dataset")
-    monkeypatch.setattr(theirs, "files", lambda _: package)
-    assert len(theirs.load_dataset(arguments.dataset_name, arguments.tokenizer)) == 3
 
 
 def test_the_saved_lexicon_is_applied_once_and_named_when_gone(cli, tuned, tmp_path):

@@ -21,7 +21,10 @@ LAYERS = [
     {"export"},
     {"train"},
     {"convert"},
-    {"corpus"},
+    {"dataset"},
+    {"audit"},
+    {"segments"},
+    {"transcripts"},
     {"speech"},
     {"listen"},
     {"model"},
@@ -31,9 +34,10 @@ LAYERS = [
     {"store"},
     {"text"},
     {"weights"},
+    {"cache"},
     {"records", "sheets", "install"},
     {"files"},
-    {"errors", "names"},
+    {"errors", "names", "verdicts"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
@@ -53,6 +57,23 @@ def test_imports_point_down():
                 assert LEVEL[parts[1]] >= LEVEL[layer], (path, parts)
             assert parts[0] != "dagster" or layer in ("cli", "defs", "settings"), path
             assert parts[0] != "dagster" or not any(part.startswith("_") for part in parts), path
+
+
+def test_one_statement_assigns_one_thing():
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Assign) and {type(node.targets[0]), type(node.value)} == {ast.Tuple}:
+                # A swap, or a step from both old values to both new ones, does need a tuple.
+                names = {ast.unparse(name) for name in node.targets[0].elts}
+                assert names & {ast.unparse(part) for part in ast.walk(node.value)}, (path, node.lineno)
+
+
+def test_the_benchmarks_import_what_exists():
+    for path in (ROOT / "benchmarks").glob("*.py"):
+        for node in ast.parse(path.read_text()).body:
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("sinhala_assets"):
+                for alias in node.names:
+                    assert getattr(__import__(node.module, fromlist=[alias.name]), alias.name) is not None
 
 
 def test_every_imported_package_is_declared():

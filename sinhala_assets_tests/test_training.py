@@ -17,9 +17,16 @@ from sinhala_assets.settings import Settings
 from sinhala_assets.store import FinetuneRecord
 from sinhala_assets.train import launcher
 from sinhala_assets.train.budget import Budget, plan_training
+from sinhala_assets.train.checkpoints import (
+    Loss,
+    add_checkpoint,
+    checkpoint_path,
+    list_checkpoints,
+    read_losses,
+    write_losses,
+)
 from sinhala_assets.train.divergence import DivergenceDetector
 from sinhala_assets.train.launcher import TrainerArguments
-from sinhala_assets.train.saves import Loss, add_save, list_saves, read_losses, save_path, write_losses
 
 
 def state_of(folder):
@@ -103,7 +110,7 @@ def test_bf16_computes_in_bf16_and_saves_float32(train, pristine_tuned):
     folder = train(precision="bf16")
     ours, full = (read_losses(f)[1].loss for f in (folder, pristine_tuned / "finetunes/default/trainer"))
     assert 0 < abs(ours - full) < 0.02 * full
-    assert flat(load_file(save_path(folder, 4)), "ema_model.").dtype == np.float32
+    assert flat(load_file(checkpoint_path(folder, 4)), "ema_model.").dtype == np.float32
 
 
 def test_the_plan(tmp_path, log_records):
@@ -190,9 +197,9 @@ def test_the_last_saves_and_the_best_are_kept(tmp_path):
     write_losses(tmp_path, (Loss(update, validation=loss) for update, loss in losses.items()))
     (tmp_path / "saves").mkdir()
     for update in losses:
-        save_path(tmp_path, update).touch()
-        add_save(tmp_path, update, "", 2, FinetuneRecord())
-    assert [save.update for save in list_saves(tmp_path)] == [2, 4, 5]
+        checkpoint_path(tmp_path, update).touch()
+        add_checkpoint(tmp_path, update, "", 2, FinetuneRecord())
+    assert [save.update for save in list_checkpoints(tmp_path)] == [2, 4, 5]
     assert len(list((tmp_path / "saves").iterdir())) == 6
 
 
@@ -204,7 +211,7 @@ def test_speak_and_export_take_the_best_save(cli, tuned, tmp_path):
 
     folder, place = tuned.root / "finetunes/default", ("--data-dir", tuned.root)
     write_losses(folder / "trainer", [Loss(0, None, 9.0), Loss(2, 1, 7.0), Loss(4, 1, 8.0)])
-    best, last = (flat(load_file(save_path(folder / "trainer", n)), "ema_model.") for n in (2, 4))
+    best, last = (flat(load_file(checkpoint_path(folder / "trainer", n)), "ema_model.") for n in (2, 4))
     assert np.array_equal(flat(load_file(folder / "model.safetensors"), "ema_model."), last)
     said, weights = exported()
     assert ("at update 2 (the best" in said, np.array_equal(weights, best)) == (True, True)

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sinhala_assets import UserError, normalize
-from sinhala_assets.corpus import survey as surveys
-from sinhala_assets.corpus.layouts import READERS
-from sinhala_assets.corpus.parse import read_corpus
-from sinhala_assets.corpus.transcripts import Reading, Transcript
 from sinhala_assets.names import LAYOUTS as LAYOUT_NAMES
+from sinhala_assets.transcripts import survey as surveys
+from sinhala_assets.transcripts.corpus import read_corpus
+from sinhala_assets.transcripts.layouts import READERS
+from sinhala_assets.transcripts.transcript import Reading, Transcript
 from sinhala_assets_tests.support import SENTENCES
 
 

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from sinhala_assets.audio import measure
-from sinhala_assets.corpus import measurements
-from sinhala_assets.corpus.utterance import kind_of
+from sinhala_assets.audit import rows as measurements
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets_tests.recordings import TEXTS, clips, write
-from sinhala_assets_tests.support import SENTENCES, speech_like, write_clip
+from sinhala_assets_tests.support import SENTENCES, kind_of, speech_like, write_clip
 
 
 def test_each_fault_gets_its_verdict(audited, top):
@@ -94,19 +93,22 @@ def test_only_new_and_changed_clips_are_measured(audited, top, tmp_path, monkeyp
     again = audited(write(top / "list.txt", "a|මම", "b|ඔබ", "bad|අපි", "c|අපි"))
     assert sorted(measured) == ["b.wav", "c.wav"]
     assert [again[n].measured == first[n].measured for n in range(3)] == [True, False, True]
-    for memory in tmp_path.glob("data/.state/corpus/*.parquet"):
+    for memory in tmp_path.glob("data/.state/cache/measurements/*"):
         memory.write_text("damaged")
     assert audited(top / "list.txt") == again
 
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_tightly_trimmed_clips_may_start_or_end_abruptly(audited, top, step):
-    for n, seconds in enumerate([2] * 6 + [1.5]):
-        write_clip(top / f"{n}.wav", speech_like(seconds + 0.1, n, edges=0.1)[4800:][::step])
+    for n in range(7):
+        write_clip(top / f"{n}.wav", speech_like(2.1, n, edges=0.1)[4800:][::step])
     listed = write(top / "list.txt", *(f"{n}|{SENTENCES[0]}{'කගචජටඩණ'[n]}" for n in range(7)))
     rows = audited(listed)
     assert min(max(row.measured.opening, row.measured.closing) for row in rows) > -6
-    assert [kind_of(row.reason) for row in rows] == [""] * 6 + ["cut off"]
+    assert [row.reason for row in rows] == [""] * 7
+    for n in range(6):
+        write_clip(top / f"{n}.wav", speech_like(2, n))
+    assert [kind_of(row.reason) for row in audited(listed)] == [""] * 6 + ["cut off"]
 
 
 def test_a_text_that_a_recogniser_stuck_on(audited, top):

@@ -26,6 +26,7 @@ class Activity:
 
 
 def frame_levels(samples: Floats, rate: int) -> Floats:
+    """Returns the level of each frame of FRAME_SECONDS, in dB of full scale."""
     size = max(1, round(rate * FRAME_SECONDS))
     frames = samples[: len(samples) // size * size].reshape(-1, size)
     # The variance, so that an offset from zero is not taken for sound.
@@ -44,7 +45,8 @@ def find_activity(samples: Floats, rate: int) -> Activity:
     heard = levels[levels > _FLOOR_DB + 1]
     floor, above = map(float, np.percentile(heard, (3, 10))) if len(heard) else (_FLOOR_DB, _FLOOR_DB)
     starts = np.flatnonzero(held >= min(max(loud - 38, floor + 8), loud - 15))
-    first, last = starts[0], starts[-1] + _SHORTEST_SOUND_FRAMES
+    first = starts[0]
+    last = starts[-1] + _SHORTEST_SOUND_FRAMES
     paused = np.maximum(np.diff(starts) - _SHORTEST_SOUND_FRAMES - _LONGEST_PAUSE_FRAMES, 0).sum()
     level = 10 * np.log10(np.mean(10 ** (windows[starts] / 10)))
     seconds = (float(frames * frame) for frames in (first, last, last - first - paused))

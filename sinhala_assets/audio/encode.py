@@ -105,12 +105,15 @@ def _write(file: IO[bytes], pieces: Iterable[Floats], kind: Format) -> Iterator[
         import av
 
         with av.open(file, "w", kind.container, container_options=_OPTIONS) as container:
-            stream, done = container.add_stream(kind.codec, SAMPLE_RATE, layout="mono"), 0
+            stream = container.add_stream(kind.codec, SAMPLE_RATE, layout="mono")
+            done = 0
             assert isinstance(stream, av.AudioStream)
             stream.bit_rate = kind.bit_rate
             for piece in pieces:
                 frame = av.AudioFrame.from_ndarray(np.frombuffer(as_pcm(piece), "<i2")[None], "s16", "mono")
-                frame.sample_rate, frame.pts, done = SAMPLE_RATE, done, done + len(piece)
+                frame.sample_rate = SAMPLE_RATE
+                frame.pts = done
+                done = done + len(piece)
                 container.mux(stream.encode(frame))
                 yield len(piece)
             container.mux(stream.encode(None))

@@ -54,7 +54,8 @@ def _pieces(container: Any, stream: Any) -> Iterator[Floats]:
     import av
 
     # Files that were joined may each have their own rate and channels.
-    layout, rate = "mono" if stream.channels == 1 else "stereo", stream.rate
+    layout = "mono" if stream.channels == 1 else "stereo"
+    rate = stream.rate
     resamplers: dict[object, Any] = defaultdict(lambda: av.AudioResampler("fltp", layout, rate))
     for packet in container.demux(stream):
         # One damaged or empty packet, such as a tag at the end of an MP3, must not lose the rest.

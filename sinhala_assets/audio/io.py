@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -17,12 +17,14 @@ import soxr
 from sinhala_assets.audio.ffmpeg import decoding
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import replacing
+from sinhala_assets.verdicts import Finding, Reason
 from sinhala_assets.weights.source import Floats
 
 # That of f5-tts's mel and its vocoder.
 SAMPLE_RATE = 24000
 # f5-tts skips other clips without a word.
-SHORTEST, LONGEST = 0.3, 30.0
+SHORTEST = 0.3
+LONGEST = 30.0
 # -60 dB of full scale.
 _SILENT_PEAK = 1e-3
 # In order of preference, where one recording is there in several formats.
@@ -36,7 +38,9 @@ _MOST_SAMPLES_A_SECOND = 8 * 192_000
 _short_of_data = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)").search
 # A file written to a pipe claims the largest size that it can, and is not truncated.
 _UNKNOWN_SIZE = 0x7F000000
-_MP3_HEAD_BYTES, _TAG_BYTES, _PADDING_SECONDS = 1 << 18, 256, 0.25
+_MP3_HEAD_BYTES = 1 << 18
+_TAG_BYTES = 256
+_PADDING_SECONDS = 0.25
 # Its groups are the count of the MP3's bytes.
 _length_header = re.compile(b"(?:Xing|Info).{8}(.{4})|VBRI.{6}(.{4})", re.S).search
 # The samples, their rate, how many were asked for, and the share of them that the file lacks.
@@ -44,13 +48,12 @@ _Read = tuple[Floats, int, int, float]
 
 
 class ClipError(UserError):
-    """`cause` starts with one of a few fixed kinds, so that dropped clips can be counted by it."""
+    """A clip cannot be used. `duration` is its length, if that is known."""
 
-    duration: float | None = None
-
-    def lasting(self, seconds: float) -> Self:
-        self.duration = seconds
-        return self
+    def __init__(self, path: object, finding: Finding, remedy: str, duration: float | None = None) -> None:
+        super().__init__(path, str(finding), remedy)
+        self.finding = finding
+        self.duration = duration
 
 
 @dataclass(frozen=True)
@@ -83,18 +86,19 @@ def read_audio(
         read = _read_with_libsndfile(path, longest, start, end)
         samples, rate, wanted, lost = read or _read_with_ffmpeg(path, longest)
     except (OSError, TypeError, ValueError, soundfile.SoundFileError):
-        cause = "unreadable" if path.is_file() else "missing"
-        raise ClipError(path, cause, "Give an audio file, or a video with sound") from None
+        finding = Finding(Reason.UNREADABLE if path.is_file() else Reason.MISSING)
+        raise ClipError(path, finding, "Give an audio file, or a video with sound") from None
     if not np.isfinite(samples).all():
-        raise ClipError(path, "unreadable: it has samples that are not numbers", "Export the clip again")
+        raise ClipError(path, Finding(Reason.NOT_FINITE), "Export the clip again")
     if not SHORTEST <= len(samples) / rate <= longest:
         seconds = (wanted if len(samples) > longest * rate else len(samples)) / rate
-        cause = f"outside {SHORTEST}-{longest:g} s: it has {seconds:.2f} s"
-        raise ClipError(path, cause, "Give a clip of that length").lasting(seconds)
+        finding = Finding(Reason.WRONG_LENGTH, {"seconds": seconds})
+        raise ClipError(path, finding, "Give a clip of one whole sentence", seconds)
     audio = Audio(samples, rate, max(0.0, lost))
-    if (peak := float(np.ptp(audio.mono)) / 2) < _SILENT_PEAK:
-        cause = f"silent: its peak is at {20 * np.log10(peak + 1e-6):.0f} dBFS"
-        raise ClipError(path, cause, "Give a clip with speech in it").lasting(len(samples) / rate)
+    peak = float(np.ptp(audio.mono)) / 2
+    if peak < _SILENT_PEAK:
+        finding = Finding(Reason.SILENT, {"level": float(20 * np.log10(peak + 1e-6))})
+        raise ClipError(path, finding, "Give a clip with speech in it", len(samples) / rate)
     return audio
 
 
@@ -108,13 +112,14 @@ def _read_with_libsndfile(path: Path, longest: float, start: float | None, end: 
         with file:
             if _stops_early(file.format, stream):
                 return None
-            rate, first = int(file.samplerate), round((start or 0) * file.samplerate)
+            rate = int(file.samplerate)
+            first = round((start or 0) * file.samplerate)
             if not 1000 <= rate <= _MOST_SAMPLES_A_SECOND / file.channels:
-                cause = f"unreadable: it claims {file.channels} channels at {rate} Hz"
-                raise ClipError(path, cause, "Export the clip again")
+                finding = Finding(Reason.IMPOSSIBLE_FORMAT, {"channels": file.channels, "rate": rate})
+                raise ClipError(path, finding, "Export the clip again")
             if first and first >= file.frames:
-                cause = f"outside its recording: it starts at {start:.1f} s of {file.frames / rate:.1f} s"
-                raise ClipError(path, cause, "Check the times")
+                finding = Finding(Reason.OUTSIDE_RECORDING, {"start": start, "seconds": file.frames / rate})
+                raise ClipError(path, finding, "Check the times")
             wanted = (file.frames if end is None else round(end * rate)) - first
             if first:
                 file.seek(first)
@@ -140,11 +145,13 @@ def _stops_early(kind: str, stream: BinaryIO) -> bool:
 
 
 def _read_with_ffmpeg(path: Path, longest: float) -> _Read:
-    pieces, count = [], 0
+    pieces = []
+    count = 0
     with decoding(path) as (rate, claimed, stream):
         for piece in stream:
             pieces.append(piece)
-            if (count := count + len(piece)) > longest * rate:
+            count = count + len(piece)
+            if count > longest * rate:
                 return np.concatenate(pieces), rate, max(count, round(claimed * rate)), 0
     # A container's own length is a little off, by the codec's padding.
     lost = 1 - count / rate / claimed if claimed > count / rate + _PADDING_SECONDS else 0
@@ -182,7 +189,8 @@ def stream_mono(path: Path, to: int, start: float = 0, end: float | None = None)
     """Yields a recording that `can_seek_in`, a piece at a time, at another rate. It ends at any damage."""
     with suppress(soundfile.SoundFileError), path.open("rb") as stream, soundfile.SoundFile(stream) as file:
         rate = file.samplerate
-        resampler, left = soxr.ResampleStream(rate, to, 1), file.frames if end is None else round(end * rate)
+        resampler = soxr.ResampleStream(rate, to, 1)
+        left = file.frames if end is None else round(end * rate)
         if start:
             left -= file.seek(round(start * rate))
         while left > 0 and len(piece := file.read(min(left, 4 * rate), "float32", always_2d=True)):

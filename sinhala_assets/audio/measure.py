@@ -1,6 +1,7 @@
 """Measures one clip: its speech, level, noise, clipping and bandwidth."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +9,13 @@ import numpy as np
 
 from sinhala_assets.audio.activity import FRAME_SECONDS, find_activity, frame_levels
 from sinhala_assets.audio.io import ClipError, read_audio
+from sinhala_assets.verdicts import Finding, Reason
 from sinhala_assets.weights.source import Floats
 
 # Raise it when the same clip would measure otherwise.
 MEASURE_VERSION = 3
+# The threads that read clips at once.
+WORKERS = min(4, os.cpu_count() or 1)
 _WINDOW_SECONDS = 0.032
 # In noise, a frequency's power is under this share of its mean for a tenth of the time.
 _TENTH_OF_NOISE = 0.105
@@ -22,7 +26,7 @@ _OUTLINE_POINTS = 24
 class Measurement:
     """The figures of one clip, as docs/recordings.md lists them. With a `fault`, the rest may be unset."""
 
-    fault: str = ""
+    fault: Finding | None = None
     duration: float | None = None
     sample_rate: int = 0
     speech_start: float = 0.0
@@ -40,12 +44,15 @@ class Measurement:
 
 
 def measure(path: Path, start: float | None = None, end: float | None = None) -> Measurement:
+    """Measures a clip, or a span of a recording. An unusable one gets a `fault`."""
     try:
         clip = read_audio(path, start=start, end=end)
     except ClipError as error:
-        return Measurement(error.cause, error.duration)
-    samples, rate = clip.mono, clip.rate
-    activity, levels = find_activity(samples, rate), frame_levels(samples, rate)
+        return Measurement(error.finding, error.duration)
+    samples = clip.mono
+    rate = clip.rate
+    activity = find_activity(samples, rate)
+    levels = frame_levels(samples, rate)
     speech = samples[round(activity.start * rate) : round(activity.end * rate)]
     # Zeros at the ends are padding, which would hide the noise.
     heard = np.flatnonzero(samples)
@@ -61,7 +68,7 @@ def measure(path: Path, start: float | None = None, end: float | None = None) ->
     )
     outline = [10 * np.log10(np.mean(10 ** (span / 10))) - activity.level for span in spans]
     return Measurement(
-        fault=f"only noise: its level varies by {swing:.1f} dB" if is_noise else "",
+        fault=Finding(Reason.ONLY_NOISE, {"swing": swing}) if is_noise else None,
         duration=len(samples) / rate,
         sample_rate=rate,
         speech_start=activity.start,

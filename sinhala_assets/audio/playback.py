@@ -11,9 +11,11 @@ import soxr
 from sinhala_assets.audio.ffmpeg import decoding
 from sinhala_assets.audio.io import SAMPLE_RATE, Audio, ClipError, can_seek_in, stream_mono
 from sinhala_assets.audio.prepare import span_of
+from sinhala_assets.verdicts import Finding, Reason
 from sinhala_assets.weights.source import Floats
 
-_LEAST_PEAK, _MOST_GAIN = 0.5, 1e4
+_LEAST_PEAK = 0.5
+_MOST_GAIN = 1e4
 
 
 def audible(row: Any, longest: float = np.inf) -> Iterator[Floats]:
@@ -23,16 +25,20 @@ def audible(row: Any, longest: float = np.inf) -> Iterator[Floats]:
     """
     peak = max((float(np.abs(piece).max()) for piece in _pieces(row, longest) if len(piece)), default=None)
     if peak is None:
-        raise ClipError(row.clip, "unreadable, or missing", "Put the clip back, or export it again")
+        reason = Reason.UNREADABLE if Path(row.audio).is_file() else Reason.MISSING
+        raise ClipError(row.clip, Finding(reason), "Put the clip back, or export it again")
     gain = min(max(1, _LEAST_PEAK / (peak or 1)), _MOST_GAIN)
     return (piece * gain for piece in _pieces(row, longest))
 
 
 def _pieces(row: Any, longest: float) -> Iterator[Floats]:
-    path, (start, end), count = Path(row.audio), span_of(row), 0
+    path = Path(row.audio)
+    (start, end) = span_of(row)
+    count = 0
     for piece in stream_mono(path, SAMPLE_RATE, start or 0, end) if can_seek_in(path) else _decoded(path):
         yield piece
-        if (count := count + len(piece)) >= longest * SAMPLE_RATE:
+        count = count + len(piece)
+        if count >= longest * SAMPLE_RATE:
             return
 
 

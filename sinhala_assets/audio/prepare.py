@@ -13,7 +13,8 @@ from sinhala_assets.audio.io import LONGEST, SAMPLE_RATE, SHORTEST, Audio, read_
 from sinhala_assets.files import write_chunks
 
 # The level to which f5-tts raises a reference, and the room left for a soft first or last sound.
-_LEVEL_DB, _MARGIN_SECONDS = -20, 0.1
+_LEVEL_DB = -20
+_MARGIN_SECONDS = 0.1
 _PEAK = 0.98
 
 
@@ -38,7 +39,8 @@ def audio_of(row: Any) -> Audio:
 def prepare_clip(row: Any, path: Path, how: Preparation) -> tuple[float, str]:
     """Writes a WAV file for a row of the audit's table. Returns its duration and sha256."""
     audio = audio_of(row)
-    samples, rate = audio.samples, audio.rate
+    samples = audio.samples
+    rate = audio.rate
     if how.trim_silence:
         start, end = (
             round(time * rate)
@@ -46,11 +48,13 @@ def prepare_clip(row: Any, path: Path, how: Preparation) -> tuple[float, str]:
         )
         samples = samples[max(0, start) : end]
     if how.resample:
-        samples, rate = resample(Audio(samples, rate, 0).mono, rate)[:, None], SAMPLE_RATE
+        samples = resample(Audio(samples, rate, 0).mono, rate)[:, None]
+        rate = SAMPLE_RATE
     gain = 10 ** ((_LEVEL_DB - row.level) / 20) if how.even_level else 1
     peak = max(float(np.abs(samples).max()), 1e-9)
     samples = samples[: int(LONGEST * rate)] * min(gain, (_PEAK if how.even_level else 1) / peak)
     # f5-tts would skip a shorter clip.
     samples = np.pad(samples, ((0, max(0, math.ceil(SHORTEST * rate) + 1 - len(samples))), (0, 0)))
-    soundfile.write(buffer := io.BytesIO(), samples, rate, format="WAV", subtype="PCM_16")
+    buffer = io.BytesIO()
+    soundfile.write(buffer, samples, rate, format="WAV", subtype="PCM_16")
     return len(samples) / rate, write_chunks(path, [buffer.getbuffer()])

@@ -13,11 +13,17 @@ from sinhala_assets.audio.io import resample
 from sinhala_assets.weights.source import Floats
 
 # Frames of 64 ms, every 8 ms, from 94 to 1,094 Hz: the voice's first harmonics.
-_RATE, _WINDOW, _HOP, _BINS = 4000, 256, 32, slice(6, 70)
+_RATE = 4000
+_WINDOW = 256
+_HOP = 32
+_BINS = slice(6, 70)
 _SMOOTHING_BINS = 13
-_MOST_MOMENTS, _LOUD_WITHIN_DB, _DEPTH_DB = 64, 15, 35
+_MOST_MOMENTS = 64
+_LOUD_WITHIN_DB = 15
+_DEPTH_DB = 35
 # A moment agrees above this correlation, and this share of the moments must agree.
-_AGREES, _LEAST_SHARE = 0.7, 0.85
+_AGREES = 0.7
+_LEAST_SHARE = 0.85
 
 
 class Fingerprint(NamedTuple):
@@ -28,6 +34,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint_of(samples: Floats, rate: int) -> Fingerprint:
+    """Takes the moments by which `is_same_take` knows a take again."""
     levels, harmonics = _spectrogram(samples, rate)
     spans = np.array_split(np.arange(len(levels)), min(_MOST_MOMENTS, len(levels)))
     peaks = np.array([span[levels[span].argmax()] for span in spans])

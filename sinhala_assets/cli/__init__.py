@@ -12,7 +12,7 @@ from sinhala_assets.errors import UserError, explained
 
 
 def program() -> int:
-    """`main` as a process. Taking torch or Dagster apart at exit costs seconds, and is skipped."""
+    """Runs `main` as a process. It skips taking torch or Dagster apart at exit, which costs seconds."""
     status = None
 
     # Registered first, so it runs after every other exit handler.
@@ -31,6 +31,7 @@ def program() -> int:
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs one command, turns its errors into a message, and returns the exit status."""
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         if arguments.command != "check":
@@ -72,5 +73,6 @@ def _show_progress() -> None:
             print(label + record.getMessage() + getattr(record, "in_a_terminal", ""), file=sys.stderr)
 
     log = logging.getLogger("sinhala_assets")
-    log.handlers, log.propagate = [ToStandardError()], False
+    log.handlers = [ToStandardError()]
+    log.propagate = False
     log.setLevel(logging.INFO)

@@ -72,7 +72,8 @@ def _ui(parser: ArgumentParser) -> None:
 
 
 def _convert(parser: ArgumentParser) -> None:
-    add, default = parser.add_argument, "(default %(default)s)"
+    add = parser.add_argument
+    default = "(default %(default)s)"
     add("--input", default="pretrained_models/model.safetensors", metavar="F", help=f"the weights {default}")
     add(
         "--output",
@@ -173,7 +174,8 @@ def _speak(parser: ArgumentParser) -> None:
     from sinhala_assets.options import SamplingOptions
 
     parser.epilog = _NO_VOICE
-    add, text = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
+    add = parser.add_argument
+    text = parser.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="what to say, in Sinhala")
     text.add_argument("--text-file", metavar="F", help="a file of text to say; - for standard input")
     add(
@@ -223,6 +225,12 @@ def _serve(parser: ArgumentParser) -> None:
     _hardware(parser)
 
 
+def _cache(parser: ArgumentParser) -> None:
+    parser.epilog = "It never touches the Hugging Face cache, your builds or your decisions."
+    parser.add_argument("--clear", action="store_true", help="delete it all")
+    _data_folder(parser)
+
+
 def _stand_in(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
     parser.add_argument("--base-vocab", metavar="F", help="default: a generated one of 2,545 tokens")
@@ -245,6 +253,7 @@ COMMANDS = {
     "check": (_check, "compare the header and layout of a q4nx file with a reference"),
     "inspect": (_inspect, "list the tensors of any weight source"),
     "pack": (_pack, "write any weight source as q4nx"),
+    "cache": (_cache, "show the size of what is kept only to save time, or clear it"),
     "stand-in": (_stand_in, "write random weights with IndicF5's layout, at full size"),
 }
 
@@ -258,13 +267,15 @@ class _Version(Action):
 
 
 def parse(argv: list[str]) -> Namespace:
+    """Reads the command line, and exits on wrong usage."""
     parser = ArgumentParser("sinhala-assets", description="Speaks Sinhala, and trains a voice of your own.")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version, and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     # Building every parser would take longer than `check` does.
     for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
         add_flags, about = COMMANDS[name]
-        add_flags(command := commands.add_parser(name, help=about, description=about))
+        command = commands.add_parser(name, help=about, description=about)
+        add_flags(command)
     arguments = parser.parse_args(argv)
     given = {key for key, value in vars(arguments).items() if value not in (None, False)}
     if "demo" in given and given & {"source", "revision", "base_vocab", "architecture"}:

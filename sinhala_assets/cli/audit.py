@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from sinhala_assets.audit.summary import AuditManifest
+from sinhala_assets.audit.table import read_table
 from sinhala_assets.cli.data_folder import changes_of, open_store
 from sinhala_assets.cli.jobs import execute, print_summary
-from sinhala_assets.corpus.audit import AuditManifest
-from sinhala_assets.corpus.utterance import read_table
 from sinhala_assets.defs.runtime.launch import Launch
 from sinhala_assets.names import AUDIT
 from sinhala_assets.reports.audit_page import PAGE
@@ -13,8 +13,9 @@ from sinhala_assets.store import Build
 
 
 def main(arguments: Namespace) -> int:
+    """Runs the job audit, and prints its summary."""
     store = open_store(arguments)
-    outcome = execute(arguments, store, [Launch("audit", changes_of(arguments))])
+    outcome = execute(arguments, store, Launch("audit", changes_of(arguments)))
     build = outcome.builds.get(AUDIT)
     return print_summary(
         arguments, store, outcome, [store.command("finetune")], _as_json(build) if build else {}
@@ -22,8 +23,10 @@ def main(arguments: Namespace) -> int:
 
 
 def _as_json(build: Build) -> dict[str, object]:
-    manifest, table = build.manifest(AuditManifest), read_table(build.path)
-    summary, listener = manifest.summary, manifest.listener
+    manifest = build.manifest(AuditManifest)
+    table = read_table(build.path)
+    summary = manifest.summary
+    listener = manifest.listener
     rows = table[["file", "line", "clip", "reason"]]
     return {
         "rows": summary.rows,

@@ -19,8 +19,10 @@ def _layout(location: str) -> Layout:
 
 
 def main(arguments: Namespace) -> int:
+    """Prints the comparison, and returns 0 only for a match."""
     comparison = Comparison(_layout(arguments.converted), _layout(arguments.reference))
-    lines, document = comparison.lines(), comparison.as_json()
+    lines = comparison.lines()
+    document = comparison.as_json()
     status = 0 if comparison.matches else 1
     if arguments.source or arguments.encoding or arguments.flavour or arguments.order:
         from sinhala_assets.hub.q4nx import read_side

@@ -38,10 +38,13 @@ def _find_base_vocab(weights: Path, vocab: Path, trained_tokens: int) -> Path | 
 
 
 def main(arguments: Namespace) -> int:
-    output, vocab_path = Path(arguments.output), Path(arguments.vocab)
+    """Writes the checkpoint and its manifest, and prints how to use them."""
+    output = Path(arguments.output)
+    vocab_path = Path(arguments.vocab)
     if output.suffix not in (".pt", ".safetensors"):
         raise UserError(output, "has a suffix that f5-tts does not load", "End it in .pt or .safetensors")
-    architecture, weights = load_architecture(arguments.architecture), open_weights(arguments.input)
+    architecture = load_architecture(arguments.architecture)
+    weights = open_weights(arguments.input)
     vocab = read_vocab(vocab_path)
     trained_tokens = make_plan(weights, architecture, len(vocab.tokens)).trained_tokens
     base_path = (
@@ -50,7 +53,8 @@ def main(arguments: Namespace) -> int:
         else _find_base_vocab(weights.path, vocab_path, trained_tokens)
     )
     base = read_vocab(base_path) if base_path else None
-    inputs, manifest = [*weights.files, vocab_path, base_path or vocab_path], Path(f"{output}.manifest.json")
+    inputs = [*weights.files, vocab_path, base_path or vocab_path]
+    manifest = Path(f"{output}.manifest.json")
     earlier = find_record(manifest, _Converted)
     is_ours = earlier and output.is_file() and sha256_file(output) in earlier.files.values()
     refuse_overwrite(output, inputs, arguments.force or bool(is_ours))
@@ -75,7 +79,8 @@ def main(arguments: Namespace) -> int:
         arguments.embedding,
         arguments.seed,
     )
-    sha256, record = conversion.write(output), conversion.record()
+    sha256 = conversion.write(output)
+    record = conversion.record()
     flags = f5_tts_flags(architecture, str(output), str(vocab_path), arguments.architecture)
     stand_in = (weights.path.parent / STAND_IN_MARKER).exists()
     origin = _Converted({output.name: sha256}, str(weights.path), stand_in, str(vocab_path), flags)

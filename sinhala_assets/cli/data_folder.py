@@ -12,7 +12,8 @@ from sinhala_assets.store import Store
 from sinhala_assets.store.migration import migrate
 
 
-def open_store(arguments: Namespace, quick: bool = False) -> Store:
+def open_store(arguments: Namespace) -> Store:
+    """Returns the data folder, migrated, and for --demo with its inputs written."""
     folder = Path(arguments.data_dir).expanduser().absolute() if arguments.data_dir else default_data_dir()
     if encodable(str(folder)) != str(folder):
         raise UserError(
@@ -21,12 +22,15 @@ def open_store(arguments: Namespace, quick: bool = False) -> Store:
     if arguments.demo:
         from sinhala_assets.demo.inputs import prepare_demo
 
-        prepare_demo(folder := folder / "demo")
-    migrate(store := Store(folder, quick))
+        folder = folder / "demo"
+        prepare_demo(folder)
+    store = Store(folder)
+    migrate(store)
     return store
 
 
 def changes_of(arguments: Namespace) -> dict[str, Any]:
+    """Returns the settings that were given as flags, validated."""
     return checked(given_options(arguments, Settings), Path.cwd(), "the flags")
 
 

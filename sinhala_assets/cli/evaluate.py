@@ -15,6 +15,7 @@ from sinhala_assets.reports.evaluation_page import EvaluationManifest
 
 
 def main(arguments: Namespace) -> int:
+    """Runs the job evaluate, and prints its summary."""
     store = open_store(arguments)
     config = given_options(arguments, EvaluationOptions)
     config |= {
@@ -22,8 +23,9 @@ def main(arguments: Namespace) -> int:
         for key in ("asr_model", "vocoder")
         if os.path.exists(config.get(key, ""))
     }
-    outcome = execute(arguments, store, [Launch("evaluate", {}, {EVALUATION: config})])
-    if not (build := outcome.builds.get(EVALUATION)):
+    outcome = execute(arguments, store, Launch("evaluate", {}, {EVALUATION: config}))
+    build = outcome.builds.get(EVALUATION)
+    if not build:
         return print_summary(arguments, store, outcome, [])
     manifest = build.manifest(EvaluationManifest)
     best = best_of(manifest.models)

@@ -12,9 +12,11 @@ from sinhala_assets.settings import absolute
 
 
 def main(arguments: Namespace) -> int:
-    store, config = open_store(arguments), given_options(arguments, VoiceConfig)
+    """Runs the job export, and prints its summary."""
+    store = open_store(arguments)
+    config = given_options(arguments, VoiceConfig)
     config |= {key: absolute(config.get(key, ""), Path.cwd()) for key in ("output", "ref_audio", "vocoder")}
     # The other flags choose a voice for this export only, so they are not saved as settings.
     changes = {key: value for key, value in changes_of(arguments).items() if key == "lexicon"}
-    outcome = execute(arguments, store, [Launch("export", changes, {VOICE: config})])
+    outcome = execute(arguments, store, Launch("export", changes, {VOICE: config}))
     return print_summary(arguments, store, outcome, [*voice_commands(config["output"])])

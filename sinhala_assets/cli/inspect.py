@@ -17,6 +17,7 @@ def _print_table(rows: list[tuple[str, ...]], numeric_from: int) -> None:
 
 
 def main(arguments: Namespace) -> int:
+    """Prints each tensor, and the totals by dtype."""
     weights = open_weights(arguments.path)
     layout = weights.layout()
     if arguments.json:

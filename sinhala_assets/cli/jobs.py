@@ -18,19 +18,15 @@ from sinhala_assets.names import REPORT
 from sinhala_assets.store import Store
 
 
-def execute(arguments: Namespace, store: Store, launches: list[Launch]) -> Outcome:
-    """Runs each until one fails."""
+def execute(arguments: Namespace, store: Store, wanted: Launch) -> Outcome:
+    """Runs a job in the history that the UI shows."""
     # Ctrl-C may land as a connection closes. SQLAlchemy passes it on, but would print a traceback too.
     logging.getLogger("sqlalchemy.pool").addHandler(logging.NullHandler())
-    home, outcome = instance_home(store.root, own=arguments.demo), Outcome()
-    with redirect_stdout(sys.stderr), history_at(home) as instance:
-        for wanted in launches:
-            launch(wanted, store, instance, outcome)
-            # Dagster catches an interruption, and ends only the run.
-            if signals.received():
-                raise KeyboardInterrupt
-            if outcome.errors:
-                break
+    with redirect_stdout(sys.stderr), history_at(instance_home(store.root, own=arguments.demo)) as instance:
+        outcome = launch(wanted, store, instance)
+    # Dagster catches an interruption, and ends only the run.
+    if signals.received():
+        raise KeyboardInterrupt
     return outcome
 
 
@@ -41,6 +37,7 @@ def print_summary(
     following: list[str],
     more_json: Mapping[str, object] = {},
 ) -> int:
+    """Prints a run's assets, checks and notices, as text or JSON. Returns the exit status."""
     lines = []
     for name, build in outcome.builds.items():
         checks = [check.passed for check in outcome.checks if check.asset_key.path[0] == name]
@@ -48,7 +45,8 @@ def print_summary(
         how = "reused" if name in outcome.reused else "built"
         lines.append(f"{name:<23} {how:<7} {passed:<11} {_short(build.path)}")
     for check in (check for check in outcome.checks if not check.passed):
-        asset, name = check.asset_key.path[0], check.check_name
+        asset = check.asset_key.path[0]
+        name = check.check_name
         if check.severity == dg.AssetCheckSeverity.WARN:
             lines.append(f"warning: {asset}.{name}: {with_flags(full_result(check.metadata), arguments)}")
         else:

@@ -24,6 +24,7 @@ _MOST_LINES = 2000
 
 
 def main(arguments: Namespace) -> int:
+    """Writes the text to standard output: repaired, spoken or as phonemes."""
     lines: Iterable[str] = (repair(line)[0] for _, line in lines_of(arguments.file))
     if arguments.spoken or arguments.lexicon or arguments.phonemes:
         lexicon = Lexicon({}).overlaid(arguments.lexicon)
@@ -41,13 +42,15 @@ def _spoken(lines: Iterable[str], name: str, lexicon: Lexicon) -> Iterator[str]:
 
     reader = Reader(lexicon)
     paragraph: list[str] = []
-    is_first, is_open = True, False
+    is_first = True
+    is_open = False
     for line in lines:
         # A comment or a script may go on past a blank line, so the rest is then read at once.
         is_open = is_open or bool(may_hide(line))
         if paragraph and not is_open and (not paragraph[-1].strip() or len(paragraph) >= _MOST_LINES):
             yield reader.read("".join(paragraph))
-            paragraph, is_first = [], False
+            paragraph = []
+            is_first = False
         paragraph.append(line)
     last = "".join(paragraph)
     yield reader.read(reader.with_name(last) if is_first else last)
@@ -68,6 +71,7 @@ def _as_phonemes(lines: Iterable[str], name: str, lexicon: Lexicon) -> Iterator[
 
 
 def name_of(file: str) -> str:
+    """Names a file argument in a message."""
     return "standard input" if file == "-" else file
 
 

@@ -9,7 +9,9 @@ from sinhala_assets.weights.q4nx import pack as packer
 
 
 def main(arguments: Namespace) -> int:
-    weights, output = open_weights(arguments.input), Path(arguments.output)
+    """Writes the q4nx file, and prints how it was tiled."""
+    weights = open_weights(arguments.input)
+    output = Path(arguments.output)
     refuse_overwrite(output, weights.files, arguments.force or is_own_output(output))
     flavour = arguments.flavour or packer.natural_flavour(weights)
     sha256 = packer.pack(weights, output, flavour, arguments.order)

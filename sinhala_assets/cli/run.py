@@ -3,18 +3,16 @@
 from argparse import Namespace
 
 from sinhala_assets.cli.data_folder import changes_of, open_store
-from sinhala_assets.model.ema_layout import preload_f5_tts
+from sinhala_assets.cli.jobs import execute, print_summary
+from sinhala_assets.defs.assets.sources import finetune_command
+from sinhala_assets.defs.runtime.launch import Launch
 from sinhala_assets.settings import load_settings
 
 
 def main(arguments: Namespace) -> int:
-    store, changes = open_store(arguments), changes_of(arguments)
+    """Runs the job convert_indicf5, and prints its summary."""
+    store = open_store(arguments)
+    changes = changes_of(arguments)
     settings = load_settings(store.root, changes)
-    # Before Dagster is imported, so that both imports run at once.
-    preload_f5_tts(store)
-    from sinhala_assets.cli.jobs import execute, print_summary
-    from sinhala_assets.defs.assets.sources import finetune_command
-    from sinhala_assets.defs.runtime.launch import Launch
-
-    outcome = execute(arguments, store, [Launch("convert_indicf5", changes)])
+    outcome = execute(arguments, store, Launch("convert_indicf5", changes))
     return print_summary(arguments, store, outcome, [store.command("ui"), finetune_command(store, settings)])

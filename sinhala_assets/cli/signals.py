@@ -9,7 +9,7 @@ _received: list[int] = []
 
 
 def listen() -> None:
-    """Dagster swaps the handlers during a step. Whichever is set, Python writes the number to this pipe."""
+    """Starts noting signals in a pipe, which works even while Dagster has swapped the handlers."""
     _pipe[:] = os.pipe()
     for end in _pipe:
         os.set_blocking(end, False)

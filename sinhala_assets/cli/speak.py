@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from sinhala_assets.audio import AUDIO_SUFFIXES
 from sinhala_assets.audio.encode import FORMATS, encode, format_of, write_audio
@@ -19,7 +20,7 @@ from sinhala_assets.files import (
     require_writable,
     write_text,
 )
-from sinhala_assets.options import Hardware, SamplingChoices
+from sinhala_assets.options import Hardware
 from sinhala_assets.speech.timings import SUFFIXES, Timing, write_timings
 from sinhala_assets.speech.voice import SpokenSentence, Voice
 from sinhala_assets.text.lexicon import Lexicon
@@ -30,6 +31,7 @@ _MOST_CHARACTERS = 5_000_000
 
 
 def main(arguments: Namespace) -> int:
+    """Speaks the text, or with --show prints what would be said."""
     if arguments.timings and Path(arguments.timings).suffix.lower() not in SUFFIXES:
         raise UserError(arguments.timings, "names no format of timings", f"End it in {', '.join(SUFFIXES)}")
     if arguments.output == "-" and not arguments.show and sys.stdout.isatty():
@@ -37,7 +39,8 @@ def main(arguments: Namespace) -> int:
     text = _read(arguments.text_file) if arguments.text is None else arguments.text
     voice = _open_voice(arguments)
     if arguments.guesses:
-        path, guesses = Path(arguments.guesses), voice.guesses(text)
+        path = Path(arguments.guesses)
+        guesses = voice.guesses(text)
         refuse_overwrite(path, _inputs(voice, arguments) if path.exists() else [], arguments.force)
         write_text(path, Lexicon(guesses).as_text())
         log.info(
@@ -52,16 +55,10 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _options(arguments: Namespace) -> SamplingChoices:
-    """Only those that were given, since a voice has its own defaults and may lack an option."""
-    options: SamplingChoices = {"speed": arguments.speed, "seed": arguments.seed}
-    if arguments.cfg is not None:
-        options["cfg"] = arguments.cfg
-    if arguments.steps is not None:
-        options["steps"] = arguments.steps
+def _options(arguments: Namespace) -> dict[str, Any]:
+    options = {name: getattr(arguments, name) for name in ("speed", "seed", "steps", "cfg", "as_written")}
     # Someone is listening at the other end of a pipe.
-    options["quick_start"] = arguments.output == "-"
-    return options
+    return options | {"quick_start": arguments.output == "-"}
 
 
 def _inputs(voice: Voice, arguments: Namespace) -> list[Path]:
@@ -71,16 +68,17 @@ def _inputs(voice: Voice, arguments: Namespace) -> list[Path]:
 
 def _whole(voice: Voice, text: str, arguments: Namespace) -> str:
     """Returns what it wrote."""
-    output, timings = Path(arguments.output), list[Timing]()
+    output = Path(arguments.output)
+    timings: list[Timing] = []
     files = [Path(name) for name in (arguments.output, arguments.timings) if name not in (None, "-")]
     if len({path.resolve() for path in files}) < len(files):
         raise UserError(output, "is named for both the speech and the timings", "Choose another --output")
     audio_format = _format_for(output, arguments.format)
     if arguments.timings:
-        sentences = voice.sentences(text, as_written=arguments.as_written, **_options(arguments))
+        sentences = voice.sentences(text, **_options(arguments))
         pieces = _noting_times(sentences, timings)
     else:
-        pieces = voice.stream(text, as_written=arguments.as_written, **_options(arguments))
+        pieces = voice.stream(text, **_options(arguments))
     for path in files:
         refuse_overwrite(path, _inputs(voice, arguments), arguments.force or is_own_output(path))
         require_writable(path)
@@ -112,12 +110,13 @@ def _write_ahead(chunks: Iterable[bytes]) -> None:
 
 
 def _format_for(output: Path, given: str | None) -> str:
-    if given and (named := format_of(output)) and named != given:
+    named = format_of(output)
+    if given and named and named != given:
         raise UserError(output, f"names {named}, and --format is {given}", "Leave out --format")
-    if output.suffix.lower() in AUDIO_SUFFIXES and not (given or format_of(output)):
+    if output.suffix.lower() in AUDIO_SUFFIXES and not (given or named):
         remedy = f"End it in {', '.join(f'.{name}' for name in FORMATS)}"
         raise UserError(output, "names a format that cannot be written", remedy)
-    return given or format_of(output) or "wav"
+    return given or named or "wav"
 
 
 def _noting_times(sentences: Iterable[SpokenSentence], timings: list[Timing]) -> Iterator[Floats]:
@@ -128,13 +127,13 @@ def _noting_times(sentences: Iterable[SpokenSentence], timings: list[Timing]) ->
 
 def _each_line(voice: Voice, text: str, arguments: Namespace) -> str:
     """Returns what it wrote."""
-    output, name, seconds = Path(arguments.output), arguments.format or "wav", 0.0
+    output = Path(arguments.output)
+    name = arguments.format or "wav"
+    seconds = 0.0
     texts = _by_line(text, output, name) or {output: text}
     # All are prepared before any is spoken, so that a fault in the last costs nothing.
     options = _options(arguments)
-    streams = {
-        path: voice.stream(said, as_written=arguments.as_written, **options) for path, said in texts.items()
-    }
+    streams = {path: voice.stream(said, **options) for path, said in texts.items()}
     inputs = _inputs(voice, arguments)
     for path in streams:
         # Recordings are often numbered as these files are, so it replaces none.
@@ -149,15 +148,17 @@ def _show(voice: Voice, text: str, arguments: Namespace) -> None:
     """A terminal shows the guessed readings underlined. They are listed on standard error in any case."""
     guessed = voice.guesses(text).values() if sys.stdout.isatty() and not arguments.as_written else ()
     marked = Lexicon({said: f"\x1b[4m{said}\x1b[24m" for said in guessed if said})
-    for part in voice.parts(text, as_written=arguments.as_written, **_options(arguments)):
+    for part in voice.parts(text, **_options(arguments)):
         sys.stdout.buffer.write(f"{marked.apply(part)}\n".encode())
 
 
 def _read(file: str) -> str:
-    lines, size = [], 0
+    lines = []
+    size = 0
     for _, line in lines_of(file):
         lines.append(line.rstrip("\r\n"))
-        if (size := size + len(line)) > _MOST_CHARACTERS:
+        size = size + len(line)
+        if size > _MOST_CHARACTERS:
             raise UserError(
                 name_of(file), f"is over the limit of {_MOST_CHARACTERS:,} characters", "Divide it"
             )

@@ -11,6 +11,7 @@ from sinhala_assets.text.vocab import read_vocab
 
 
 def main(arguments: Namespace) -> int:
+    """Writes the stand-in, but never into a folder of other files."""
     folder = Path(arguments.output)
     if folder.exists() and any(folder.iterdir()) and not (folder / STAND_IN_MARKER).exists():
         raise UserError(

@@ -20,8 +20,11 @@ _HOST = "127.0.0.1"
 
 
 def main(arguments: Namespace) -> int:
+    """Starts the pages, and then becomes Dagster's server."""
     store = open_store(arguments)
-    data_dir, port, changes = store.root, arguments.port, changes_of(arguments)
+    data_dir = store.root
+    port = arguments.port
+    changes = changes_of(arguments)
     settings = load_settings(data_dir, changes)  # wrong settings should be said here, not in the browser
     with listen(_HOST, port):
         pages = _listen_for_pages(settings.pages_port, is_given=bool(changes))

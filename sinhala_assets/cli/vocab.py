@@ -4,16 +4,18 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from sinhala_assets.corpus.parse import corpus_files, read_corpus
-from sinhala_assets.corpus.survey import survey_corpus
-from sinhala_assets.corpus.transcripts import Reading
 from sinhala_assets.errors import printable
 from sinhala_assets.files import log, refuse_overwrite, write_chunks
 from sinhala_assets.text.vocab import build_vocab, is_built_vocab, read_vocab, warn_if_stock
+from sinhala_assets.transcripts.corpus import corpus_files, read_corpus
+from sinhala_assets.transcripts.survey import survey_corpus
+from sinhala_assets.transcripts.transcript import Reading
 
 
 def main(arguments: Namespace) -> int:
-    corpus, output = [Path(path) for path in arguments.corpus], Path(arguments.output)
+    """Writes the vocab, and reports what it found in the transcripts."""
+    corpus = [Path(path) for path in arguments.corpus]
+    output = Path(arguments.output)
     inputs = corpus_files(corpus)
     base = None
     if arguments.base_vocab:

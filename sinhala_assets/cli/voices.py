@@ -60,7 +60,7 @@ def _own_voice(
     chosen = choose_voice(store, settings, model, choice, lexicon)
     log.info("The reference is %s", chosen.about_reference)
     voice = chosen.load(hardware)
-    notes = [f"T{model.about[1:]}, {model.save.path}"]
+    notes = [f"T{model.about[1:]}, {model.checkpoint.path}"]
     if model.origin.stand_in:
         notes.append(STAND_IN_NOTICE)
     if not model.name:

@@ -31,8 +31,11 @@ class CheckpointManifest(ConversionRecord, _Lineage):
 def write_checkpoint(
     folder: Path, settings: Settings, snapshot: Build, vocab_build: Build
 ) -> CheckpointManifest:
-    architecture, upstream = load_architecture(settings.architecture), snapshot.manifest(SnapshotManifest)
-    vocab, base = read_vocab(vocab_build.path), read_vocab(snapshot.folder / BASE_VOCAB)
+    """Converts a snapshot for a vocab, into the folder of a build."""
+    architecture = load_architecture(settings.architecture)
+    upstream = snapshot.manifest(SnapshotManifest)
+    vocab = read_vocab(vocab_build.path)
+    base = read_vocab(snapshot.folder / BASE_VOCAB)
     source = open_weights(snapshot.path)
     conversion = Conversion(
         source, architecture, vocab.tokens, base.tokens, settings.embedding, settings.seed

@@ -57,7 +57,8 @@ class Conversion:
         mode: str,
         seed: int,
     ) -> None:
-        self._source, self._architecture = source, architecture
+        self._source = source
+        self._architecture = architecture
         self._settings: dict[str, str | int] = {"embedding": mode, "seed": seed}
         self.plan = make_plan(source, architecture, len(tokens))
         if base_tokens is not None and len(base_tokens) != self.plan.trained_tokens:
@@ -71,12 +72,13 @@ class Conversion:
         self._table = build_table(self.rows, self._finite(name, source.load_float32(name)), seed)
 
     def write(self, path: Path) -> str:
-        """The suffix picks the format. Returns the sha256."""
+        """Writes the checkpoint in the format that the suffix names, and returns its sha256."""
         if path.suffix == ".pt":
             return write_pt(path, self.plan.layout, self._produce, "ema_model_state_dict")
         return write_safetensors(path, self.plan.layout, self._produce, {"format": "pt"})
 
     def record(self) -> ConversionRecord:
+        """Describes the conversion for a manifest."""
         return ConversionRecord(
             architecture=self._architecture,
             settings=self._settings,

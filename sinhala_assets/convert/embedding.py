@@ -20,6 +20,7 @@ class Row:
 
 
 def plan_rows(tokens: list[str], base_tokens: list[str], mode: str) -> list[Row]:
+    """Decides where each token's row comes from. `mode` is the setting `embedding`."""
     if mode == "reset":
         return [Row(token, "reset") for token in (None, *tokens)]
     row_of = {token: index + 1 for index, token in enumerate(base_tokens)}
@@ -35,7 +36,9 @@ def plan_rows(tokens: list[str], base_tokens: list[str], mode: str) -> list[Row]
 
 
 def build_table(rows: list[Row], trained: Floats, seed: int) -> Floats:
-    mean, spread = trained[1:].mean(axis=0, dtype=np.float64), trained[1:].std(axis=0, dtype=np.float64)
+    """Copies, averages or draws each row, as it was planned."""
+    mean = trained[1:].mean(axis=0, dtype=np.float64)
+    spread = trained[1:].std(axis=0, dtype=np.float64)
     table = np.empty((len(rows), trained.shape[1]), np.float32)
     # numpy promises never to change this generator's stream.
     generator = np.random.RandomState()

@@ -31,6 +31,7 @@ class TensorPlan:
     trained_tokens: int
 
     def accounting(self) -> dict[str, int]:
+        """Counts the tensors by what becomes of them."""
         return {
             "in": len(self.sources) + len(self.dropped),
             "dropped": len(self.dropped),
@@ -68,6 +69,7 @@ def sort_tensors(source: WeightSource) -> tuple[dict[str, str], list[str]]:
 
 
 def make_plan(source: WeightSource, architecture: Architecture, tokens: int) -> TensorPlan:
+    """Plans the conversion to a vocab of so many tokens, or names the tensors that do not fit."""
     kept, dropped = sort_tensors(source)
     stored = source.shape(kept[PREFIX + EMBEDDING]) if PREFIX + EMBEDDING in kept else ()
     trained_tokens = max(1, stored[0] - 1) if stored else 1

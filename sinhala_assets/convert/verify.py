@@ -22,7 +22,8 @@ def changed_weights(
     written: WeightSource, source: WeightSource, tokens: list[str], kept_tokens: list[str] | None
 ) -> list[str]:
     """Lists each weight that was lost or changed. `kept_tokens` is the base vocab, or None after a reset."""
-    ours, theirs = _by_role(written), _by_role(source)
+    ours = _by_role(written)
+    theirs = _by_role(source)
     faults = [f"{theirs[role]} is lost" for role in theirs.keys() - ours.keys()]
     faults += [f"{ours[role]} is not in the source" for role in ours.keys() - theirs.keys()]
     for role in sorted(ours.keys() & theirs.keys()):
@@ -51,7 +52,8 @@ def _changed_rows(
     tokens: list[str],
     kept_tokens: list[str] | None,
 ) -> list[str]:
-    table, trained = written.load_float32(name), source.load_float32(source_name)
+    table = written.load_float32(name)
+    trained = source.load_float32(source_name)
     if table.shape != (len(tokens) + 1, trained.shape[1]):
         return [f"{name} does not have one row for each token"]
     if not np.isfinite(table).all():

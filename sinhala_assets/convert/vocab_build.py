@@ -3,9 +3,7 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sinhala_assets.corpus.parse import parsed_corpus
-from sinhala_assets.corpus.review import tokens_of_corrections
-from sinhala_assets.corpus.survey import REPORT_COLUMNS, survey_corpus
+from sinhala_assets.audit.review import tokens_of_corrections
 from sinhala_assets.files import sha256_file, write_chunks, write_json
 from sinhala_assets.hub.upstream import BASE_VOCAB
 from sinhala_assets.records import Contents
@@ -15,8 +13,11 @@ from sinhala_assets.store import Build, SnapshotManifest, Store
 from sinhala_assets.text.donors import donors
 from sinhala_assets.text.tokens import looked_up
 from sinhala_assets.text.vocab import build_vocab, inspect_vocab, read_vocab, warn_if_stock
+from sinhala_assets.transcripts.corpus import parsed_corpus
+from sinhala_assets.transcripts.survey import REPORT_COLUMNS, survey_corpus
 
-SURVEY, FINDINGS = "corpus.json", "rows.csv"
+SURVEY = "corpus.json"
+FINDINGS = "rows.csv"
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,11 @@ class VocabManifest(Contents):
 
 
 def write_vocab(folder: Path, store: Store, settings: Settings, snapshot: Build) -> VocabManifest:
+    """Builds the vocab, or copies the user's own, into the folder of a build."""
     base = read_vocab(snapshot.folder / BASE_VOCAB)
     warning = warn_if_stock(base, f"The base vocab of {snapshot.manifest(SnapshotManifest).origin.source}")
     with csv_output(folder / FINDINGS, REPORT_COLUMNS) as add_row:
-        survey = survey_corpus(parsed_corpus(store, settings), add_row)
+        survey = survey_corpus(parsed_corpus(settings), add_row)
     if settings.vocab:
         raw = inspect_vocab(Path(settings.vocab)).raw
     else:
@@ -49,6 +51,7 @@ def write_vocab(folder: Path, store: Store, settings: Settings, snapshot: Build)
         SURVEY: write_json(folder / SURVEY, asdict(survey)),
         FINDINGS: sha256_file(folder / FINDINGS),
     }
-    tokens, known = inspect_vocab(folder / "vocab.txt").tokens, set(base.tokens)
+    tokens = inspect_vocab(folder / "vocab.txt").tokens
+    known = set(base.tokens)
     new = [NewToken(at, token, donors(token, known)) for at, token in enumerate(tokens) if token not in known]
     return VocabManifest("vocab.txt", files, len(tokens), new, warning)

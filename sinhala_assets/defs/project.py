@@ -14,7 +14,7 @@ from sinhala_assets.settings import load_cron
 def build_definitions(
     data_dir: Path, executor: dg.ExecutorDefinition = dg.in_process_executor
 ) -> dg.Definitions:
-    """Steps run in one process by default: they form a chain, so more would only add start-up time."""
+    """Returns the definitions. Steps run in one process by default, since more only add start-up time."""
     return dg.Definitions(
         assets=dg.load_assets_from_package_module(assets),
         jobs=JOBS,

@@ -7,8 +7,8 @@ from functools import cache
 from itertools import islice
 
 from sinhala_assets.audio import read_clip, resample
-from sinhala_assets.corpus.arrow import read_split
-from sinhala_assets.corpus.listening import ListenerManifest, open_listener
+from sinhala_assets.audit.listening import ListenerManifest, open_listener
+from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.evaluate.scores import (
     Ears,
     Heard,
@@ -54,16 +54,15 @@ def compare(
     listener: Build | None,
     models: list[SavedModel],
 ) -> Evaluation:
-    """Each sentence is spoken in its own speaker's voice, if the last model has heard that speaker."""
-    options, own = SamplingOptions(steps=config.steps, seed=settings.seed), own_held_out(models[-1].folder)
-    # The clips and batches that training measured on, so that a save has one loss everywhere.
+    """Scores each model. A sentence is spoken in its own speaker's voice, if the last model knows it."""
+    options = SamplingOptions(steps=config.steps, seed=settings.seed)
+    own = own_held_out(models[-1].folder)
+    # The clips and batches that training measured on, so that a checkpoint has one loss everywhere.
     held_out = (
         (own.folder, own.plan.recipe["frames"]) if own else (dataset.folder / "validation", VALIDATION_FRAMES)
     )
-    clips, speakers = (
-        [clip for clip in list_clips(dataset) if clip.held_out],
-        heard_speakers(models[-1].clips),
-    )
+    clips = [clip for clip in list_clips(dataset) if clip.held_out]
+    speakers = heard_speakers(models[-1].clips)
 
     @cache
     def reference_of(speaker: str) -> Reference:
@@ -76,10 +75,8 @@ def compare(
         config.sentences,
         lambda clip: len(clip.text) <= most_letters(reference_of(clip.speaker), 1),
     )
-    texts, prompts = (
-        [clip.text for clip in spoken],
-        [(reference_of(clip.speaker), clip.text) for clip in spoken],
-    )
+    texts = [clip.text for clip in spoken]
+    prompts = [(reference_of(clip.speaker), clip.text) for clip in spoken]
     vocoders = [model.vocoder(store, absolute(config.vocoder, store.root)) for model in models]
     encoder = find_encoder(store, listener.manifest(ListenerManifest).features) if listener else Encoder(MEL)
     recogniser = load_recogniser(config.asr_model) if config.asr_model else None

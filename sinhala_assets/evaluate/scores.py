@@ -24,7 +24,8 @@ from sinhala_assets.weights.source import Floats
 
 Recogniser = Callable[[Floats], str]
 # -50 dB of full scale, and one sample in a thousand.
-_SILENT_RMS, _CLIPPED_SHARE = 0.003, 0.001
+_SILENT_RMS = 0.003
+_CLIPPED_SHARE = 0.001
 # f5-tts has pruned schedules for these.
 _FEWER_STEPS = (7, 16)
 
@@ -40,7 +41,7 @@ class Score:
     silent: int
     clipped: int
     cer: float | None
-    # The share of the sounds that the listener mishears.
+    # The share of the phonemes that the listener mishears.
     error_rate: float | None = None
     # The same for each number of sampling steps that was tried.
     error_rates: dict[int, float] = field(default_factory=dict)
@@ -55,10 +56,12 @@ class Heard:
 
     @property
     def is_silent(self) -> bool:
+        """Whether it is too quiet to be speech."""
         return bool(self.samples.std() < _SILENT_RMS)
 
     @property
     def is_clipped(self) -> bool:
+        """Whether too many of its samples are at full scale."""
         return bool(np.mean(np.abs(self.samples) >= 0.999) > _CLIPPED_SHARE)
 
 
@@ -92,6 +95,7 @@ class Ears:
     listener: Callable[[Floats, str, str], Hearing] | None = None
 
     def hear(self, samples: Floats, text: str) -> Heard:
+        """Has each recogniser that is there hear the samples."""
         transcript = self.recogniser(samples) if self.recogniser else None
         return Heard(
             samples,
@@ -101,8 +105,9 @@ class Ears:
 
 
 def listeners_error_rate(heard: list[Heard]) -> float | None:
+    """Returns the phoneme error rate over all sentences, or None if there was no listener."""
     hearings = [one.hearing for one in heard if one.hearing]
-    return sum(h.errors for h in hearings) / max(1, sum(h.sounds for h in hearings)) if hearings else None
+    return sum(h.errors for h in hearings) / max(1, sum(h.phonemes for h in hearings)) if hearings else None
 
 
 def character_error_rate(texts: list[str], heard: list[Heard]) -> float | None:
@@ -131,22 +136,22 @@ def evaluate(
     from sinhala_assets.train.batches import load_batches
     from sinhala_assets.train.loss import held_out_loss, with_other_texts
 
-    files, texts = (
-        read_model_files(model.folder, model.save.path, model.save.sha256),
-        [text for _, text in prompts],
-    )
+    files = read_model_files(model.folder, model.checkpoint.path, model.checkpoint.sha256)
+    texts = [text for _, text in prompts]
     sampler = Sampler(files, vocoder, prompts[0][0], Hardware())
     requests = [(sampler.prepare(reference), text) for reference, text in prompts]
 
     def speak(steps: int, ears: Ears) -> list[Heard]:
         progress = Progress(f"Speaking with {model.name or model.about} in {steps} steps", len(texts))
-        waves, heard = sampler.sample(requests, replace(options, steps=steps)), []
+        waves = sampler.sample(requests, replace(options, steps=steps))
+        heard = []
         for wave, text in zip(waves, texts, strict=True):
             heard.append(ears.hear(wave, text))
             progress.advance(1)
         return heard
 
-    heard, rates = speak(options.steps, ears), {}
+    heard = speak(options.steps, ears)
+    rates = {}
     if ears.listener and model.name:
         fewer = {
             steps: speak(steps, Ears(None, ears.listener)) for steps in _FEWER_STEPS if steps < options.steps
@@ -159,11 +164,12 @@ def evaluate(
         held_out_loss(sampler.model, own)
         for own in (batches, with_other_texts(batches, sampler.tokens_of(prompts[0][0].text)))
     )
-    silent, clipped = sum(one.is_silent for one in heard), sum(one.is_clipped for one in heard)
+    silent = sum(one.is_silent for one in heard)
+    clipped = sum(one.is_clipped for one in heard)
     cer = character_error_rate(texts, heard)
     return Score(
         model.name,
-        model.save.update,
+        model.checkpoint.update,
         loss,
         shuffled_loss,
         silent,

@@ -7,16 +7,18 @@ from sinhala_assets.store import Doubt, Verdict
 # Shuffling the texts must raise the loss by this share, or the model does not use its text.
 _LEAST_USE_OF_TEXT = 0.01
 # Above the real clips' rate. A clear synthetic voice scores 0.2 worse, only for being unfamiliar.
-_AS_CLEAR, _FAR_WORSE = 0.1, 0.3
+_AS_CLEAR = 0.1
+_FAR_WORSE = 0.3
 _AS_CLEAR_IN_FEWER_STEPS = 0.01
 
 
 def best_of(scores: list[Score]) -> Score:
-    """Picks the fine-tuned save with the lowest held-out loss, as `export` and `speak` do."""
+    """Picks the fine-tuned checkpoint with the lowest held-out loss, as `export` and `speak` do."""
     return min((score for score in scores if score.name), key=lambda score: (score.loss, -score.update))
 
 
 def verdict_on(score: Score, real_rate: float | None) -> Verdict:
+    """Judges a checkpoint by its use of the text, and by its error rate against the real clips'."""
     who = f"'{score.name}' at update {score.update}"
     rates = ""
     if score.error_rate is not None and real_rate is not None:

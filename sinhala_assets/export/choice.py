@@ -30,13 +30,15 @@ class ChosenVoice:
 
     @property
     def about_reference(self) -> str:
+        """Names the reference clip, and the other speakers that could be chosen."""
         others = [name for name in heard_speakers(self.model.clips) if name != self.speaker]
         if self.speaker is None or not others:
             return str(self.clip)
         return f"{self.clip}, of the speaker {printable(self.speaker)} (--speaker also takes {some(others)})"
 
     def load(self, hardware: Hardware, steps: int = SamplingOptions.steps) -> Voice:
-        files = read_model_files(self.model.folder, self.model.save.path, self.model.save.sha256)
+        """Returns the voice, ready to speak."""
+        files = read_model_files(self.model.folder, self.model.checkpoint.path, self.model.checkpoint.sha256)
         synthesizer = F5Synthesizer(files, self.vocoder, self.clip, self.text, hardware, steps)
         return Voice(synthesizer, self.lexicon, about=self.model.about)
 
@@ -51,7 +53,8 @@ def choose_voice(
         raise UserError("the reference", "is chosen twice", "Give either `speaker` or `ref_audio`")
     speaker = None
     if choice.ref_audio:
-        clip, text = Path(choice.ref_audio), as_reference_text(choice.ref_text, lexicon)
+        clip = Path(choice.ref_audio)
+        text = as_reference_text(choice.ref_text, lexicon)
     else:
         clip, text, speaker = choose_reference(store, settings, model, choice.speaker)
     vocoder = model.vocoder(store, choice.vocoder)

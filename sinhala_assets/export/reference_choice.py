@@ -8,8 +8,8 @@ from statistics import median
 import numpy as np
 
 from sinhala_assets.audio import ClipError, find_activity, read_clip
-from sinhala_assets.corpus.standing import Standing, current_standing
 from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.export.still_accepted import still_accepted
 from sinhala_assets.names import DATASET
 from sinhala_assets.settings import Settings
 from sinhala_assets.speech.f5.reference import LONGEST_REFERENCE
@@ -17,6 +17,7 @@ from sinhala_assets.store import Store
 from sinhala_assets.store.trained_data import DatasetClip
 from sinhala_assets.text.parts import letters
 from sinhala_assets.train.models import SavedModel, distinct, heard_speakers
+from sinhala_assets.verdicts import Status
 
 # Every step of every sentence runs over the reference too, so a short one is quicker.
 _BEST_SECONDS = 3.5
@@ -38,14 +39,12 @@ def choose_reference(
         )
     speaker = speaker or next(iter(speakers))
     paths = _intact_files(store, [c for c in model.clips if c.speaker == speaker and not c.held_out])
-    clips = distinct(paths)
-    standing = current_standing(store, settings, clips)
-    if not (levels := sorted(set(standing.values()) - {Standing.DROPPED})):
+    clips = still_accepted(store, settings, distinct(paths))
+    if not clips:
         cause = f"has no clip of the speaker {printable(speaker)} left: all are excluded, dropped or gone"
         raise UserError(model.folder, cause, f"{_GIVE_ONE}, or another `speaker`")
-    for level in levels:
-        if clip := _clearest([clip for clip in clips if standing[clip] == level], paths):
-            return paths[clip], clip.text, speaker
+    if clip := _clearest(clips, paths):
+        return paths[clip], clip.text, speaker
     cause = f"has no readable clip of at most {LONGEST_REFERENCE} s; its clips may have been moved"
     raise UserError(model.folder, cause, _GIVE_ONE)
 
@@ -77,5 +76,5 @@ def _clearest(clips: list[DatasetClip], paths: dict[DatasetClip, Path]) -> Datas
             activity = find_activity(samples, rate)
             clarity = min(activity.level - activity.floor, 45) / 20
             is_clipped = np.mean(np.abs(samples) > 0.99) > 1e-4
-            scores[clip] = unusualness(clip) - clarity + is_clipped + (clip.status != "kept")
+            scores[clip] = unusualness(clip) - clarity + is_clipped + (clip.status != Status.KEPT)
     return min(scores, key=scores.__getitem__, default=None)

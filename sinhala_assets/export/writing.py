@@ -25,16 +25,19 @@ from sinhala_assets.speech.f5.folder import (
 )
 from sinhala_assets.speech.f5.reference import read_reference
 from sinhala_assets.store import Build, Store
+from sinhala_assets.train.checkpoints import validation_losses
 from sinhala_assets.train.models import distinct, heard_speakers
-from sinhala_assets.train.saves import validation_losses
 from sinhala_assets.train.start import TRAINER_DIR
 
 _EXPORTS = "voices/exports.json"
 
 
 def training_of(voice: ChosenVoice) -> Training:
-    model, clips = voice.model, distinct(voice.model.clips)
-    losses, update = validation_losses(model.folder / TRAINER_DIR), model.save.update
+    """Describes how a voice was trained, for its manifest and its card."""
+    model = voice.model
+    clips = distinct(voice.model.clips)
+    losses = validation_losses(model.folder / TRAINER_DIR)
+    update = model.checkpoint.update
     return Training(
         name=model.name or "",
         update=update,
@@ -52,11 +55,13 @@ def training_of(voice: ChosenVoice) -> Training:
 def write_voice(
     folder: Path, voice: ChosenVoice, steps: int, card: Callable[[VoiceManifest, VocoderSize], str]
 ) -> VoiceManifest:
-    model, origin = voice.model, voice.model.origin
+    """Writes every file of a voice folder. `card` gives the text of its model card."""
+    model = voice.model
+    origin = voice.model.origin
     write_wav(folder / CLIP, [read_reference(voice.clip, voice.text).samples])
     hashes = {name: files.copy(model.folder / name, folder / name) for name in (VOCAB_FILE, ARCHITECTURE)}
     hashes |= {
-        WEIGHTS: files.copy(model.save.path, folder / WEIGHTS),
+        WEIGHTS: files.copy(model.checkpoint.path, folder / WEIGHTS),
         VOCODER: voice.vocoder.write(folder / VOCODER),
         CLIP: files.sha256_file(folder / CLIP),
         CLIP_TEXT: files.write_text(folder / CLIP_TEXT, voice.text + "\n"),
@@ -81,7 +86,7 @@ def write_voice(
 
 
 def refuse_unless_free(output: Path, ours: dict[str, str]) -> None:
-    """An export replaces an earlier export, but no file that the user made or edited."""
+    """Raises an error if an export would replace a file that the user made or edited."""
     if output.exists() and not output.is_dir():
         raise UserError(output, "is a file", "Give a new folder as `output`")
     earlier = find_record(output / MANIFEST, VoiceManifest)
@@ -122,4 +127,5 @@ def list_exports(store: Store) -> list[Path]:
 
 
 def remember_export(store: Store, folder: Path) -> None:
+    """Adds a folder to `list_exports`."""
     files.write_json(store.state / _EXPORTS, [*dict.fromkeys(map(str, [folder, *list_exports(store)]))])

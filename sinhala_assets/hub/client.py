@@ -56,10 +56,8 @@ class Hub:
 
     def file(self, repo: str, revision: str | None, name: str) -> RemoteFile:
         """Asks for a file's hash and size. A listing may lack them, and does not show that we have access."""
-        url, subject = (
-            hf.hf_hub_url(repo, name, revision=revision, endpoint=self._endpoint),
-            f"hf://{repo}/{name}",
-        )
+        url = hf.hf_hub_url(repo, name, revision=revision, endpoint=self._endpoint)
+        subject = f"hf://{repo}/{name}"
         found = self._ask(subject, lambda: hf.get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS))
         if not (_is_digest(found.etag or "") and found.commit_hash and found.size is not None):
             cause = "came with no hash, size or commit, so it cannot be verified"
@@ -73,7 +71,8 @@ class Hub:
 
         def fetch() -> bytes:
             # httpx drops the token when it is redirected to another host.
-            session, part = hf.get_session(), bytearray()
+            session = hf.get_session()
+            part = bytearray()
             with session.stream(
                 "GET", url, headers=build_hf_headers() | headers, timeout=TIMEOUT_SECONDS
             ) as answer:
@@ -102,7 +101,8 @@ class Hub:
         def copy_and_verify(cached: Path) -> bool:
             nonlocal sha256
             sha256 = copy(cached, path)
-            if not (is_intact := sha256 == file.digest or has_digest(path, file.digest)):
+            is_intact = sha256 == file.digest or has_digest(path, file.digest)
+            if not is_intact:
                 path.unlink()
             return is_intact
 
@@ -185,6 +185,7 @@ class CachedHub(Hub):
         super().__init__(attempts=1)
 
     def listing(self, repo: str, revision: str | None) -> tuple[str, list[str]]:
+        """Returns the cached commit for a revision, and the files of it that are there."""
         try:
             # Its default is fixed when it is imported, and could be another folder than downloads use.
             cache = hf.scan_cache_dir(hf.constants.HF_HUB_CACHE)
@@ -198,9 +199,11 @@ class CachedHub(Hub):
         return newest.commit_hash, [str(f.file_path.relative_to(newest.snapshot_path)) for f in newest.files]
 
     def file(self, repo: str, revision: str | None, name: str) -> RemoteFile:
+        """Describes a cached file. `revision` must be a commit."""
         return cached_file(repo, str(revision), name)
 
     def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
+        """Reads a part of a cached file."""
         with open(str(_cached_path(file.repo, file.commit, file.name)), "rb") as stream:
             return os.pread(stream.fileno(), count, offset)
 
@@ -252,7 +255,8 @@ def _explain(error: BaseException, subject: str, endpoint: str) -> UserError:
 
 
 def _explain_status(response: httpx.Response, subject: str, endpoint: str) -> UserError:
-    status, host = response.status_code, response.url.netloc.decode()
+    status = response.status_code
+    host = response.url.netloc.decode()
     if status in (401, 403) and host != httpx.URL(endpoint).netloc.decode():
         cause = f"the Hub granted access, but its download server {host} refused (HTTP {status})"
         return _TransientError(
@@ -274,7 +278,8 @@ def _explain_status(response: httpx.Response, subject: str, endpoint: str) -> Us
             subject, f"the Hub answered HTTP {status}", "Check HF_ENDPOINT and any proxy"
         )
     error = _TransientError(subject, f"the Hub answered HTTP {status}", "Try again later")
-    limit, retry_after = parse_ratelimit_headers(response.headers), response.headers.get("Retry-After", "")
+    limit = parse_ratelimit_headers(response.headers)
+    retry_after = response.headers.get("Retry-After", "")
     if status == 429 and limit:
         error.wait = limit.reset_in_seconds + 1
     elif retry_after.isdecimal():

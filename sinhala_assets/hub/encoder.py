@@ -1,13 +1,14 @@
-"""Gets the encoder of a Whisper model, from the Hub or a folder, and keeps it in the data folder."""
+"""Gets the encoder of a Whisper model, from the Hub or a folder, and keeps it in the cache."""
 
 import math
 import os
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError
-from sinhala_assets.files import locked, sha256_json
+from sinhala_assets.files import locked
 from sinhala_assets.names import DEFAULT_LISTENER, MEL, WEIGHTS
 from sinhala_assets.store import Store
 from sinhala_assets.weights.formats import local_files, open_weights
@@ -16,7 +17,8 @@ from sinhala_assets.weights.writers import write_safetensors
 
 _PINNED = {DEFAULT_LISTENER: "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"}
 # A model's last layers serve its decoder, and tell sounds apart less well.
-_FEWEST_LAYERS, _SHARE_OF_LAYERS = 4, 0.75
+_FEWEST_LAYERS = 4
+_SHARE_OF_LAYERS = 0.75
 
 
 @dataclass(frozen=True)
@@ -29,35 +31,33 @@ class Encoder:
 
     @property
     def identity(self) -> str:
+        """Tells these weights from any others, in a recipe."""
         return self.path.stem if self.path else MEL
 
 
 def find_encoder(store: Store, name: str) -> Encoder:
-    """Asks the Hub only if the data folder has no copy. Offline, the default model gives way to `mel`."""
+    """Asks the Hub only if the cache has no copy. Offline, the default model gives way to `mel`."""
     is_local = os.path.isabs(name)
     if name == MEL or (store.is_demo and not is_local):
         return Encoder(MEL)
-    key = sha256_json([store.digest(file) for file in local_files(Path(name))] if is_local else name)[:16]
-    folder = store.state / "encoders"
-    with locked(folder / "lock"):
-        for path in folder.glob(f"{key}-*.safetensors"):
-            if store.digest(path).startswith(path.stem.partition("-")[2]):
+    key = [store.digest(file) for file in local_files(Path(name))] if is_local else name
+    download = store.cache.path("encoders", key, ".download")
+    with locked(store.state / "encoder.lock"):
+        for path in store.cache.files("encoders", key):
+            if store.cache.is_whole(path, store.digest(path)):
                 return Encoder(name, path)
-        download, extracted = folder / "download.safetensors", folder / "next.safetensors"
         try:
-            sha256 = _extract(Path(name) if is_local else _download(name, download), name, extracted)
+            source = Path(name) if is_local else _download(name, download)
+            path = store.cache.add_file("encoders", key, ".safetensors", partial(_extract, source, name))
         except CircumstanceError as error:
             if name != DEFAULT_LISTENER:
-                raise CircumstanceError(
-                    name, error.cause, "Check `listener` and the connection, or set it to mel"
-                ) from None
-            return Encoder(
-                MEL,
-                notice=f"{name} is not available ({error.cause}), so the listener uses mel and misses more",
-            )
+                remedy = "Check `listener` and the connection, or set it to mel"
+                raise CircumstanceError(name, error.cause, remedy) from None
+            notice = f"{name} is not available ({error.cause}), so the listener uses mel and misses more"
+            return Encoder(MEL, notice=notice)
         finally:
             download.unlink(missing_ok=True)
-        return Encoder(name, extracted.replace(folder / f"{key}-{sha256[:16]}.safetensors"))
+    return Encoder(name, path)
 
 
 def _download(name: str, path: Path) -> Path:

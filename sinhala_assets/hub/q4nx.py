@@ -8,6 +8,7 @@ from sinhala_assets.weights.q4nx.pair import Side
 
 
 def read_side(location: str, attempts: int = 4) -> Side:
+    """Reads a file's header. A malformed one gives a side with a `fault`, and no error."""
     try:
         if not location.startswith("hf://"):
             header = read_header(location)

@@ -12,11 +12,13 @@ from sinhala_assets.store import HubFile, LocalFile, Origin, SnapshotManifest, S
 
 
 def snapshot_files(store: Store, settings: Settings, origin: Origin) -> dict[str, LocalFile | HubFile]:
+    """Returns upstream's files, with the user's `base_vocab` in place of its own."""
     own = settings.base_vocab
     return origin.files | ({BASE_VOCAB: LocalFile(store.digest(Path(own)), own)} if own else {})
 
 
 def write_snapshot(folder: Path, store: Store, settings: Settings, origin: Origin) -> SnapshotManifest:
+    """Fetches each file into the folder of a build."""
     files = {
         name: _fetch(store, file, folder / name)
         for name, file in snapshot_files(store, settings, origin).items()
@@ -26,10 +28,7 @@ def write_snapshot(folder: Path, store: Store, settings: Settings, origin: Origi
 
 def _fetch(store: Store, file: LocalFile | HubFile, path: Path) -> str:
     if isinstance(file, LocalFile):
-        if (store.incoming / file.digest).exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (store.incoming / file.digest).replace(path)
-        elif copy(Path(file.path), path) != file.digest:
+        if copy(Path(file.path), path) != file.digest:
             raise CircumstanceError(file.path, "changed while it was being copied", "Run again")
         return file.digest
     from sinhala_assets.hub.client import Hub

@@ -32,13 +32,6 @@ def find_origin(store: Store, settings: Settings, commit: str = "", attempts: in
     return _hub_origin(Hub(attempts), settings.source, commit or settings.revision or None)
 
 
-def copy_local_weights(store: Store, settings: Settings) -> None:
-    """Copies local weights while it hashes them, on a first run, so that they are read only once."""
-    if settings.source_is_local and not store.builds(SNAPSHOT):
-        for path in filter(Path.is_file, local_files(Path(settings.source))):
-            store.digest(path, keep_copy=True)
-
-
 def offline_origin(store: Store, settings: Settings, error: UnreachableError) -> tuple[Origin, str]:
     """Finds a copy to go on with offline, and a notice of which it is. Raises `error` if there is none."""
     from sinhala_assets.hub.client import CachedHub
@@ -47,7 +40,8 @@ def offline_origin(store: Store, settings: Settings, error: UnreachableError) ->
         going_on = f"Going on with {what} of commit {origin.commit}, which may not be the newest."
         return origin, f"Offline: {error.cause}. {going_on}"
 
-    publication, snapshots = store.publication(), _snapshots_of(store, settings.source)
+    publication = store.publication()
+    snapshots = _snapshots_of(store, settings.source)
     for build, manifest in snapshots:
         is_wanted = settings.revision in ("", publication.revision, manifest.origin.commit)
         if is_wanted and build.key == publication.builds.get(SNAPSHOT):

@@ -15,9 +15,11 @@ _LARGE_FILE = 10**7
 
 def download_voice(address: str, names: Sequence[str]) -> Path:
     """Returns the folder in the user's cache that has these files, all of one commit and verified."""
-    if not (found := _address(address)):
+    found = _address(address)
+    if not found:
         raise UserError(address, "is not the address of a voice", "Write it as hf://OWNER/REPO[@REVISION]")
-    repo, revision = found[1], unquote(found[2]) if found[2] else None
+    repo = found[1]
+    revision = unquote(found[2]) if found[2] else None
     try:
         try:
             return _download(Hub(attempts=2), repo, revision, names)

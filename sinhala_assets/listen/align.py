@@ -1,37 +1,39 @@
-"""Lays a text's sounds over a clip's frames, and measures where they do not fit."""
+"""Lays a text's phonemes over a clip's frames, and measures where they do not fit."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sinhala_assets.listen.sounds import ALIKE, ANY, SOUNDS
+from sinhala_assets.listen.phonemes import ALIKE, ANY, PHONEMES
 from sinhala_assets.weights.source import Floats
 
-# What a frame costs inside a word of unknown sounds, so that such a word does not swallow its neighbours.
-_COST_OF_ANY, _COST_OF_ALIKE = 0.2, 2.0
-RATE, FRAMES_A_SECOND = 16000, 50
+# What a frame costs inside a word of unknown phonemes, so that such a word does not swallow its neighbours.
+_COST_OF_ANY = 0.2
+_COST_OF_ALIKE = 2.0
+RATE = 16000
+FRAMES_A_SECOND = 50
 
 
-def best_sounds(scores: Floats) -> list[tuple[int, str]]:
-    """The sounds that the head hears with no text to go by, each with its frame."""
+def best_phonemes(scores: Floats) -> list[tuple[int, str]]:
+    """The phonemes that the head hears with no text to go by, each with its frame."""
     best = scores.argmax(axis=1)
     starts = np.flatnonzero((best != np.append(0, best[:-1])) & (best > 0))
-    return [(int(frame), SOUNDS[best[frame] - 1]) for frame in starts]
+    return [(int(frame), PHONEMES[best[frame] - 1]) for frame in starts]
 
 
-def sound_costs(scores: Floats) -> Floats:
+def phoneme_costs(scores: Floats) -> Floats:
     """What each class costs in each frame, beyond the best one. The last column is for ANY."""
     own = scores.max(axis=1, keepdims=True) - scores
     costs = np.column_stack([own, np.full(len(own), _COST_OF_ANY, np.float32)])
     for pair in ALIKE:
-        both = [SOUNDS.index(sound) + 1 for sound in pair]
+        both = [PHONEMES.index(phoneme) + 1 for phoneme in pair]
         costs[:, both] = np.minimum(costs[:, both], own[:, both[::-1]] + _COST_OF_ALIKE)
     return costs
 
 
-def ctc_states(sounds: str) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    """Each state's class, and whether a path may jump to it over a blank. State 2n + 1 is sound n."""
-    classes = np.zeros(2 * len(sounds) + 1, np.intp)
-    classes[1::2] = [(SOUNDS + ANY).index(sound) + 1 for sound in sounds]
+def ctc_states(phonemes: str) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Returns each state's class, and whether a path may jump to it. State 2n + 1 is phoneme n."""
+    classes = np.zeros(2 * len(phonemes) + 1, np.intp)
+    classes[1::2] = [(PHONEMES + ANY).index(phoneme) + 1 for phoneme in phonemes]
     return classes, (classes > 0) & (classes != np.roll(classes, 2))
 
 
@@ -57,10 +59,11 @@ class Viterbi:
         return np.array(path[::-1])
 
 
-def align(scores: Floats, sounds: str) -> tuple[NDArray[np.intp], Floats] | None:
-    """Finds the best CTC path, as each frame's state and cost. None if the sounds need more frames."""
-    classes, may_jump = ctc_states(sounds)
-    costs, start = sound_costs(scores)[:, classes], np.full(len(classes), np.inf, np.float32)
+def align(scores: Floats, phonemes: str) -> tuple[NDArray[np.intp], Floats] | None:
+    """Finds the best CTC path, as each frame's state and cost. None if the phonemes need more frames."""
+    classes, may_jump = ctc_states(phonemes)
+    costs = phoneme_costs(scores)[:, classes]
+    start = np.full(len(classes), np.inf, np.float32)
     start[0] = 0
     paths = Viterbi(start, costs, may_jump)
     state = len(classes) - 1 - int(paths.totals[::-1][:2].argmin())

@@ -11,20 +11,23 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
 from sinhala_assets.audio import LONGEST
-from sinhala_assets.listen.align import FRAMES_A_SECOND, best_sounds
+from sinhala_assets.listen.align import FRAMES_A_SECOND, best_phonemes
 from sinhala_assets.listen.locate import locate
 from sinhala_assets.listen.pauses import SHORTEST_PAUSE, Span, pause_lengths
-from sinhala_assets.listen.sounds import ANY
+from sinhala_assets.listen.phonemes import ANY
 from sinhala_assets.weights.source import Floats
 
 # Frames of a pause that stay with the speech beside it, whose edges may be too soft to be found.
 _MARGIN = 12
-# A sentence of many more sounds is sought in passages, so that a part of it can be left unread.
-_PASSAGE_SOUNDS = 300
-_FAR_WORSE, _SOUNDS_IN_A_WORD = 0.35, 8
-_CLAUSE_FRAMES, _SHORTEST_PART = 25, 2 * FRAMES_A_SECOND
+# A sentence of many more phonemes is sought in passages, so that a part of it can be left unread.
+_PASSAGE_PHONEMES = 300
+_FAR_WORSE = 0.35
+_PHONEMES_IN_A_WORD = 8
+_CLAUSE_FRAMES = 25
+_SHORTEST_PART = 2 * FRAMES_A_SECOND
 # Less is a breath or a noise.
-_FEWEST_UNSCRIPTED_SOUNDS, _FEWEST_UNSCRIPTED_FRAMES = 4, 15
+_FEWEST_UNSCRIPTED_PHONEMES = 4
+_FEWEST_UNSCRIPTED_FRAMES = 15
 
 
 class Ending(IntEnum):
@@ -34,13 +37,13 @@ class Ending(IntEnum):
 
 
 class Word(NamedTuple):
-    """A piece of a script that is never cut. It has at least one sound."""
+    """A piece of a script that is never cut. It has at least one phoneme."""
 
-    sounds: str
+    phonemes: str
     ending: Ending
 
 
-# Frames, and the sounds that are said in them.
+# Frames, and the phonemes that are said in them.
 Piece = tuple[Span, str]
 
 
@@ -76,6 +79,7 @@ class Cutting:
 
     @property
     def quality(self) -> float:
+        """From 0 to 1, to choose among attempts."""
         return self.found * max(0, 1 - self.error_rate)
 
     @property
@@ -99,48 +103,55 @@ def passages_of(words: list[Word]) -> list[range]:
     sentences = pairwise([0, *(at for at, word in enumerate(words, 1) if word.ending == Ending.SENTENCE)])
     passages = []
     for first, last in sentences:
-        left, count = sum(len(word.sounds) for word in words[first:last]), 0
+        left = sum(len(word.phonemes) for word in words[first:last])
+        count = 0
         for at in range(first, last):
-            count, left = count + len(words[at].sounds), left - len(words[at].sounds)
-            is_full = count > _PASSAGE_SOUNDS / (2 if words[at].ending else 1) and left > _PASSAGE_SOUNDS
+            count = count + len(words[at].phonemes)
+            left = left - len(words[at].phonemes)
+            is_full = count > _PASSAGE_PHONEMES / (2 if words[at].ending else 1) and left > _PASSAGE_PHONEMES
             if is_full or at + 1 == last:
                 passages.append(range(first, at + 1))
-                first, count = at + 1, 0
+                first = at + 1
+                count = 0
     return passages
 
 
-def sounds_in(words: list[Word], first: int, last: int) -> str:
-    return "".join(word.sounds for word in words[first:last])
+def phonemes_in(words: list[Word], first: int, last: int) -> str:
+    """Joins the phonemes of the words from `first` up to `last`."""
+    return "".join(word.phonemes for word in words[first:last])
 
 
 def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
-    """`scores` are a head's log-probabilities, and `levels` are in dB. The last word must end a sentence."""
-    pauses, passages = pause_lengths(levels), passages_of(words)
-    located = locate(scores, pauses, [sounds_in(words, own.start, own.stop) for own in passages])
-    heard = best_sounds(scores)
-    heard_at, said = np.array([frame for frame, _ in heard]), "".join(sound for _, sound in heard)
+    """Finds each sentence, given a head's log-probabilities and levels in dB. The last word must end one."""
+    pauses = pause_lengths(levels)
+    passages = passages_of(words)
+    located = locate(scores, pauses, [phonemes_in(words, own.start, own.stop) for own in passages])
+    heard = best_phonemes(scores)
+    heard_at = np.array([frame for frame, _ in heard])
+    said = "".join(phoneme for _, phoneme in heard)
 
     def heard_in(start: int, end: int) -> str:
         return said[slice(*np.searchsorted(heard_at, (start, end)))]
 
     rates = {
         at: _error_rate(
-            sounds_in(words, passages[at].start, passages[at].stop), heard_in(found.before, found.after)
+            phonemes_in(words, passages[at].start, passages[at].stop), heard_in(found.before, found.after)
         )
         for at, found in located.items()
     }
     # An unread sentence may have been laid over unscripted speech of about its length.
     limit = _FAR_WORSE + float(np.median([*rates.values()] or [0]))
     located = {at: found for at, found in located.items() if rates[at] < limit}
-    # The frames of each word's first and last sound.
-    times, sentences = np.zeros((len(words), 2), np.intp), list[Cut]()
+    # The frames of each word's first and last phoneme.
+    times = np.zeros((len(words), 2), np.intp)
+    sentences: list[Cut] = []
     for at, found in located.items():
         own = passages[at]
-        ends = np.cumsum([len(words[word].sounds) for word in own])
+        ends = np.cumsum([len(words[word].phonemes) for word in own])
         times[own] = np.column_stack([found.frames[[0, *ends[:-1]]], found.frames[ends - 1]])
         cut = Cut(own.start, own.stop, _start(pauses, found.before), _end(pauses, found.after))
         goes_on = at - 1 in located and words[own.start - 1].ending != Ending.SENTENCE
-        if goes_on and len(heard_in(sentences[-1].end, cut.start)) < _FEWEST_UNSCRIPTED_SOUNDS:
+        if goes_on and len(heard_in(sentences[-1].end, cut.start)) < _FEWEST_UNSCRIPTED_PHONEMES:
             cut = sentences.pop()._replace(last=cut.last, end=cut.end)
         sentences.append(cut)
     cuts = [part for cut in sentences for part in _parts(cut, words, times, pauses)]
@@ -151,22 +162,24 @@ def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
         speech = end + np.flatnonzero(pauses[end:start] < SHORTEST_PAUSE)
         if (
             len(speech) >= _FEWEST_UNSCRIPTED_FRAMES
-            and len(heard_in(end, start)) >= _FEWEST_UNSCRIPTED_SOUNDS
+            and len(heard_in(end, start)) >= _FEWEST_UNSCRIPTED_PHONEMES
         ):
             unscripted.append(Span(max(end, int(speech[0]) - _MARGIN), min(start, int(speech[-1]) + _MARGIN)))
-    pairs = [(sounds_in(words, cut.first, cut.last), heard_in(cut.start, cut.end)) for cut in cuts]
-    matched = sum(len(sounds) for sounds, _ in pairs)
+    pairs = [(phonemes_in(words, cut.first, cut.last), heard_in(cut.start, cut.end)) for cut in cuts]
+    matched = sum(len(phonemes) for phonemes, _ in pairs)
     of_the_speech = sum(cut.end - cut.start for cut in cuts) / max(1, int((pauses < SHORTEST_PAUSE).sum()))
     return Cutting(
         cuts,
         unscripted,
-        found=min(1, max(matched / sum(len(word.sounds) for word in words), of_the_speech)),
+        found=min(1, max(matched / sum(len(word.phonemes) for word in words), of_the_speech)),
         error_rate=sum(_error_rate(*pair) * len(pair[0]) for pair in pairs) / matched if matched else 1,
     )
 
 
-def _error_rate(sounds: str, heard: str) -> float:
-    return max(0, Levenshtein.distance(sounds, heard) - _SOUNDS_IN_A_WORD * sounds.count(ANY)) / len(sounds)
+def _error_rate(phonemes: str, heard: str) -> float:
+    return max(0, Levenshtein.distance(phonemes, heard) - _PHONEMES_IN_A_WORD * phonemes.count(ANY)) / len(
+        phonemes
+    )
 
 
 def _pause_at(pauses: NDArray[np.intp], frame: int) -> Span:
@@ -192,7 +205,8 @@ def _parts(cut: Cut, words: list[Word], times: NDArray[np.intp], pauses: NDArray
     while cut.end - cut.start > longest:
         options: list[tuple[bool, int, int, int]] = []
         for at in range(cut.first + 1, cut.last):
-            after, before = times[at - 1, 1], times[at, 0]
+            after = times[at - 1, 1]
+            before = times[at, 0]
             if before > cut.start + longest and options:
                 break
             frame = (

@@ -12,19 +12,20 @@ import numpy as np
 import torch
 
 from sinhala_assets.listen.align import FRAMES_A_SECOND, RATE
-from sinhala_assets.listen.cuts import Cutting, Piece, Recording, cut_recording, passages_of, sounds_in
+from sinhala_assets.listen.cuts import Cutting, Piece, Recording, cut_recording, passages_of, phonemes_in
 from sinhala_assets.listen.features import Features
 from sinhala_assets.listen.first_guess import guess_spans, hiss_of
 from sinhala_assets.listen.listener import Listener, in_parallel
 from sinhala_assets.listen.pauses import Span, pause_lengths
-from sinhala_assets.listen.sounds import ANY
+from sinhala_assets.listen.phonemes import ANY
 from sinhala_assets.weights.source import Floats
 
 _FRAME = RATE // FRAMES_A_SECOND
 # The encoder hears a window at a time, which ends at the quietest moment within 2 s of this length.
 _WINDOW_SECONDS = 10
 # The steps of each round.
-_STEPS, _LEAST_GAIN = (200, 500, 900), 0.03
+_STEPS = (200, 500, 900)
+_LEAST_GAIN = 0.03
 _LONGEST_PIECE = 40 * FRAMES_A_SECOND
 
 
@@ -48,18 +49,22 @@ class Attempt(NamedTuple):
 
     @property
     def quality(self) -> float:
+        """The cuttings' mean quality, weighted by their lengths."""
         return float(
             np.average([cutting.quality for cutting in self.cuttings], weights=[*map(len, self.scores)])
         )
 
     @property
     def is_settled(self) -> bool:
+        """Whether every cutting is."""
         return all(cutting.is_settled for cutting in self.cuttings)
 
 
 def _windows(samples: Iterable[Floats]) -> Iterator[Floats]:
     """Each has an even number of frames."""
-    left, first, last = np.zeros(0, np.float32), (_WINDOW_SECONDS - 2) * RATE, (_WINDOW_SECONDS + 2) * RATE
+    left = np.zeros(0, np.float32)
+    first = (_WINDOW_SECONDS - 2) * RATE
+    last = (_WINDOW_SECONDS + 2) * RATE
     for more in samples:
         left = np.concatenate([left, more])
         while len(left) > last + RATE:
@@ -75,6 +80,7 @@ def _levels(window: Floats) -> Floats:
 
 
 def read_sample(recording: Recording, features: Features, seconds: float) -> Sample:
+    """Encodes about the first `seconds` of a recording."""
     windows = in_parallel(
         f"Reading {recording.name}",
         lambda window: (features(window), _levels(window), hiss_of(window)),
@@ -94,7 +100,7 @@ def _score(listener: Listener, frames: Any, taught: list[tuple[Span, int]]) -> F
 
 
 def attempt(listener: Listener, samples: list[Sample], taught: list[list[tuple[Span, int]]]) -> Attempt:
-    """`taught` has, for each sample, the spans that were learnt, each with its head."""
+    """Cuts samples with a listener. `taught` has each sample's spans that were learnt, with their heads."""
     scores = [_score(listener, sample.frames, spans) for sample, spans in zip(samples, taught, strict=True)]
     cuttings = [
         cut_recording(own, sample.levels, sample.recording.words)
@@ -122,36 +128,39 @@ def _first_guess(sample: Sample) -> list[Piece]:
     recording = sample.recording
     if recording.guesses:
         return [piece for piece in recording.guesses if piece[0].end <= len(sample.levels)]
-    sounds = [sounds_in(recording.words, own.start, own.stop) for own in passages_of(recording.words)]
+    phonemes = [phonemes_in(recording.words, own.start, own.stop) for own in passages_of(recording.words)]
     share = min(1, len(sample.levels) / FRAMES_A_SECOND / recording.seconds)
-    spans = guess_spans(pause_lengths(sample.levels), sample.hiss, sounds, share)
-    return [(span, sounds[at]) for at, span in spans.items()]
+    spans = guess_spans(pause_lengths(sample.levels), sample.hiss, phonemes, share)
+    return [(span, phonemes[at]) for at, span in spans.items()]
 
 
 def _pieces(sample: Sample, cutting: Cutting) -> list[Piece]:
     words = sample.recording.words
-    return [(Span(cut.start, cut.end), sounds_in(words, cut.first, cut.last)) for cut in cutting.cuts]
+    return [(Span(cut.start, cut.end), phonemes_in(words, cut.first, cut.last)) for cut in cutting.cuts]
 
 
-def _can_teach(frames: int, sounds: str) -> bool:
-    return bool(sounds) and ANY not in sounds and 1.2 * len(sounds) + 4 < frames < _LONGEST_PIECE
+def _can_teach(frames: int, phonemes: str) -> bool:
+    return bool(phonemes) and ANY not in phonemes and 1.2 * len(phonemes) + 4 < frames < _LONGEST_PIECE
 
 
 def learn_to_cut(samples: list[Sample], clips: list[tuple[Any, str]], device: Any) -> Iterator[Attempt]:
-    """Yields each round's attempt. `clips` are frames whose sounds are known, and are learnt too."""
-    pieces, quality = [*map(_first_guess, samples)], 0.0
+    """Yields each round's attempt. `clips` are frames whose phonemes are known, and are learnt too."""
+    pieces = [*map(_first_guess, samples)]
+    quality = 0.0
     clips = [clip for clip in clips if _can_teach(len(clip[0]), clip[1])]
     for steps in _STEPS:
         halves = [clips[0::2], clips[1::2]]
         taught: list[list[tuple[Span, int]]] = [[] for _ in samples]
         for sample, own, spans in zip(samples, pieces, taught, strict=True):
-            for span, sounds in own:
-                if _can_teach(span.end - span.start, sounds):
-                    spans.append((span, head := int(len(halves[1]) < len(halves[0]))))
-                    halves[head].append((sample.frames[slice(*span)], sounds))
+            for span, phonemes in own:
+                if _can_teach(span.end - span.start, phonemes):
+                    head = int(len(halves[1]) < len(halves[0]))
+                    spans.append((span, head))
+                    halves[head].append((sample.frames[slice(*span)], phonemes))
         if not all(halves):
             return
-        yield (found := attempt(Listener.learn(halves, device, steps), samples, taught))
+        found = attempt(Listener.learn(halves, device, steps), samples, taught)
+        yield found
         if found.is_settled or found.quality < quality + _LEAST_GAIN:
             return
         pieces = [

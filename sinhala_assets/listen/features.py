@@ -12,7 +12,9 @@ from sinhala_assets.model.device import choose_device
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.source import Floats
 
-_WINDOW, _HOP, _HEAD_SIZE = 400, 160, 64
+_WINDOW = 400
+_HOP = 160
+_HEAD_SIZE = 64
 
 
 def _mel_filters(bands: int) -> Any:

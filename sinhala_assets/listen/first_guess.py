@@ -1,6 +1,6 @@
 """Guesses where each sentence of a script is said, before anything has been learnt.
 
-A sentence lies between two pauses, takes the time that its sounds need, and hisses where it has a sibilant.
+A sentence lies between two pauses, takes the time that its phonemes need, and hisses where it has a sibilant.
 """
 
 import numpy as np
@@ -9,16 +9,20 @@ from numpy.typing import NDArray
 
 from sinhala_assets.listen.align import FRAMES_A_SECOND, RATE
 from sinhala_assets.listen.pauses import SHORTEST_PAUSE, Span, runs_of
-from sinhala_assets.listen.sounds import ANY, VOWELS
+from sinhala_assets.listen.phonemes import ANY, VOWELS
 from sinhala_assets.weights.source import Floats
 
-# How long each sound lasts, against a consonant.
+# How long each phoneme lasts, against a consonant.
 _LENGTHS = {**dict.fromkeys(VOWELS[::2], 2), **dict.fromkeys(VOWELS[1::2], 4), ANY: 10}
 _SIBILANTS = "සශචජ"
 _PACES = np.exp(np.linspace(-0.3, 0.3, 13))
 # In log-likelihood. Lengths miss by about 7%, and a sibilant's place by about 10 frames.
-_COST_OF_A_GAP, _GAIN_OF_A_SENTENCE, _LENGTH_SPREAD, _PLACE_SPREAD = 3.0, 0.5, 0.07, 10
-_SHORTEST_GAP, _MOST_PAUSES_IN_A_SENTENCE = 5, 32
+_COST_OF_A_GAP = 3.0
+_GAIN_OF_A_SENTENCE = 0.5
+_LENGTH_SPREAD = 0.07
+_PLACE_SPREAD = 10
+_SHORTEST_GAP = 5
+_MOST_PAUSES_IN_A_SENTENCE = 32
 
 
 def hiss_of(samples: Floats) -> Floats:
@@ -32,7 +36,7 @@ def hiss_of(samples: Floats) -> Floats:
 def guess_spans(
     pauses: NDArray[np.intp], hiss: Floats, sentences: list[str], share: float
 ) -> dict[int, Span]:
-    """The frames are the first `share` of the recording. Both speech and sentences may be left out."""
+    """Gives sentences their frames, in the first `share` of a recording. Some of both may be left out."""
     is_speech = pauses < SHORTEST_PAUSE
     if is_speech.sum() < FRAMES_A_SECOND:
         return {}
@@ -44,11 +48,11 @@ def guess_spans(
     lengths = np.maximum(ends - starts, _SHORTEST_GAP)
     gains = np.clip(0.7 * np.log(lengths / np.median(lengths)), -3, 1)
     gains[[0, -1]] = 1
-    places = [np.cumsum([_LENGTHS.get(sound, 1) for sound in sounds]) for sounds in sentences]
+    places = [np.cumsum([_LENGTHS.get(phoneme, 1) for phoneme in phonemes]) for phonemes in sentences]
     needed = np.array([own[-1] + 3.0 for own in places])
     sibilants = [
-        own[[sound in _SIBILANTS for sound in sounds]] / whole
-        for own, sounds, whole in zip(places, sentences, needed, strict=True)
+        own[[phoneme in _SIBILANTS for phoneme in phonemes]] / whole
+        for own, phonemes, whole in zip(places, sentences, needed, strict=True)
     ]
     odds = _odds_of_a_sibilant(hiss[is_speech], round(share * sum(map(len, sibilants))))
     needed *= spoken[-1] / share / needed.sum()
@@ -58,7 +62,8 @@ def guess_spans(
         for own in sibilants[:within_reach]
     ]
     tries = (_choose(fits, needed * pace, np.log(np.maximum(times, 1)), earlier, gains) for pace in _PACES)
-    middles, chosen = ((starts + ends) // 2).tolist(), max(tries, key=lambda found: found[0])[1]
+    middles = ((starts + ends) // 2).tolist()
+    chosen = max(tries, key=lambda found: found[0])[1]
     return {at: Span(middles[first], middles[last]) for at, (first, last) in sorted(chosen.items())}
 
 
@@ -90,7 +95,9 @@ def _choose(
         ended[at + 1, 0] = -np.inf
         before[at + 1] = np.maximum.accumulate(np.maximum(before[at], ended[at + 1]))
     chosen: dict[int, tuple[int, int]] = {}
-    at, pause, is_gap = len(fits), len(gains) - 1, True
+    at = len(fits)
+    pause = len(gains) - 1
+    is_gap = True
     while True:
         if is_gap:
             within = ended[: at + 1, : pause + 1]

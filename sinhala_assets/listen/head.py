@@ -1,4 +1,4 @@
-"""A small CTC network that turns frames of features into sounds, and its training."""
+"""A small CTC network that turns frames of features into phonemes, and its training."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,15 +10,23 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from sinhala_assets.listen.sounds import SOUNDS
+from sinhala_assets.listen.phonemes import PHONEMES
 
-_WIDTH, _DILATIONS, _CLASSES = 160, (1, 2, 1), len(SOUNDS) + 1
+_WIDTH = 160
+_DILATIONS = (1, 2, 1)
+_CLASSES = len(PHONEMES) + 1
 _FRAMES_A_STEP = 1500
-_FLAT_START_STEPS, _FLAT_START_FRAMES, _FLAT_START_WEIGHT = 60, 10, 4
-_ADAM_RATE, _MUON_RATE, _MUON_DECAY = 4e-3, 0.02, 0.2
-_DROPPED_FEATURES, _DROPPED_STATES = 0.35, 0.25
-# A clip whose loss for each sound is above both limits probably has a wrong text, and is not learnt from.
-_WRONG_LOSS, _WRONG_RATIO = 1.5, 2.5
+_FLAT_START_STEPS = 60
+_FLAT_START_FRAMES = 10
+_FLAT_START_WEIGHT = 4
+_ADAM_RATE = 4e-3
+_MUON_RATE = 0.02
+_MUON_DECAY = 0.2
+_DROPPED_FEATURES = 0.35
+_DROPPED_STATES = 0.25
+# A clip whose loss for each phoneme is above both limits probably has a wrong text, and is not learnt from.
+_WRONG_LOSS = 1.5
+_WRONG_RATIO = 2.5
 
 
 class Head(nn.Module):  # type: ignore[misc]
@@ -29,7 +37,7 @@ class Head(nn.Module):  # type: ignore[misc]
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
         # How often it met each phoneme while it learnt.
-        self.register_buffer("met", torch.full((len(SOUNDS),), torch.inf))
+        self.register_buffer("met", torch.full((len(PHONEMES),), torch.inf))
         self.first = nn.Linear(2 * features, _WIDTH)
         self.blocks = nn.ModuleList(nn.Linear(3 * _WIDTH, _WIDTH) for _ in _DILATIONS)
         self.last = nn.Linear(_WIDTH, 2 * _CLASSES)
@@ -49,11 +57,11 @@ class Head(nn.Module):  # type: ignore[misc]
 def train_head(
     clips: list[tuple[Any, str]], steps: int, seed: int, device: Any, on_step: Callable[[], None]
 ) -> Head:
-    """Learns from pairs of frames and sounds. Its own generator makes it repeatable in any thread."""
+    """Learns from pairs of frames and phonemes. Its own generator makes it repeatable in any thread."""
     generator = torch.Generator().manual_seed(seed)
     head = _new_head([frames for frames, _ in clips], generator)
-    taught = "".join(sounds for _, sounds in clips)
-    head.met[:] = torch.tensor([taught.count(sound) for sound in SOUNDS])
+    taught = "".join(phonemes for _, phonemes in clips)
+    head.met[:] = torch.tensor([taught.count(phoneme) for phoneme in PHONEMES])
     head.to(device)
     noise = torch.rand(4 * _FRAMES_A_STEP * max(_WIDTH, len(head.mean)), generator=generator).to(device)
 
@@ -67,13 +75,11 @@ def train_head(
     schedule = torch.optim.lr_scheduler.OneCycleLR(adam, _ADAM_RATE, total_steps=steps, pct_start=0.15)
     recent: deque[float] = deque(maxlen=60)
     for step, batch in enumerate(islice(_batches(clips, generator), steps)):
-        lengths, counts = (
-            [len(frames) for frames, _ in batch],
-            torch.tensor([len(sounds) for _, sounds in batch]),
-        )
+        lengths = [len(frames) for frames, _ in batch]
+        counts = torch.tensor([len(phonemes) for _, phonemes in batch])
         # The clips are joined end to end, so nothing is spent on padding. CTC is repeatable only on the CPU.
         scores = head(torch.cat([frames for frames, _ in batch]).to(device).float(), drop).cpu()
-        targets = torch.tensor([SOUNDS.index(sound) + 1 for _, sounds in batch for sound in sounds])
+        targets = torch.tensor([PHONEMES.index(phoneme) + 1 for _, phonemes in batch for phoneme in phonemes])
         padded = nn.utils.rnn.pad_sequence(scores.split(lengths))
         losses = (
             functional.ctc_loss(
@@ -99,12 +105,12 @@ def train_head(
 
 
 def _flat_start_loss(scores: Any, lengths: list[int], targets: list[Any]) -> Any:
-    """Teaches each clip's sounds as evenly spaced. With CTC alone, a head may never find where they are."""
+    """Teaches each clip's phonemes as evenly spaced. With CTC alone, a head may never find where they are."""
     wanted = []
     for length, classes in zip(lengths, targets, strict=True):
         distances = torch.linspace(0, length, len(classes) + 2)[1:-1] - torch.arange(length)[:, None]
         nearness = (-(distances / _FLAT_START_FRAMES).square() / 2).softmax(dim=1)
-        wanted.append(nearness @ functional.one_hot(classes - 1, len(SOUNDS)).float())
+        wanted.append(nearness @ functional.one_hot(classes - 1, len(PHONEMES)).float())
     return _FLAT_START_WEIGHT * functional.cross_entropy(scores[:, 1:], torch.cat(wanted))
 
 
@@ -113,10 +119,10 @@ def _batches(clips: list[tuple[Any, str]], generator: Any) -> Iterator[list[tupl
     batch = []
     while True:
         for at in torch.randperm(len(clips), generator=generator).tolist():
-            frames, sounds = clips[at]
+            frames, phonemes = clips[at]
             phase, pace = torch.rand(2, generator=generator).tolist()
             picked = torch.arange(2 * phase, len(frames) - 1, 0.85 + 0.3 * pace).long()
-            batch.append((frames[picked[: len(picked) // 2 * 2]], sounds))
+            batch.append((frames[picked[: len(picked) // 2 * 2]], phonemes))
             if sum(len(frames) for frames, _ in batch) >= _FRAMES_A_STEP:
                 yield batch
                 batch = []
@@ -135,7 +141,8 @@ def _muon_step(weight: Any, gradient: Any, momentum: Any, rate: float) -> None:
 def _new_head(clips: list[Any], generator: Any) -> Head:
     sample = torch.cat([frames[::8] for frames in clips]).float()
     head = Head(sample.shape[1])
-    head.mean[:], head.spread[:] = sample.mean(dim=0), sample.std(dim=0) + 1e-3
+    head.mean[:] = sample.mean(dim=0)
+    head.spread[:] = sample.std(dim=0) + 1e-3
     for values in head.parameters():
         limit = values.shape[1] ** -0.5 if values.ndim == 2 else 0
         nn.init.uniform_(values, -limit, limit, generator)

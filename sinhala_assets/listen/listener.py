@@ -19,12 +19,13 @@ from sinhala_assets.files import Progress, write_chunks
 from sinhala_assets.listen.align import FRAMES_A_SECOND
 from sinhala_assets.listen.head import Head, train_head
 from sinhala_assets.listen.hearing import Hearing, compare_with_text
-from sinhala_assets.listen.sounds import SOUNDS
+from sinhala_assets.listen.phonemes import PHONEMES
 from sinhala_assets.weights.source import Floats
 
 T = TypeVar("T")
 R = TypeVar("R")
-_FEWEST_STEPS, _MOST_STEPS = 500, 1400
+_FEWEST_STEPS = 500
+_MOST_STEPS = 1400
 _AHEAD = 8
 # A head that met a phoneme less often than this cannot be trusted to hear it.
 _FEWEST_MEETINGS = 20
@@ -33,7 +34,8 @@ _FEWEST_MEETINGS = 20
 @contextmanager
 def _workers() -> Iterator[ThreadPoolExecutor]:
     """Two threads with half of the cores each. Small matrices gain little from more cores at once."""
-    before, pool = torch.get_num_threads(), ThreadPoolExecutor(2)
+    before = torch.get_num_threads()
+    pool = ThreadPoolExecutor(2)
     torch.set_num_threads(max(1, min(4, before // 2)))
     try:
         yield pool
@@ -44,7 +46,8 @@ def _workers() -> Iterator[ThreadPoolExecutor]:
 
 def in_parallel(label: str, work: Callable[[T], R], items: Iterable[T], count: int = 0) -> Iterator[R]:
     """Takes only a few items ahead, so they may be a stream. Then `count` is about how many there are."""
-    progress, running = Progress(label, count or length_hint(items)), deque[Future[R]]()
+    progress = Progress(label, count or length_hint(items))
+    running = deque[Future[R]]()
     with _workers() as pool:
         for item in items:
             running.append(pool.submit(work, item))
@@ -60,9 +63,10 @@ class Listener:
 
     @classmethod
     def learn(cls, halves: list[list[tuple[Any, str]]], device: Any, steps: int = 0) -> Self:
-        """Trains a head on each half's pairs of frames and sounds. By default, a step for each second."""
+        """Trains a head on each half's pairs of frames and phonemes. By default, a step for each second."""
         seconds = max(sum(len(frames) for frames, _ in half) for half in halves) // FRAMES_A_SECOND
-        steps, stop = steps or min(max(seconds, _FEWEST_STEPS), _MOST_STEPS), threading.Event()
+        steps = steps or min(max(seconds, _FEWEST_STEPS), _MOST_STEPS)
+        stop = threading.Event()
         progress = Progress("Learning the speech", steps * len(halves))
 
         def on_step() -> None:
@@ -82,6 +86,7 @@ class Listener:
 
     @classmethod
     def load(cls, path: Path, device: Any) -> Self:
+        """Reads the heads that `write` stored."""
         state = load_file(path)
         listener = cls([Head(len(state["0.mean"])) for _ in range(2)])
         # A stored listener may lack `met`.
@@ -89,16 +94,19 @@ class Listener:
         return listener
 
     def write(self, path: Path) -> str:
+        """Stores both heads, and returns the file's sha256."""
         return write_chunks(
             path, [save({name: values.cpu() for name, values in self._heads.state_dict().items()})]
         )
 
     def scores(self, frames: Any, head: int) -> Floats:
+        """Returns one head's log-probabilities, as [frame, class]."""
         chosen = self._heads[head]
         scores: Floats = chosen(frames.to(chosen.mean.device).float()).cpu().numpy()
         return scores
 
     def hear(self, frames: Any, text: str, head: int) -> Hearing:
-        met = zip(SOUNDS, self._heads[head].met.tolist(), strict=True)
-        unfamiliar = [sound for sound, count in met if count < _FEWEST_MEETINGS]
+        """Compares what one head hears in a clip's frames with its text."""
+        met = zip(PHONEMES, self._heads[head].met.tolist(), strict=True)
+        unfamiliar = [phoneme for phoneme, count in met if count < _FEWEST_MEETINGS]
         return compare_with_text(self.scores(frames, head), text, unfamiliar)

@@ -58,17 +58,23 @@ class Architecture:
 
     @property
     def dit(self) -> _DitArguments:
+        """The flags, with f5-tts's defaults for the others."""
         return _DitArguments(**self.flags)
 
     def as_yaml(self) -> str:
+        """Writes it as a config of f5-tts, which `load_architecture` reads too."""
         model = {"name": self.name, "backbone": "DiT", "arch": self.flags, "mel_spec": MEL_SPEC}
         return yaml.safe_dump({"model": model}, sort_keys=False)
 
     def shapes(self, tokens: int) -> dict[str, Shape]:
         """The transformer's tensors, for a vocab of that many tokens."""
-        dit, mel = self.dit, MEL_SPEC["n_mel_channels"]
-        dim, text, head = dit.dim, dit.text_dim, dit.dim_head
-        inner, wide = head * dit.heads, int(dim * dit.ff_mult)
+        dit = self.dit
+        mel = MEL_SPEC["n_mel_channels"]
+        dim = dit.dim
+        text = dit.text_dim
+        head = dit.dim_head
+        inner = head * dit.heads
+        wide = int(dim * dit.ff_mult)
         shapes: dict[str, Shape] = {EMBEDDING: (tokens + 1, text), "rotary_embed.inv_freq": (head // 2,)}
         layers: dict[str, Shape] = {
             "time_embed.time_mlp.0": (dim, 256),
@@ -95,11 +101,13 @@ class Architecture:
 
 
 def with_biases(layers: dict[str, Shape]) -> dict[str, Shape]:
+    """Turns each layer's shape into its weight's and its bias's."""
     weights = {f"{name}.weight": shape for name, shape in layers.items()}
     return weights | {f"{name}.bias": shape[:1] for name, shape in layers.items()}
 
 
 def f5_tts_folder() -> Path:
+    """Finds the installed f5-tts without importing it."""
     spec = importlib.util.find_spec("f5_tts")
     if spec is None or not spec.submodule_search_locations:
         raise CircumstanceError("f5-tts", "is not installed", "Install sinhala-assets with its dependencies")
@@ -107,8 +115,9 @@ def f5_tts_folder() -> Path:
 
 
 def load_architecture(name_or_path: str) -> Architecture:
-    """From the name of an f5-tts config, or a YAML file of that form."""
-    path, name = Path(name_or_path), "custom"
+    """Reads an architecture, from the name of an f5-tts config or a YAML file of that form."""
+    path = Path(name_or_path)
+    name = "custom"
     if not path.is_file():
         configs = {p.stem: p for p in sorted(f5_tts_folder().glob("configs/F5*.yaml"))}
         if name_or_path.startswith("E2TTS_"):
@@ -116,13 +125,15 @@ def load_architecture(name_or_path: str) -> Architecture:
         if name_or_path not in configs:
             remedy = f"Set `architecture` to a YAML file or one of {', '.join(configs)}"
             raise UserError(name_or_path, "is neither a file nor an F5 config of f5-tts", remedy)
-        path, name = configs[name_or_path], name_or_path
+        path = configs[name_or_path]
+        name = name_or_path
     remedy = "Write it like f5-tts's configs/F5TTS_Base.yaml"
     if path.stat().st_size > 1 << 20:
         raise UserError(path, "is over the limit of 1 MiB for an architecture", remedy)
     try:
         model = yaml.safe_load(path.read_bytes())["model"]
-        flags, mel_spec = {**model["arch"]}, {**model.get("mel_spec", {})}
+        flags = {**model["arch"]}
+        mel_spec = {**model.get("mel_spec", {})}
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(path, f"is not valid YAML ({' '.join(str(error).split())})", remedy) from None
     except (LookupError, TypeError):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sinhala_assets.errors import CircumstanceError, UserError, printable
-from sinhala_assets.files import cache_folder, locked, log
+from sinhala_assets.files import locked, log, user_folder
 
 # Of the memory that is free. CUDA itself needs the rest.
 _SHARE_ON_WSL = 0.92
@@ -29,7 +29,8 @@ def count_gpus() -> int:
 
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        count, is_usable = int(torch.cuda.device_count()), torch.cuda.is_available()
+        count = int(torch.cuda.device_count())
+        is_usable = torch.cuda.is_available()
     if count and not is_usable:
         why = printable(str(said[-1].message), 200) if said else "its driver may be too old"
         remedy = (
@@ -82,6 +83,7 @@ def prepared(device: Any) -> Any:
 
 
 def choose_device(name: str = "auto") -> Any:
+    """Returns torch's device for a name. `auto` is a usable GPU, or else the CPU."""
     import torch
 
     if name == "auto":
@@ -90,7 +92,8 @@ def choose_device(name: str = "auto") -> Any:
         except CircumstanceError as error:
             log.warning("The CPU is used, since the GPU %s. %s.", error.cause, error.remedy)
             return torch.device("cpu")
-    if not (found := re.fullmatch(r"cpu|cuda(?::(\d{1,3}))?", name)):
+    found = re.fullmatch(r"cpu|cuda(?::(\d{1,3}))?", name)
+    if not found:
         raise UserError("`device`", f"is {printable(name)}", "Give auto, cpu, cuda, or one such as cuda:1")
     if name != "cpu" and int(found[1] or 0) >= (count := count_gpus()):
         raise CircumstanceError(
@@ -100,6 +103,7 @@ def choose_device(name: str = "auto") -> Any:
 
 
 def describe_device(device: Any) -> str:
+    """Returns the name of the GPU or the processor."""
     import torch
 
     if device.type == "cuda":
@@ -114,7 +118,8 @@ def claimed_gpus(processes: int) -> Iterator[list[Gpu]]:
     """Locks a GPU for each process, or with 0 all that are free. Yields none on a machine with no GPU."""
     import torch
 
-    count, gpus = count_gpus(), list[Gpu]()
+    count = count_gpus()
+    gpus: list[Gpu] = []
     if 0 < count < processes:
         raise UserError(
             "`processes`", f"is {processes}, and there are {count} GPUs", f"Give {count} at most, or 0"
@@ -127,7 +132,7 @@ def claimed_gpus(processes: int) -> Iterator[list[Gpu]]:
             identity = name if name.startswith("MIG-") else torch.cuda.get_device_properties(index).uuid
             if len(gpus) < (processes or count):
                 with suppress(BlockingIOError):
-                    path = cache_folder() / "gpus" / f"{str(identity).replace('/', '-')}.lock"
+                    path = user_folder() / "gpus" / f"{str(identity).replace('/', '-')}.lock"
                     gpus.append(Gpu(name, stack.enter_context(locked(path, wait=False))))
         if count and len(gpus) < max(1, processes):
             cause = f"{count - len(gpus)} of {count} are being used by another fine-tune"
@@ -136,5 +141,6 @@ def claimed_gpus(processes: int) -> Iterator[list[Gpu]]:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Says whether an error, of Python, torch or CUDA, is for want of memory."""
     said = re.search("out of memory|can't allocate memory|ALLOC_FAILED", str(error))
     return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or bool(said)

@@ -14,6 +14,7 @@ from sinhala_assets.model.architecture import MEL_SPEC, Architecture
 
 
 def require_torchaudio() -> None:
+    """Raises an error with a remedy if torchaudio does not load."""
     try:
         import_module("torchaudio")
     except (ImportError, OSError, RuntimeError) as error:
@@ -27,6 +28,7 @@ def require_torchaudio() -> None:
 
 
 def f5_module(name: str) -> Any:
+    """Imports a module of f5-tts, such as "model.utils"."""
     if loaded := sys.modules.get(f"f5_tts.{name}"):
         return loaded
     if "f5_tts.model" not in sys.modules:
@@ -42,6 +44,7 @@ def f5_module(name: str) -> Any:
 
 
 def build_model(architecture: Architecture, tokens: int, vocab_map: dict[str, int] | None = None) -> Any:
+    """Builds f5-tts's CFM with fresh weights, for a vocab of so many tokens."""
     f5 = f5_module("model")
     if architecture.dit.attn_backend == "flash_attn" and not find_spec("flash_attn"):
         cause = "is not installed, and the architecture's attn_backend asks for it"
@@ -63,7 +66,8 @@ def load_model(weights: Path, architecture: Architecture, tokens: list[str], dev
     model.load_state_dict(
         {name: stored[f"ema_model.{name}"].float() for name in model.state_dict()}, assign=True
     )
-    text, model.mel_spec = model.transformer.text_embed, modules.MelSpec(**MEL_SPEC)
+    text = model.transformer.text_embed
+    model.mel_spec = modules.MelSpec(**MEL_SPEC)
     if text.extra_modeling:
         text.freqs_cis = modules.precompute_freqs_cis(
             text.text_embed.embedding_dim, text.precompute_max_pos
@@ -72,6 +76,7 @@ def load_model(weights: Path, architecture: Architecture, tokens: list[str], dev
 
 
 def f5_versions() -> dict[str, str]:
+    """Returns the versions of the libraries that decide the model's layout."""
     return {package: version(package) for package in ("f5-tts", "ema-pytorch", "x-transformers")}
 
 

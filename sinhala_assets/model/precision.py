@@ -1,4 +1,4 @@
-"""Matrix products in each number type, and which are faster on a device. Importing this imports torch."""
+"""Matrix products in each dtype, and which are faster on a device. Importing this imports torch."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-# A narrower model spends its time elsewhere, so no number type would make it faster.
+# A narrower model spends its time elsewhere, so no dtype would make it faster.
 _NARROWEST = 512
 _LEAST_GAIN = 1.3
 
@@ -32,7 +32,8 @@ def tensor_floats(allowed: bool) -> Iterator[None]:
 def linear(weight: Any, bias: Any, precision: str) -> Callable[[Any], Any]:
     """Returns a linear layer for inference. It gives 16-bit values in bf16 and fp16, and else float32."""
     if dtype := HALVES.get(precision):
-        weight, bias = weight.to(dtype), bias.to(dtype)
+        weight = weight.to(dtype)
+        bias = bias.to(dtype)
         return lambda values: functional.linear(values.to(dtype), weight, bias)
     if precision == "int8":
         return _int8_linear(weight, bias)
@@ -60,7 +61,7 @@ def _int8_linear(weight: Any, bias: Any) -> Callable[[Any], Any]:
 
 
 def time_of(work: Callable[[], object], device: Any, repeats: int = 3) -> float:
-    """The least of several runs, after one that warms up."""
+    """Returns the seconds of the quickest of several runs, after one that warms up."""
     times = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
@@ -75,7 +76,8 @@ def faster_than_float32(precisions: list[str], width: int, device: Any) -> list[
     """Times a layer of that width in each type. Returns those that gain, the fastest first."""
     if width < _NARROWEST:
         return []
-    generator, seconds = torch.Generator().manual_seed(0), {}
+    generator = torch.Generator().manual_seed(0)
+    seconds = {}
     frames = 16384 if device.type == "cuda" else 512
     values, weight = (
         torch.randn(rows, width, generator=generator).to(device) for rows in (frames, 2 * width)

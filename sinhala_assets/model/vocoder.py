@@ -46,13 +46,16 @@ class Vocoder:
         )
 
     def load(self) -> Any:
+        """Builds Vocos with these weights."""
         import torch
         from vocos import Vocos
         from vocos.feature_extractors import MelSpectrogramFeatures
         from vocos.heads import ISTFTHead
         from vocos.models import VocosBackbone
 
-        n_fft, hop, mels = MEL_SPEC["n_fft"], MEL_SPEC["hop_length"], MEL_SPEC["n_mel_channels"]
+        n_fft = MEL_SPEC["n_fft"]
+        hop = MEL_SPEC["hop_length"]
+        mels = MEL_SPEC["n_mel_channels"]
         vocoder = Vocos(
             MelSpectrogramFeatures(MEL_SPEC["target_sample_rate"], n_fft, hop, mels, padding="center"),
             VocosBackbone(mels, self.size.dim, self.size.wide, self.size.layers),

@@ -8,32 +8,28 @@ import numpy as np
 
 from sinhala_assets.audio import SAMPLE_RATE, ClipError
 from sinhala_assets.audio.playback import audible
-from sinhala_assets.corpus.audit import (
-    BY_CHOICE,
-    AuditManifest,
-    Summary,
-    check_pairing,
-    enough_data_note,
-    summarise,
-    usable,
-)
-from sinhala_assets.corpus.listening import ListenerManifest
-from sinhala_assets.corpus.long_recordings import UNREAD, UNSCRIPTED
-from sinhala_assets.corpus.pairing import PairingResult
-from sinhala_assets.corpus.survey import RARE_BELOW
-from sinhala_assets.corpus.utterance import AuditTable, Utterance, as_table, kind_of, write_table
+from sinhala_assets.audit.listening import ListenerManifest
+from sinhala_assets.audit.pairing import PairingResult, check_pairing
+from sinhala_assets.audit.summary import AuditManifest, Summary, enough_data_note, summarise
+from sinhala_assets.audit.table import AuditTable, as_table, usable, write_table
 from sinhala_assets.errors import short_names
 from sinhala_assets.files import write_text
 from sinhala_assets.reports.pages import playable, render
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.sheets import write_csv
 from sinhala_assets.text.tokens import on_a_circle
+from sinhala_assets.transcripts.survey import RARE_BELOW
+from sinhala_assets.transcripts.utterance import Utterance
+from sinhala_assets.verdicts import LEFT_OUT_BY_CHOICE, SCRIPT_GAPS, Status
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PAGE, ROWS = "audit.html", "rows.csv"
-_MOST_WORST, _SAMPLES, _MOST_SECONDS = 40, 5, 60
+PAGE = "audit.html"
+ROWS = "rows.csv"
+_MOST_WORST = 40
+_SAMPLES = 5
+_MOST_SECONDS = 60
 
 
 def unusualness(table: AuditTable) -> "pd.Series[float]":
@@ -45,22 +41,17 @@ def unusualness(table: AuditTable) -> "pd.Series[float]":
 
 
 def _faulty(table: AuditTable) -> AuditTable:
-    faulty = table[(table["status"] != "kept") & ~table["reason"].isin(BY_CHOICE)]
-    return faulty.drop(index=left_out(faulty).index)
+    faulty = table[(table["status"] != Status.KEPT) & ~table["cause"].isin(LEFT_OUT_BY_CHOICE + SCRIPT_GAPS)]
+    return faulty.assign(kind=[cause.label for cause in faulty["cause"]])
 
 
 def worst(table: AuditTable) -> AuditTable:
-    """The dropped, then the flagged: of each kind in turn, those furthest from the other clips."""
+    """Picks the clips to play: of each kind of fault in turn, those furthest from the other clips."""
     faulty = _faulty(table)
-    ranked = faulty.assign(kind=faulty["reason"].map(kind_of), unusualness=unusualness(table)[faulty.index])
+    ranked = faulty.assign(unusualness=unusualness(table)[faulty.index])
     ranked = ranked.sort_values("unusualness", ascending=False, kind="stable")
     ranked = ranked.assign(turn=ranked.groupby("kind").cumcount()).sort_values("turn", kind="stable")
     return ranked.head(_MOST_WORST).sort_values(["status", "kind", "turn"])
-
-
-def left_out(table: AuditTable) -> AuditTable:
-    """The speech of long recordings that is not in their scripts, and the script that was not read."""
-    return table[table["reason"].map(kind_of).isin((UNSCRIPTED, UNREAD))]
 
 
 def _histogram(title: str, values: Any, step: int) -> str:
@@ -70,6 +61,7 @@ def _histogram(title: str, values: Any, step: int) -> str:
 
 
 def durations(table: AuditTable) -> str:
+    """Plots the kept clips by length."""
     return _histogram("Kept clips by length, in seconds", usable(table)["duration"], 1)
 
 
@@ -81,7 +73,8 @@ def _sound(row: Any) -> str | None:
 
 
 def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
-    kept, dropped = usable(table), table[table["status"] == "dropped"]
+    kept = usable(table)
+    dropped = table[table["status"] == Status.DROPPED]
     spread = np.unique(np.linspace(0, len(kept) - 1, min(_SAMPLES, len(kept))).astype(int))
     speakers = kept.groupby("speaker").agg(clips=("id", "size"), rate=("letters_a_second", "median"))
     return render(
@@ -91,7 +84,9 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
         files=short_names(table["file"].unique()),
         enough=enough_data_note(summary.hours),
         speakers=speakers.to_dict("index"),
-        seconds_lost=dropped.groupby(dropped["reason"].map(kind_of))["duration"].sum().to_dict(),
+        seconds_lost=dropped.groupby(dropped["cause"].map(lambda cause: cause.label))["duration"]
+        .sum()
+        .to_dict(),
         plots=[
             durations(table),
             _histogram("Kept clips by rate, in letters a second", kept["letters_a_second"], 1),
@@ -102,7 +97,7 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
         worst=[(row, _sound(row)) for row in worst(table).itertuples()],
         faulty=len(_faulty(table)),
         longest=_MOST_SECONDS,
-        left_out=list(left_out(table).itertuples()),
+        left_out=list(table[table["cause"].isin(SCRIPT_GAPS)].itertuples()),
         samples=[(row, _sound(row)) for row in kept.iloc[spread].itertuples()],
     )
 
@@ -112,10 +107,8 @@ def write_audit(
 ) -> AuditManifest:
     """Writes the audited rows as a table, a CSV file and a page."""
     table = as_table(rows)
-    summary, columns = (
-        summarise(table),
-        ["file", "line", "id", "clip", "start", "end", "speaker", "status", "reason", "text", "heard"],
-    )
+    summary = summarise(table)
+    columns = ["file", "line", "id", "clip", "start", "end", "speaker", "status", "reason", "text", "heard"]
     files = {
         "utterances.parquet": write_table(folder / "utterances.parquet", table),
         ROWS: write_csv(

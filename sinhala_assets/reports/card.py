@@ -9,6 +9,7 @@ from sinhala_assets.speech.f5.folder import VoiceManifest
 
 
 def model_card(manifest: VoiceManifest, vocoder: VocoderSize) -> str:
+    """Returns the text of a voice's README.md."""
     repository = re.match(r"(?:hf://)?([\w.-]+/[\w.-]+)", manifest.source, re.ASCII)
     base_model = repository[1] if repository and not manifest.stand_in else None
     return render(

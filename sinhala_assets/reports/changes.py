@@ -17,9 +17,12 @@ class Change(NamedTuple):
 
 
 def tensor_changes(before: Build, after: Build) -> list[Change]:
-    old, new = open_weights(before.path), open_weights(after.path)
+    """Lists the tensors that were added, removed, reshaped or altered."""
+    old = open_weights(before.path)
+    new = open_weights(after.path)
     comparison = Comparison(new.layout(), old.layout())
-    was, now = comparison.reference, comparison.converted
+    was = comparison.reference
+    now = comparison.converted
     changes = [Change("tensor added", name, describe(now[name])) for name in comparison.unexpected]
     changes += [Change("tensor removed", name, describe(was[name])) for name in comparison.missing]
     for name in comparison.differs:
@@ -33,7 +36,9 @@ def tensor_changes(before: Build, after: Build) -> list[Change]:
 
 
 def token_changes(before: Build, after: Build) -> list[Change]:
-    was, now = _indices(before), _indices(after)
+    """Lists the base vocab's tokens that were added, removed or moved."""
+    was = _indices(before)
+    now = _indices(after)
     changes = [
         Change("token added", spell(token), f"index {now[token]}") for token in now if token not in was
     ]

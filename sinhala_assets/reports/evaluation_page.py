@@ -17,11 +17,13 @@ _PAGE = "evaluation.html"
 
 
 def label(score: Score, scores: list[Score]) -> str:
+    """Names a model among the others, and marks the best."""
     mark = " (best)" if len(scores) > 2 and score == best_of(scores) else ""
     return f"{score.name}, update {score.update}{mark}" if score.name else "converted"
 
 
 def figures(score: Score, scores: list[Score]) -> dict[str, str]:
+    """Returns a model's figures as text, by their headings."""
     fewer = {
         f"in {steps} steps": score.error_rates.get(steps) for steps in sorted(scores[-1].error_rates)[:-1]
     }
@@ -49,7 +51,7 @@ class EvaluationManifest(Contents):
 
 
 def steps_for(store: Store, weights_sha256: str) -> int:
-    """A save's default number of sampling steps, by its evaluation on the most sentences."""
+    """A checkpoint's default number of sampling steps, by its evaluation on the most sentences."""
     manifests = [
         build.manifest(EvaluationManifest) for build in store.builds(EVALUATION) if not build.rehash()
     ]
@@ -61,6 +63,7 @@ def steps_for(store: Store, weights_sha256: str) -> int:
 
 
 def write_evaluation(folder: Path, found: Evaluation) -> EvaluationManifest:
+    """Writes the page into the folder of a build."""
     scores, speech = zip(*found.results, strict=True)
     page = render(
         _PAGE,

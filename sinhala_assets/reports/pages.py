@@ -17,7 +17,7 @@ from sinhala_assets.weights.source import Floats
 
 
 def environment(*folders: Path) -> jinja2.Environment:
-    """For these templates and others. HTML is escaped, and Markdown has the filter `text` for that."""
+    """Loads these templates and others. HTML is escaped, and Markdown has the filter `text` for that."""
     made = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).parent, *folders]),
         autoescape=jinja2.select_autoescape(),
@@ -31,16 +31,19 @@ def environment(*folders: Path) -> jinja2.Environment:
 
 
 def render(template: str, **values: Any) -> str:
+    """Fills in one of this package's templates."""
     return environment().get_template(template).render(**values)
 
 
 def as_date(moment: time.struct_time) -> str:
+    """Writes a moment as the pages show it."""
     return time.strftime("%Y-%m-%d at %H:%M %Z", moment)
 
 
 def _marked(text: str, words: tuple[int, int]) -> list[str]:
     """Cuts a text into what is before some words, those words, and what is after."""
-    every, (first, last) = text.split(), words
+    every = text.split()
+    (first, last) = words
     return [" ".join(part) for part in (every[:first], every[first:last], every[last:])]
 
 
@@ -51,5 +54,6 @@ def _as_text(value: str) -> str:
 
 def playable(samples: Floats) -> str:
     """An address that holds the sound itself, from samples at SAMPLE_RATE."""
-    soundfile.write(buffer := io.BytesIO(), np.clip(samples, -1, 1), SAMPLE_RATE, format="MP3")
+    buffer = io.BytesIO()
+    soundfile.write(buffer, np.clip(samples, -1, 1), SAMPLE_RATE, format="MP3")
     return "data:audio/mpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

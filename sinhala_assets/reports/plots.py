@@ -30,7 +30,8 @@ def _drawing(svg: io.StringIO, title: str, height: float) -> Iterator[Any]:
 
 def bars(title: str, values: Mapping[str, float], label_size: int = 8) -> str:
     """Bars on one scale, wrapped into lines so that every label stays legible."""
-    items, svg = list(values.items()), io.StringIO()
+    items = list(values.items())
+    svg = io.StringIO()
     parts = [items[start : start + _BARS_A_LINE] for start in range(0, len(items), _BARS_A_LINE)] or [[]]
     with _drawing(svg, title, 0.8 + 1.4 * len(parts)) as figure:
         for axes, part in zip(
@@ -44,7 +45,9 @@ def bars(title: str, values: Mapping[str, float], label_size: int = 8) -> str:
 
 
 def lines(title: str, series: Mapping[str, Sequence[tuple[float, float]]]) -> str:
-    with _drawing(svg := io.StringIO(), title, 3) as figure:
+    """Plots a line for each named series of points."""
+    svg = io.StringIO()
+    with _drawing(svg, title, 3) as figure:
         axes = figure.subplots()
         for name, points in series.items():
             axes.plot([x for x, _ in points], [y for _, y in points], label=name)

@@ -78,6 +78,7 @@ class Report:
 
     @property
     def verdict(self) -> str:
+        """The one line at the top of the report."""
         counts = Counter(row.status for row in self.tensors if row.status not in _NO_FAULT)
         if self.malformed:
             return f"FAILED: the {' and the '.join(self.malformed)} file cannot be read"
@@ -108,13 +109,16 @@ def _tensor_rows(
     comparison: Comparison, status: dict[str, Status], errors: dict[str, float], compared: bool
 ) -> list[TensorRow]:
     """One for each tensor of either side, those that do not match first."""
-    ours, theirs, rows = comparison.converted, comparison.reference, []
+    ours = comparison.converted
+    theirs = comparison.reference
+    rows = []
     for name in sorted({*ours, *theirs, *status}, key=lambda name: (name not in status, name)):
-        rows.append(
-            row := TensorRow(name, status.get(name, Status.MATCH) if compared else Status.NOT_COMPARED)
-        )
+        row = TensorRow(name, status.get(name, Status.MATCH) if compared else Status.NOT_COMPARED)
+        rows.append(row)
         if name in ours:
-            row.dtype, row.shape, row.bytes = ours[name][0], str(list(ours[name][1])), nbytes(*ours[name])
+            row.dtype = ours[name][0]
+            row.shape = str(list(ours[name][1]))
+            row.bytes = nbytes(*ours[name])
         if name in theirs:
             row.reference = describe(theirs[name])
         if name in errors:
@@ -144,7 +148,8 @@ def svg_in(document: str) -> str:
 
 def _write_files(folder: Path, report: Report, title: str, source: str | None) -> dict[str, str]:
     """Returns each file's sha256."""
-    rows, plot = [vars(row) for row in report.tensors], _error_plot(report)
+    rows = [vars(row) for row in report.tensors]
+    plot = _error_plot(report)
     columns = [f.name for f in fields(TensorRow) if not rows or any(row[f.name] is not None for row in rows)]
     page = render(
         "validation.html", report=report, columns=columns, plot=svg_in(plot), title=title, source=source
@@ -180,6 +185,7 @@ def _compare_weights(converted: Side, reference: Side, is_decoded: bool) -> tupl
 
 
 def faults_of(converted: Side, reference: Side) -> dict[str, str]:
+    """Says, for each side that could not be read, why not."""
     return {
         name: side.fault for name, side in (("converted", converted), ("reference", reference)) if side.fault
     }
@@ -195,8 +201,10 @@ def write_comparison(
     is_a_pair: bool = False,
 ) -> Contents:
     """Compares two sides, and writes the report. For a user's pair, it also compares their weights."""
-    comparison, faults = Comparison(converted.layout, reference.layout), faults_of(converted, reference)
-    ok, summary = comparison.matches and not faults, list(faults.values()) or comparison.lines()
+    comparison = Comparison(converted.layout, reference.layout)
+    faults = faults_of(converted, reference)
+    ok = comparison.matches and not faults
+    summary = list(faults.values()) or comparison.lines()
     tiles = None
     if converted.header and reference.header:
         tiles = verify_tiles(converted, reference, source)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator
 from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.audio.encode import FORMATS
 from sinhala_assets.errors import UserError, printable, some
-from sinhala_assets.options import SamplingOptions
+from sinhala_assets.options import Choices, SamplingOptions
 from sinhala_assets.serve.refusals import RefusalError, read_json
 from sinhala_assets.serve.streaming import Reply, SpeechQueue, SpeechResponse
 from sinhala_assets.speech.script import Script
@@ -72,7 +72,7 @@ def _script_for(wanted: _SpeechRequest, voice: Voice, quick_start: bool = False)
     except UserError as error:
         raise RefusalError(400, error, "invalid_value", "speed") from None
     try:
-        return voice.script(wanted.input, speed=speed, quick_start=quick_start)
+        return voice.script(wanted.input, Choices(speed, quick_start=quick_start), may_be_empty=True)
     except UserError as error:
         raise RefusalError(400, error, "invalid_value", "input") from None
 
@@ -93,7 +93,7 @@ def _reply_to(wanted: _SpeechRequest, offers: dict[str, Offer], cancel: threadin
 
 
 def speech_api(offers: Callable[[], dict[str, Offer]], queue: SpeechQueue) -> APIRouter:
-    """The first of the `offers` is the default voice."""
+    """Builds the routes of the API. The first of the `offers` is the default voice."""
     router = APIRouter()
 
     @router.post("/v1/audio/speech")

@@ -27,6 +27,7 @@ _CONTAINER_HOSTS = ("host.docker.internal", "host.containers.internal")
 
 
 def is_loopback(host: str) -> bool:
+    """Says whether a name or an address reaches only this machine."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -59,6 +60,8 @@ class Guard:
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Refuses a request or passes it on, and adds the security headers to its answer."""
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)

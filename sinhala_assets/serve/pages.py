@@ -5,24 +5,26 @@ from fastapi.responses import RedirectResponse
 
 from sinhala_assets.errors import encodable
 from sinhala_assets.serve.api import MOST_CHARACTERS, speech_api
+from sinhala_assets.serve.folder_voices import FolderVoices
 from sinhala_assets.serve.guard import Access
 from sinhala_assets.serve.ports import send_on_if_foreign
 from sinhala_assets.serve.reports import report_page
 from sinhala_assets.serve.review import review_routes
-from sinhala_assets.serve.saves import SavedVoices
 from sinhala_assets.serve.server import new_app, page, templates
 from sinhala_assets.serve.streaming import SpeechQueue
 from sinhala_assets.store import Store
 
 
 def pages_app(store: Store) -> FastAPI:
+    """Builds the app with every page, and the speech API behind the try page."""
+
     def own_folder(request: Request) -> None:
         send_on_if_foreign(store, request)
 
     app = new_app(Access())
     app.router.dependencies.append(Depends(own_folder))
     app.state.links = encodable(templates.get_template("links.html").render(folder=store.root))
-    voices = SavedVoices(store)
+    voices = FolderVoices(store)
     app.include_router(speech_api(voices.offers, SpeechQueue()))
     app.include_router(review_routes(store))
 

@@ -19,6 +19,7 @@ def _end_with_the_ui() -> None:
 
 
 def main(data_dir: str, descriptor: str) -> None:
+    """Serves the pages on the socket with that descriptor."""
     threading.Thread(target=_end_with_the_ui, daemon=True).start()
     store = Store(Path(data_dir))
     listener = socket.socket(fileno=int(descriptor))

@@ -11,7 +11,7 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import cache_folder, write_json
+from sinhala_assets.files import user_folder, write_json
 from sinhala_assets.records import find_record
 from sinhala_assets.serve.refusals import RefusalError
 from sinhala_assets.serve.server import listen
@@ -19,7 +19,7 @@ from sinhala_assets.store import Store
 
 
 def _record_of(folder_id: str) -> Path:
-    return cache_folder() / "pages" / f"{folder_id}.json"
+    return user_folder() / "pages" / f"{folder_id}.json"
 
 
 def announce(store: Store, port: int, earlier: int) -> None:

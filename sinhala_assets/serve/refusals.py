@@ -21,9 +21,12 @@ class RefusalError(Exception):
 
     def __init__(self, status: int, message: object, code: str, param: str | None = None) -> None:
         super().__init__(encodable(str(message)))
-        self.status, self.code, self.param = status, code, param
+        self.status = status
+        self.code = code
+        self.param = param
 
     def response(self, headers: Mapping[str, str] | None = None) -> JSONResponse:
+        """Returns it as JSON, with its status."""
         kind = _TYPES.get(self.status, "invalid_request_error")
         error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
         own = _HEADERS.get(self.status, {})

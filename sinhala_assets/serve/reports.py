@@ -4,26 +4,29 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
-from sinhala_assets.corpus.parse import corpus_recipe
-from sinhala_assets.corpus.utterance import read_table
+from sinhala_assets.audit.table import read_table
 from sinhala_assets.errors import UserError, encodable, some
 from sinhala_assets.files import stamp
-from sinhala_assets.names import AUDIT, EVALUATION, FINETUNED, PAIR_REPORT, Q4NX, REPORT
+from sinhala_assets.names import AUDIT, EVALUATION, FINETUNED, PAIR_REPORT, Q4NX, REPORT, SEGMENTS
 from sinhala_assets.records import MANIFEST
 from sinhala_assets.reports.evaluation_page import EvaluationManifest
 from sinhala_assets.reports.pages import as_date
 from sinhala_assets.reports.validation import local_pair_files
+from sinhala_assets.segments.build import read_segments
 from sinhala_assets.serve.refusals import RefusalError
 from sinhala_assets.serve.server import page, templates
 from sinhala_assets.settings import load_settings
 from sinhala_assets.store import Build, Store
-from sinhala_assets.train.start import all_saves
+from sinhala_assets.train.start import all_checkpoints
+from sinhala_assets.transcripts.corpus import corpus_recipe
 
 _REPORTS = {
+    "segments": (SEGMENTS, "segments.html"),
     "audit": (AUDIT, "audit.html"),
     "evaluation": (EVALUATION, "evaluation.html"),
     "validation": (REPORT, "report.html"),
@@ -32,7 +35,7 @@ _REPORTS = {
 
 
 def report_page(store: Store, name: str, request: Request) -> Response:
-    """The latest, or the one that the address names as `build`."""
+    """Answers with the latest report of a kind, or the one that the address names as `build`."""
     if name not in _REPORTS:
         raise RefusalError(404, "There is no such page.", "not_found")
     asset, file = _REPORTS[name]
@@ -89,10 +92,10 @@ def _changed_finetunes(store: Store, build: Build, made: float) -> Iterator[str]
     changed: dict[str, None] = {}
     for score in build.manifest(EvaluationManifest).models:
         if score.name:
-            saves = all_saves(store.folder(FINETUNED, score.name))
-            hashes = {save.sha256 for save in saves}
+            checkpoints = all_checkpoints(store.folder(FINETUNED, score.name))
+            hashes = {checkpoint.sha256 for checkpoint in checkpoints}
             is_gone = bool(score.sha256) and score.sha256 not in hashes
-            if is_gone or any(_written_after(save.path, made) for save in saves):
+            if is_gone or any(_written_after(checkpoint.path, made) for checkpoint in checkpoints):
                 changed[score.name] = None
     if changed:
         yield f"The saved weights of {some([*changed])} have changed since."
@@ -103,12 +106,14 @@ def _corpus_changed(store: Store, build: Build, made: float) -> bool:
         now = corpus_recipe(store, load_settings(store.root))
     except (UserError, OSError):
         return True
-    clips = read_table(build.path).query("audio != ''")["clip"].unique()
-    # A build is used again if the decisions come back to what it was made from.
+    rows: Any = read_table(build.path).itertuples() if build.asset == AUDIT else read_segments(build)
+    clips = {row.clip for row in rows if row.audio}
+    # An audit is used again if the decisions come back to what it was made from.
+    has_decisions = build.asset == AUDIT and store.decisions.exists()
     return (
         any(build.plan.recipe.get(key) != value for key, value in now.items())
         or any(_written_after(Path(clip), made) for clip in clips)
-        or (store.decisions.exists() and _written_after(store.decisions, build.state.used))
+        or (has_decisions and _written_after(store.decisions, build.state.used))
     )
 
 

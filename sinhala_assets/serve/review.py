@@ -14,18 +14,19 @@ from pydantic import BaseModel
 
 from sinhala_assets.audio import ClipError, write_wav
 from sinhala_assets.audio.playback import audible
-from sinhala_assets.corpus.decision_file import Review
-from sinhala_assets.corpus.utterance import Choice
+from sinhala_assets.audit.decision_file import Review
 from sinhala_assets.errors import UserError, encodable
-from sinhala_assets.files import locked, sha256_json, stamp
+from sinhala_assets.files import locked, stamp
 from sinhala_assets.names import AUDIT
 from sinhala_assets.serve.refusals import RefusalError, read_json
 from sinhala_assets.serve.reviewed_audit import ChangedError, ReviewedAudit, Shown
 from sinhala_assets.serve.server import page, templates
 from sinhala_assets.store import Store
 from sinhala_assets.text.normalize import normalize
+from sinhala_assets.transcripts.utterance import Choice
 
-CLIPS_A_PAGE, _KEPT_DECODED = 50, 20
+CLIPS_A_PAGE = 50
+_KEPT_DECODED = 20
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ def _progress(audit: ReviewedAudit, decisions: dict[int, Review]) -> str:
 
 def _decoded(store: Store, row: Any) -> Path:
     """A browser asks for a clip in several parts, so the last few are kept as WAV files."""
-    folder = store.state / "playing"
-    path = folder / f"{sha256_json([row.audio, row.start, row.end, stamp(Path(row.audio))])[:32]}.wav"
+    path = store.cache.path("playback", [row.audio, row.start, row.end, stamp(Path(row.audio))], ".wav")
+    folder = path.parent
     if not path.exists():
         write_wav(path, audible(row))
         with locked(folder / "lock"):
@@ -81,6 +82,7 @@ def _decoded(store: Store, row: Any) -> Path:
 
 
 def review_routes(store: Store) -> APIRouter:
+    """Builds the routes of the page, of each clip's audio, and of its decision."""
     router = APIRouter()
 
     # A page that is open goes on with its own audit, even after a newer one.
@@ -98,14 +100,14 @@ def review_routes(store: Store) -> APIRouter:
 
     @router.get("/review")
     def review(request: Request) -> Response:
-        if not (key := store.latest().builds.get(AUDIT)):
+        key = store.latest().builds.get(AUDIT)
+        if not key:
             return page(request, "message.html", title="No audit yet", message=f"{store.remedy(AUDIT)}.")
-        audit, query = audit_of(key), request.query_params
+        audit = audit_of(key)
+        query = request.query_params
         given = {name: query.get(name, "") for name in ("status", "reason", "speaker", "decision", "order")}
-        filters, decisions = (
-            _Filters(**given, find=normalize(query.get("find", "").strip())),
-            audit.decisions(),
-        )
+        filters = _Filters(**given, find=normalize(query.get("find", "").strip()))
+        decisions = audit.decisions()
         order = audit.as_read if filters.order == "read" else list(range(len(audit.rows)))
         found = [at for at in order if filters.let_through(audit.rows[at], decisions.get(at))]
         # By a clip's place and not by page number, so that none is skipped as decisions empty a filter.

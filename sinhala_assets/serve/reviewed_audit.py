@@ -3,11 +3,9 @@
 from typing import Any, NamedTuple
 
 from sinhala_assets.audio import LONGEST
-from sinhala_assets.corpus.audit import ANOTHER_SPEAKER, BY_CHOICE
-from sinhala_assets.corpus.clip_list import EXCLUDED
-from sinhala_assets.corpus.decision_file import MOST_CHARACTERS, Review, read_reviews, write_reviews
-from sinhala_assets.corpus.review import Placement, RowFinder
-from sinhala_assets.corpus.utterance import Choice, kind_of, read_table
+from sinhala_assets.audit.decision_file import MOST_CHARACTERS, Review, read_reviews, write_reviews
+from sinhala_assets.audit.review import Placement, RowFinder
+from sinhala_assets.audit.table import read_table
 from sinhala_assets.errors import UserError, short_names
 from sinhala_assets.files import locked, stamp
 from sinhala_assets.reports.audit_page import unusualness
@@ -15,6 +13,13 @@ from sinhala_assets.store import Build, Store
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import LEGACY_REMEDY, Reader
+from sinhala_assets.transcripts.utterance import Choice
+from sinhala_assets.verdicts import LEFT_OUT_BY_CHOICE, Reason, Status
+
+_CANNOT_OVERRULE = {
+    Reason.EXCLUDED: "Delete it from your clip list",
+    Reason.ANOTHER_SPEAKER: "Change the setting `speaker`",
+}
 
 
 class Shown(NamedTuple):
@@ -32,14 +37,16 @@ class ReviewedAudit:
     """In `rows`, `text` is the transcript's own, and `audited` is the one that the audit heard."""
 
     def __init__(self, store: Store, build: Build) -> None:
-        self._store, self.key, table = store, build.key, read_table(build.path)
+        self._store = store
+        self.key = build.key
+        table = read_table(build.path)
         # What cannot be heard, or was left out on purpose, is no work for a reviewer.
-        rank = table["status"].map({"dropped": 0, "flagged": 1, "kept": 3})
-        rank = rank.mask(table["audio"] == "", 2).mask(table["reason"].isin(BY_CHOICE), 4)
+        rank = table["status"].map({Status.DROPPED: 0, Status.FLAGGED: 1, Status.KEPT: 3})
+        rank = rank.mask(table["audio"] == "", 2).mask(table["cause"].isin(LEFT_OUT_BY_CHOICE), 4)
         table = table.assign(
             rank=rank,
             unusualness=-unusualness(table),
-            kinds=table["reason"].map(lambda reason: [kind_of(part) for part in reason.split("; ") if part]),
+            kinds=table["findings"].map(lambda reasons: [reason.label for reason in reasons]),
             audited=table["text"],
             text=table["corrected_from"].fillna(table["text"]),
         )
@@ -51,7 +58,7 @@ class ReviewedAudit:
         self._known: tuple[object, list[tuple[Review, Placement]]] = None, []
 
     def decisions(self) -> dict[int, Review]:
-        """By the place in `rows`. The file may have been edited by hand."""
+        """Returns the decisions as the file has them now, by their rows' places in `rows`."""
         return {at: review for review, placed in self._reviews() if review.decision for at in placed.rows}
 
     def earlier_takes(self) -> dict[int, Review]:
@@ -60,11 +67,13 @@ class ReviewedAudit:
         return {at: review for review, placed in reviews for at in placed.recorded_again}
 
     def _reviews(self) -> list[tuple[Review, Placement]]:
-        if (now := stamp(self._store.decisions)) != self._known[0]:
+        now = stamp(self._store.decisions)
+        if now != self._known[0]:
             self._known = now, [(review, self._finder.find(review)) for review in read_reviews(self._store)]
         return self._known[1]
 
     def state_of(self, at: int) -> Shown:
+        """Returns the decision that a row has now."""
         review = self.decisions().get(at)
         return Shown(review.decision, review.correction) if review else Shown(Choice.NONE, "")
 
@@ -101,7 +110,8 @@ def _require_possible(row: Any, decision: Choice, correction: str) -> None:
     if not row.audio:
         raise UserError(row.id, "has no clip to decide on", "Fix its row in the transcript")
     if correction:
-        spoken = (reader := Reader()).read(normalize(correction[:MOST_CHARACTERS]))
+        reader = Reader()
+        spoken = reader.read(normalize(correction[:MOST_CHARACTERS]))
         if len(correction) > MOST_CHARACTERS or not sentence_of(spoken):
             raise UserError(
                 row.id, f"needs a text with words, of {MOST_CHARACTERS:,} characters at most", "Correct it"
@@ -110,9 +120,8 @@ def _require_possible(row: Any, decision: Choice, correction: str) -> None:
             raise UserError(row.id, "would have a text in a legacy FM font", LEGACY_REMEDY)
     if decision != Choice.KEEP:
         return
-    if row.reason in (EXCLUDED, ANOTHER_SPEAKER):
-        remedy = "Delete it from your clip list" if row.reason == EXCLUDED else "Change the setting `speaker`"
-        raise UserError(row.id, f"cannot be kept ({row.reason})", remedy)
+    if row.cause in _CANNOT_OVERRULE:
+        raise UserError(row.id, f"cannot be kept ({row.reason})", _CANNOT_OVERRULE[row.cause])
     if row.fault or row.duration > LONGEST:
         raise UserError(
             row.id, f"cannot be trained on ({row.fault or row.reason})", "Cut it, or record it again"

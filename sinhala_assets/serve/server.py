@@ -26,11 +26,13 @@ templates = environment(_HERE / "templates")
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    """Answers with a template, filled in."""
     html = templates.get_template(template).render(links=request.app.state.links, **values)
     return HTMLResponse(encodable(html), status)
 
 
 def new_app(access: Access) -> FastAPI:
+    """Builds an app with no routes yet, behind the guard."""
     # FastAPI's own pages would load scripts from another site.
     app = FastAPI(openapi_url=None)
     app.state.links = ""
@@ -80,6 +82,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
+    """Returns the URL of a listening socket."""
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 

@@ -70,6 +70,7 @@ class SpeechResponse(Response):
         self._has_begun = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answers until the speech ends or the client leaves."""
         cancel = threading.Event()
         with self._queue.place():
             reply = await asyncio.to_thread(self._prepare, cancel)

@@ -16,7 +16,7 @@ from sinhala_assets.text.verbalize import expand
 
 
 def name_of(place: str) -> str:
-    """An exported voice's name is its folder's, or its repository's."""
+    """Names an exported voice after its folder or its repository."""
     return os.path.basename(os.path.abspath(place.partition("@")[0] if place.startswith("hf://") else place))
 
 
@@ -35,7 +35,7 @@ def _warm_offer(voice: Voice, queue: SpeechQueue) -> Offer:
 
 
 def voices_app(voices: dict[str, Voice], access: Access) -> FastAPI:
-    """The first voice is the default. It returns once all are warm."""
+    """Warms the voices, and builds their app. The first is the default."""
     app = new_app(access)
     queue = SpeechQueue()
     offers = {name: _warm_offer(voice, queue) for name, voice in voices.items()}

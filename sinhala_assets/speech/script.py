@@ -37,13 +37,14 @@ class Script:
 
     @property
     def parts(self) -> list[Part]:
+        """The parts of all its sentences, in order."""
         return [part for sentence in self.sentences for part in sentence.parts]
 
 
 def write_script(
     text: str, lexicon: Lexicon, synthesizer: Synthesizer, options: SamplingOptions, as_written: bool
 ) -> Script:
-    """A text with no words gives no sentences. One in a legacy font, or too long, is refused."""
+    """Reads a text aloud and cuts it into parts. It refuses one in a legacy font, or one too long."""
     text = normalize(text.encode(errors="replace").decode())
     reader = Reader(lexicon)
     sentences = list(sentences_of(text if as_written else reader.with_name(text), lexicon))
@@ -78,7 +79,8 @@ def write_script(
 
 def _unknown_in(spoken: str, synthesizer: Synthesizer, as_written: bool) -> list[str]:
     """Finds the characters that the model cannot say, and warns of them."""
-    if as_written and (unread := re.findall(rf"\d+|[{LATIN}]+", spoken)):
+    unread = re.findall(rf"\d+|[{LATIN}]+", spoken)
+    if as_written and unread:
         log.warning("The text has digits or Latin words (%s), which a voice cannot say.", some(unread))
     unknown = sorted(c for c in set(spoken) if not synthesizer.can_say(c))
     if unknown:

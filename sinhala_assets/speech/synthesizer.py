@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sinhala_assets.options import SamplingChoices, SamplingOptions
+from sinhala_assets.options import Choices, SamplingOptions
 from sinhala_assets.text.parts import Part
 from sinhala_assets.weights.source import Floats
 
@@ -24,10 +24,11 @@ class Synthesizer(Protocol):
     def files(self) -> list[Path]:
         """Lists the files that it reads, which no output may replace."""
 
-    def options(self, chosen: SamplingChoices) -> SamplingOptions:
+    def options(self, chosen: Choices) -> SamplingOptions:
         """Completes the caller's options, and refuses those that this model does not have."""
 
-    def can_say(self, character: str) -> bool: ...
+    def can_say(self, character: str) -> bool:
+        """Says whether the model knows a character. Others are left out of the text."""
 
     def longest_part(self, speed: float) -> int:
         """Returns the most characters that a part may have."""

@@ -24,7 +24,7 @@ def _clock(seconds: float, point: str) -> str:
 
 
 def write_timings(path: Path, timings: list[Timing]) -> None:
-    """In the format that the suffix names, which is one of SUFFIXES."""
+    """Writes the times in the format that the suffix names, which is one of SUFFIXES."""
     if path.suffix.lower() == ".json":
         rows = [
             {"text": text, "start": round(start, 3), "end": round(end, 3)} for text, start, end in timings
@@ -32,7 +32,8 @@ def write_timings(path: Path, timings: list[Timing]) -> None:
         write_text(path, json.dumps(rows, indent=1, ensure_ascii=False) + "\n")
         return
     is_vtt = path.suffix.lower() == ".vtt"
-    point, cues = ("." if is_vtt else ","), ["WEBVTT\n"] * is_vtt
+    point = "." if is_vtt else ","
+    cues = ["WEBVTT\n"] * is_vtt
     for number, (text, start, end) in enumerate(timings, 1):
         shown = html.escape(text, quote=False) if is_vtt else text.translate(_PLAIN_IN_SRT)
         cues.append(f"{number}\n{_clock(start, point)} --> {_clock(end, point)}\n{shown}\n")

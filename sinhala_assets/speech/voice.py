@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Self, Unpack
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
 from sinhala_assets.install import explaining
 from sinhala_assets.names import READY_VOICE, STAND_IN_NOTICE
-from sinhala_assets.options import Hardware, SamplingChoices
+from sinhala_assets.options import Choices, Hardware
 from sinhala_assets.speech.f5 import folder as f5_folder
 from sinhala_assets.speech.joins import join
 from sinhala_assets.speech.kokoro.files import is_kokoro
@@ -121,39 +121,52 @@ class Voice:
         self,
         text: str,
         *,
+        speed: float = 1.0,
+        seed: int = 0,
+        steps: int | None = None,
+        cfg: float | None = None,
+        quick_start: bool = False,
         as_written: bool = False,
         cancel: threading.Event | None = None,
-        **options: Unpack[SamplingChoices],
     ) -> Speech:
-        """Returns mono float32 samples and their rate. It takes the options of `stream`."""
-        pieces = self.stream(text, as_written=as_written, cancel=cancel, **options)
-        return Speech(np.concatenate(list(pieces)), SAMPLE_RATE)
+        """Returns mono float32 samples and their rate. The same text and options give the same samples.
+
+        `steps` and `cfg` are an F5 voice's, which has its own defaults. `quick_start` keeps the first parts
+        short. Once `cancel` is set, it soon raises concurrent.futures.CancelledError.
+        """
+        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        return Speech(np.concatenate(list(self.perform(script, cancel))), SAMPLE_RATE)
 
     def stream(
         self,
         text: str,
         *,
+        speed: float = 1.0,
+        seed: int = 0,
+        steps: int | None = None,
+        cfg: float | None = None,
+        quick_start: bool = False,
         as_written: bool = False,
         cancel: threading.Event | None = None,
-        **options: Unpack[SamplingChoices],
     ) -> Iterator[Floats]:
-        """Yields the samples in pieces. The options are `speed`, `quick_start`, `cfg`, `steps` and `seed`.
-
-        The same text and options give the same samples. A text that cannot be said is refused at once.
-        Once `cancel` is set, it soon raises concurrent.futures.CancelledError.
-        """
-        return self.perform(self._with_words(text, as_written, options), cancel)
+        """As `speak`, but yields the samples in pieces. A text that cannot be said is refused at once."""
+        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        return self.perform(script, cancel)
 
     def sentences(
         self,
         text: str,
         *,
+        speed: float = 1.0,
+        seed: int = 0,
+        steps: int | None = None,
+        cfg: float | None = None,
+        quick_start: bool = False,
         as_written: bool = False,
         cancel: threading.Event | None = None,
-        **options: Unpack[SamplingChoices],
     ) -> Iterator[SpokenSentence]:
         """As `stream`, but yields each sentence with its written text and its times."""
-        script = self._with_words(text, as_written, options)
+        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
         return _with_times(script.sentences, self.perform(script, cancel))
 
     def encode(
@@ -161,27 +174,44 @@ class Voice:
         text: str,
         format: str = "mp3",
         *,
+        speed: float = 1.0,
+        seed: int = 0,
+        steps: int | None = None,
+        cfg: float | None = None,
+        quick_start: bool = False,
         as_written: bool = False,
         cancel: threading.Event | None = None,
-        **options: Unpack[SamplingChoices],
     ) -> Iterator[bytes]:
         """As `stream`, but yields the bytes of mp3, opus, aac, flac, wav or pcm."""
-        script = self._with_words(text, as_written, options)
+        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
         return encode(self.perform(script, cancel), format, is_one_piece=len(script.parts) == 1)
 
-    def parts(self, text: str, *, as_written: bool = False, **options: Unpack[SamplingChoices]) -> list[str]:
+    def parts(
+        self,
+        text: str,
+        *,
+        speed: float = 1.0,
+        seed: int = 0,
+        steps: int | None = None,
+        cfg: float | None = None,
+        quick_start: bool = False,
+        as_written: bool = False,
+    ) -> list[str]:
         """Returns the words that it would say, as they would be cut."""
-        return [part.text for part in self._with_words(text, as_written, options).parts]
+        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        return [part.text for part in script.parts]
 
     def guesses(self, text: str) -> dict[str, str]:
         """Returns the Latin words of a text that are in no lexicon, each with the reading that is guessed."""
-        return self.script(text).guesses
+        return self.script(text, Choices(), may_be_empty=True).guesses
 
-    def script(self, text: str, *, as_written: bool = False, **options: Unpack[SamplingChoices]) -> Script:
+    def script(self, text: str, choices: Choices, may_be_empty: bool = False) -> Script:
         """Reads a text without speaking it, for `perform`."""
-        return write_script(
-            text, self.lexicon, self.synthesizer, self.synthesizer.options(options), as_written
-        )
+        options = self.synthesizer.options(choices)
+        script = write_script(text, self.lexicon, self.synthesizer, options, choices.as_written)
+        if not (script.sentences or may_be_empty):
+            raise UserError("the text", "is empty, or has no words", "Give the words in Sinhala script")
+        return script
 
     def perform(self, script: Script, cancel: threading.Event | None = None) -> Iterator[Floats]:
         """Yields one piece for each part of a script."""
@@ -193,12 +223,6 @@ class Voice:
                 if len(parts) > 1:
                     log.info("Speaking part %d of %d", number + 1, len(parts))
                 yield next(pieces)
-
-    def _with_words(self, text: str, as_written: bool, options: SamplingChoices) -> Script:
-        script = self.script(text, as_written=as_written, **options)
-        if not script.sentences:
-            raise UserError("the text", "is empty, or has no words", "Give the words in Sinhala script")
-        return script
 
 
 def _with_times(cut: list[CutSentence], pieces: Iterator[Floats]) -> Iterator[SpokenSentence]:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from sinhala_assets.errors import DamagedError
 from sinhala_assets.files import copy, sha256_file, stamp
-from sinhala_assets.names import DATASET, LISTENER, SNAPSHOT
+from sinhala_assets.names import DATASET, LISTENER, SEGMENTS, SNAPSHOT
 from sinhala_assets.records import MANIFEST, Contents, read_record, write_record
 from sinhala_assets.store.schema import BuildPlan, BuildState
 
@@ -22,15 +22,18 @@ class Build:
     """Raises DamagedError where the folder has no intact record."""
 
     def __init__(self, asset: str, folder: Path) -> None:
-        self.asset, self.folder, self.key = asset, folder, folder.name
+        self.asset = asset
+        self.folder = folder
+        self.key = folder.name
         self.state = read_record(folder / BUILD_RECORD, BuildState)
         if self.state.main not in self.state.files or self.state.files.keys() != self.state.stamps.keys():
             raise DamagedError(
                 folder / BUILD_RECORD, "is damaged: it lacks a file", "Materialize its asset again"
             )
-        self.path, self.sha256 = folder / self.state.main, self.state.files[self.state.main]
+        self.path = folder / self.state.main
+        self.sha256 = self.state.files[self.state.main]
         # What dependents are built from: content, so that a rebuild to the same bytes goes no further.
-        self.identity = self.key if asset in (SNAPSHOT, LISTENER, DATASET) else self.sha256
+        self.identity = self.key if asset in (SNAPSHOT, SEGMENTS, LISTENER, DATASET) else self.sha256
 
     @classmethod
     def seal(cls, folder: Path, plan: BuildPlan, contents: Contents) -> Self:
@@ -42,12 +45,15 @@ class Build:
 
     @cached_property
     def plan(self) -> BuildPlan:
+        """What it was made from."""
         return read_record(self.folder / MANIFEST, BuildPlan)
 
     def manifest(self, kind: type[M]) -> M:
+        """Reads its manifest as its asset's own type."""
         return read_record(self.folder / MANIFEST, kind)
 
     def save(self) -> None:
+        """Stores `state`."""
         write_record(self.folder / BUILD_RECORD, self.state)
 
     def copy_part(self, prefix: str, folder: Path, recipe: dict[str, Any]) -> None:

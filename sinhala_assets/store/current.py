@@ -21,6 +21,7 @@ def _copy_at(current: Path) -> Build | None:
 
 
 def is_current(current: Path, checkpoint: Build) -> bool:
+    """Says whether `current` is that checkpoint, as a link or as an untouched copy."""
     if current.is_symlink():
         return current.resolve() == checkpoint.folder.resolve()
     copy = _copy_at(current)
@@ -28,7 +29,7 @@ def is_current(current: Path, checkpoint: Build) -> bool:
 
 
 def point_current(current: Path, checkpoint: Build) -> None:
-    """One link to one folder, so that the checkpoint, vocab and manifest move together."""
+    """Makes `current` one link to the checkpoint's folder, so that all its files move together."""
     partial, old = (current.with_name(f".{current.name}.{end}") for end in ("partial", "old"))
     # Some zip programs unpack a link as a file that holds its target.
     is_link = current.is_symlink() or (

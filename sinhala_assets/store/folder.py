@@ -11,23 +11,20 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter
+from typing import Any
 
 from sinhala_assets import files
+from sinhala_assets.cache import Cache
 from sinhala_assets.errors import DamagedError, UserError, explained, some
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
 from sinhala_assets.names import (
-    AUDIT,
+    AUDITING,
     CHECKPOINT,
     CONVERSION,
     DATASET,
     EVALUATION,
     FINETUNED,
-    LISTENER,
-    PAIR_REPORT,
-    VOICE,
+    TO_CHECKPOINT,
 )
 from sinhala_assets.records import Contents, find_record, write_record
 from sinhala_assets.store.build import BUILD_RECORD, Build
@@ -38,7 +35,12 @@ from sinhala_assets.store.schema import BuildPlan, Pointer, Publication
 FINETUNE_RECORD = "finetune.json"
 DEMO_LOCK = ".state/demo.lock"
 _SMALL_FILE = 1 << 20
-T = TypeVar("T")
+_COMMANDS = {
+    **dict.fromkeys(CONVERSION, "run"),
+    **dict.fromkeys(AUDITING, "audit"),
+    **dict.fromkeys((DATASET, FINETUNED), "finetune"),
+    EVALUATION: "evaluate",
+}
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,19 @@ class Store:
     """A data folder. With `quick`, no large file is hashed, since a tick has only a minute."""
 
     def __init__(self, root: Path, quick: bool = False) -> None:
-        self.root, self._quick = root, quick
-        self.current, self.state = root / "current", root / ".state"
-        self.runs, self.incoming = Runs(self.state), root / "builds/.incoming"
+        self.root = root
+        self._quick = quick
+        self.current = root / "current"
+        self.state = root / ".state"
+        self.runs = Runs(self.state)
+        self.cache = Cache(self.state / "cache")
         self.held_out = self.state / "corpus/held_out.json"
         self.decisions = root / "decisions.csv"
         self.stamps_seen: dict[str, list[int] | None] = {}
 
     @property
     def is_demo(self) -> bool:
+        """Whether this is the folder that --demo made."""
         return self.root.name == "demo" and (self.root / DEMO_LOCK).exists()
 
     @property
@@ -75,21 +81,15 @@ class Store:
     def remedy(self, asset: str, key: str = "") -> str:
         """How to build an asset again, in the UI or a shell."""
         flags = ["--name", key] if asset == FINETUNED and key else []
-        name = {
-            LISTENER: "audit",
-            AUDIT: "audit",
-            DATASET: "finetune",
-            FINETUNED: "finetune",
-            EVALUATION: "evaluate",
-        }.get(asset, "run")
-        command = self.command(name, *flags)
-        return f"Materialize {asset}" + ("" if asset in (PAIR_REPORT, VOICE) else f", or run `{command}`")
+        command = f", or run `{self.command(_COMMANDS[asset], *flags)}`" if asset in _COMMANDS else ""
+        return f"Materialize {asset}{command}"
 
     def lock(self) -> AbstractContextManager[int]:
+        """Returns the lock to hold while a pointer is moved or a build is removed."""
         return files.locked(self.state / "lock")
 
     def asset_lock(self, asset: str) -> AbstractContextManager[int]:
-        """Held while an asset is built or checked, which can take hours. Take it before `lock`."""
+        """Returns the lock to hold while an asset is built or checked. Take it before `lock`."""
         return files.locked(self.state / f"{asset}.lock")
 
     def conversion_lock(self) -> AbstractContextManager[int]:
@@ -97,14 +97,17 @@ class Store:
         return files.locked(self.state / "turn.lock")
 
     def folder(self, asset: str, key: str) -> Path:
+        """Returns where a build is, or would be. A fine-tune's key is its name."""
         return self.root / "finetunes" / key if asset == FINETUNED else self.root / "builds" / asset / key
 
     def find(self, asset: str, key: str | None) -> Build | None:
+        """Returns a build, or None if it is gone or its record is damaged."""
         with suppress(DamagedError):
             return Build(asset, self.folder(asset, key)) if key else None
         return None
 
     def open(self, asset: str, key: str | None) -> Build:
+        """As `find`, but raises an error that says how to build it."""
         if key is None:
             raise UserError(asset, "has not been built in this data folder", self.remedy(asset))
         try:
@@ -131,9 +134,11 @@ class Store:
 
     def get_or_build(self, plan: BuildPlan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
         """The build for a plan, written if it is absent or damaged, and whether it was reused."""
-        partial, key = self.root / f"builds/.{plan.asset}.partial", plan.key
+        partial = self.root / f"builds/.{plan.asset}.partial"
+        key = plan.key
         shutil.rmtree(partial, ignore_errors=True)
-        build, folder = self.find(plan.asset, key), self.folder(plan.asset, key)
+        build = self.find(plan.asset, key)
+        folder = self.folder(plan.asset, key)
         if build and not build.rehash():
             build.state.used = time.time()
             build.save()
@@ -156,33 +161,18 @@ class Store:
         # Renaming a file changes its stamp.
         return self.verified(Build(plan.asset, folder)), False
 
-    def digest(self, path: Path, keep_copy: bool = False) -> str:
-        """The sha256 of a user's file, remembered while its stamp stays the same.
-
-        With `keep_copy`, a large file that has to be read is also copied into `incoming`, under its hash.
-        """
+    def digest(self, path: Path) -> str:
+        """Returns the sha256 of a user's file, which is remembered while its stamp stays the same."""
         now = self.stamps_seen[str(path)] = stamp(path)
         if now is None or now[0] <= _SMALL_FILE:
             return sha256_file(path)
-        memo = self.state / "hashes" / f"{sha256_json(str(path))[:32]}.json"
-        if (known := find_record(memo, _KnownHash)) and known.stamp == now:
-            return known.sha256
-        if self._quick:
-            return f"not hashed yet {now}"
-        if keep_copy:
-            sha256 = files.copy(path, self.incoming / "next")
-            (self.incoming / "next").replace(self.incoming / sha256)
-        else:
-            sha256 = sha256_file(path)
-        write_record(memo, _KnownHash(now, sha256))
-        return sha256
-
-    def remembered(self, key: object, kind: type[T], compute: Callable[[], T]) -> T:
-        memo = self.state / "memos" / f"{sha256_json(key)[:32]}.json"
-        if (value := find_record(memo, kind)) is None:
-            value = compute()
-            files.write_json(memo, TypeAdapter(kind).dump_python(value, mode="json"))
-        return value
+        known = self.cache.read("hashes", str(path), _KnownHash)
+        if not known or known.stamp != now:
+            if self._quick:
+                return f"not hashed yet {now}"
+            known = _KnownHash(now, sha256_file(path))
+            self.cache.write("hashes", str(path), _KnownHash, known)
+        return known.sha256
 
     @contextmanager
     def attempting(self, asset: str) -> Iterator[None]:
@@ -203,31 +193,35 @@ class Store:
         return ""
 
     def latest(self) -> Pointer:
+        """Returns the last build of each asset, whether or not it passed."""
         return find_record(self.state / "latest.json", Pointer) or Pointer()
 
     def set_latest(self, build: Build) -> None:
+        """Makes a build the last of its asset."""
         write_record(self.state / "latest.json", Pointer(self.latest().builds | {build.asset: build.key}))
 
     def publication(self) -> Publication:
+        """Returns the builds that `current` was last moved to."""
         return find_record(self.state / "published.json", Publication) or Publication()
 
     def published(self, asset: str) -> Build | None:
+        """Returns an asset's build in the publication."""
         return self.find(asset, self.publication().builds.get(asset))
 
-    def publish(self, keys: dict[str, str], revision: str) -> None:
+    def publish(self, keys: dict[str, str], revision: str, needs_q4nx: bool = True) -> None:
         """Moves `current`, if the conversion's builds have all passed and were made from one another."""
         identities: dict[str, str] = {}
         for asset in CONVERSION:
             build = self.find(asset, keys.get(asset))
-            intact = build and build.state.passed and not build.rehash()
-            if not (
-                build and intact and all(identities.get(n, i) == i for n, i in build.plan.inputs.items())
-            ):
+            if build and _is_sound(build, identities):
+                identities[asset] = build.identity
+            elif needs_q4nx or asset in TO_CHECKPOINT:
                 log.warning("%s stays as it is: %s is unchecked or out of date", self.current, asset)
                 return
-            identities[asset] = build.identity
+            else:
+                break
         point_current(self.current, self.open(CHECKPOINT, keys[CHECKPOINT]))
-        builds = {asset: keys[asset] for asset in CONVERSION}
+        builds = {asset: keys[asset] for asset in identities}
         write_record(self.state / "published.json", Publication(builds, time.time(), revision))
 
     def outdated(
@@ -241,9 +235,7 @@ class Store:
                 reasons.append(f"{asset}: not built")
             elif touched := build.touched():
                 reasons.append(f"{asset}: {some(touched)} was deleted or written to")
-            elif changed := [
-                k for k in recipe | build.plan.recipe if build.plan.recipe.get(k) != recipe.get(k)
-            ]:
+            elif changed := build.plan.differences(recipe):
                 reasons.append(f"{asset}: {', '.join(changed)} changed")
             elif build.plan.version != versions[asset]:
                 reasons.append(f"{asset}: version changed")
@@ -257,7 +249,7 @@ class Store:
         return reasons
 
     def prune(self, asset: str, keep: int) -> None:
-        """Keeps an asset's last good builds, and those that a pointer, a fine-tune or a save names."""
+        """Keeps an asset's last good builds, and those that a pointer, a fine-tune or a checkpoint names."""
         paths = [*self.state.glob("*.json"), *self.state.glob("runs/*.json")]
         for work in self.root.glob("finetunes/*/trainer"):
             is_starting = files.is_locked(work.with_name(".lock"))
@@ -276,3 +268,10 @@ class Store:
         for build in builds:
             if build.key not in kept:
                 build.remove()
+
+
+def _is_sound(build: Build, identities: dict[str, str]) -> bool:
+    """Says whether a build has passed, is intact, and was made from the builds with these identities."""
+    if not build.state.passed or build.rehash():
+        return False
+    return all(identities.get(name, used) == used for name, used in build.plan.inputs.items())

@@ -4,11 +4,15 @@ Each step looks for what it fixes, so it is safe to run on every opening and to 
 """
 
 import json
+import re
+import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from sinhala_assets.cache import KEY_LENGTH
 from sinhala_assets.files import is_locked, stamp, write_json
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, VOCAB
 from sinhala_assets.records import MANIFEST, ModelManifest, find_record, write_record
@@ -19,9 +23,20 @@ from sinhala_assets.store.schema import Doubt, FinetuneManifest, FinetuneRecord,
 from sinhala_assets.store.trained_data import arrow_rows, list_clips, record_clips, recorded_clips
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.verbalize import expand
+from sinhala_assets.verdicts import Reason
+
+_OLD_CACHES = {
+    "hashes": "hashes",
+    "encoders": "encoders",
+    "decoded": "audio",
+    "embedded": "audio",
+    "corpus/cuts": "cuts",
+}
 
 
 def migrate(store: Store) -> None:
+    """Adds to a data folder what the release that wrote it did not."""
+    _move_caches(store)
     _add_findings(store)
     _add_doubts(store)
     _add_clip_lists(store)
@@ -32,6 +47,41 @@ def migrate(store: Store) -> None:
             _add_origin(store, folder, record)
         if record and not record.used:
             _add_data_and_settings(store, folder, record)
+
+
+def _move_caches(store: Store) -> None:
+    """Until 795dba7, each cache had its own place. What needs a download or much time is kept."""
+    for old, kind in _OLD_CACHES.items():
+        for path in (store.state / old).glob("*"):
+            name = path.stem[:KEY_LENGTH] + ".json" if path.suffix == ".json" else path.name
+            # Another process may be moving it too.
+            with suppress(OSError):
+                (store.cache.root / kind).mkdir(parents=True, exist_ok=True)
+                path.rename(store.cache.root / kind / name)
+    for old in (*_OLD_CACHES, "memos", "playing", "corpus/heard"):
+        shutil.rmtree(store.state / old, ignore_errors=True)
+    for old in ("utterances.parquet", "measurements.parquet", "parsed.json"):
+        (store.state / "corpus" / old).unlink(missing_ok=True)
+
+
+def upgraded_table(table: Any) -> Any:
+    """Returns an audit's DataFrame with the columns that its release did not write. Its file stays."""
+    if "findings" in table:
+        return table
+    defaults = {
+        "heard": "",
+        "misfit": float("nan"),
+        "decision": "",
+        "corrected_from": None,
+        "doubted": (0, 0),
+    }
+    absent = {name: [default] * len(table) for name, default in defaults.items() if name not in table}
+    names = {reason.label: reason.name for reason in reversed(Reason)}
+    findings = [
+        [names[part] for part in re.split("[:;] ", words) if part in names] for words in table["reason"]
+    ]
+    audio = table["audio"].str.replace(r"/\.state/(decoded|embedded)/", "/.state/cache/audio/", regex=True)
+    return table.assign(**absent, findings=findings, audio=audio)
 
 
 def _add_findings(store: Store) -> None:
@@ -84,15 +134,15 @@ def _add_held_out_record(store: Store) -> None:
 
 def _add_origin(store: Store, folder: Path, record: FinetuneRecord) -> None:
     """A fine-tune of 1d305bc names no source, and was measured on its dataset's own held-out clips."""
-    dataset, job = (
-        store.find(DATASET, record.builds.get(DATASET)),
-        find_record(folder / "trainer/job.json", dict),
-    )
+    dataset = store.find(DATASET, record.builds.get(DATASET))
+    job = find_record(folder / "trainer/job.json", dict)
     if job and dataset and dataset.plan.version == "1" and not dataset.rehash():
         dataset.copy_part("validation/", folder / "trainer/held_out", {"frames": job["batch_frames"]})
     checkpoint = store.find(CHECKPOINT, record.builds.get(CHECKPOINT))
     if origin := find_record((checkpoint.folder if checkpoint else folder) / MANIFEST, ModelManifest):
-        record.source, record.revision, record.stand_in = origin.source, origin.revision, origin.stand_in
+        record.source = origin.source
+        record.revision = origin.revision
+        record.stand_in = origin.stand_in
     if checkpoint:
         record.builds[SNAPSHOT] = checkpoint.plan.inputs[SNAPSHOT]
     write_record(folder / FINETUNE_RECORD, record)
@@ -123,13 +173,15 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
         next(path for path in (folder / "trainer/job.json", folder) if path.exists()).stat().st_mtime
     )
     # Training may have gone on with other data since it last finished.
-    earlier, reached = record, 0
+    earlier = record
+    reached = 0
     if finished:
         data = _record_dataset(store, folder, finished.plan.inputs[DATASET]) or record.data
         manifest = replace(finished.manifest(FinetuneManifest), data=data)
         Build.seal(folder, finished.plan, manifest)
         earlier = replace(record, builds=record.builds | dict(zip([DATASET], data, strict=False)), data=data)
-        record.data, reached = [*dict.fromkeys([*data, *record.data])], manifest.updates
+        record.data = [*dict.fromkeys([*data, *record.data])]
+        reached = manifest.updates
     for path in folder.glob("trainer/saves/*.json"):
         if saved := find_record(path, dict):
             write_json(path, saved | asdict(earlier if saved.get("update", 0) <= reached else record))
@@ -137,7 +189,8 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
 
 
 def _record_dataset(store: Store, folder: Path, key: str | None) -> list[str]:
-    if not (dataset := store.find(DATASET, key)) or dataset.rehash():
+    dataset = store.find(DATASET, key)
+    if not dataset or dataset.rehash():
         return []
     own = folder / "trainer/held_out"
     unheard = {sentence_of(row["text"]) for row in arrow_rows(own)} if (own / "raw.arrow").exists() else ()

@@ -15,15 +15,19 @@ Liveness = Literal["alive", "killed", "idle"]
 
 class Runs:
     def __init__(self, state: Path) -> None:
-        self._folder, self._lock = state / "runs", state / "marks.lock"
+        self._folder = state / "runs"
+        self._lock = state / "marks.lock"
 
     def read(self, run_id: str) -> RunState:
+        """Returns a run's state, which is empty at first."""
         return find_record(self._folder / f"{run_id}.json", RunState) or RunState()
 
     @contextmanager
     def editing(self, run_id: str) -> Iterator[RunState]:
+        """Yields a run's state under a lock, and then stores it."""
         with locked(self._lock):
-            yield (state := self.read(run_id))
+            state = self.read(run_id)
+            yield state
             write_record(self._folder / f"{run_id}.json", state)
 
     @contextmanager
@@ -38,7 +42,7 @@ class Runs:
             mark.unlink(missing_ok=True)
 
     def liveness(self) -> dict[str, Liveness]:
-        """For each run with files here. An idle one is over, or between two processes."""
+        """Says whether each run with files here lives. An idle one is over, or between two processes."""
         states: dict[str, Liveness] = {path.stem: "idle" for path in self._folder.glob("*.json")}
         with locked(self._lock):
             for mark in self._folder.glob("*.alive"):
@@ -50,5 +54,6 @@ class Runs:
         return states
 
     def forget(self, run_id: str) -> None:
+        """Deletes a run's state and marks, which lets its builds be pruned."""
         for path in self._folder.glob(f"*{run_id}.*"):
             path.unlink(missing_ok=True)

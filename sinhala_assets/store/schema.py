@@ -22,7 +22,12 @@ class BuildPlan:
 
     @property
     def key(self) -> str:
+        """The name of its build's folder."""
         return sha256_json(asdict(self))[:16]
+
+    def differences(self, recipe: dict[str, Any]) -> list[str]:
+        """Lists the keys that have another value in that recipe."""
+        return [key for key in recipe | self.recipe if recipe.get(key) != self.recipe.get(key)]
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,7 @@ class Publication(Pointer):
 
 @dataclass
 class FinetuneRecord(Pointer):
-    """finetune.json: what a fine-tune began with, and what it was last trained with. Each save has a copy."""
+    """finetune.json: what a fine-tune began and was last trained with. Each checkpoint has a copy."""
 
     # The hashes of its starting weights, vocab and architecture.
     start: dict[str, str] = field(default_factory=dict)
@@ -118,7 +123,7 @@ class FinetuneRecord(Pointer):
     settings: dict[str, Any] = field(default_factory=dict)
     # The keys of all the datasets that it has trained on, the last one last.
     data: list[str] = field(default_factory=list)
-    # Set where its saves did not record their data, so that `data` may be wrong for them.
+    # Set where its checkpoints did not record their data, so that `data` may be wrong for them.
     data_is_assumed: bool = False
     used: float = 0.0
 

@@ -13,7 +13,8 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
 from sinhala_assets.text.parts import sentence_of
 
-CLIP_LIST, _DATA = "clips.csv", "trainer/data"
+CLIP_LIST = "clips.csv"
+_DATA = "trainer/data"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class _ClipList:
 
 
 def arrow_rows(split: Path) -> list[dict[str, Any]]:
+    """Reads a split's raw.arrow, with each text's tokens joined."""
     import pyarrow
 
     with pyarrow.ipc.open_stream(str(split / "raw.arrow")) as reader:
@@ -68,7 +70,8 @@ def recorded_clips(store: Store, finetune: Path, key: str) -> list[DatasetClip]:
     """Reads what `record_clips` kept, or else the dataset itself."""
     if found := find_record(finetune / _DATA / f"{key}.json", _ClipList):
         return found.clips
-    if (dataset := store.find(DATASET, key)) and not dataset.rehash():
+    dataset = store.find(DATASET, key)
+    if dataset and not dataset.rehash():
         return list_clips(dataset)
     log.warning(
         "%s is damaged or gone, so some of what it was trained on is not known.",

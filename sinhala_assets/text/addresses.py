@@ -20,7 +20,7 @@ _parts = re.compile(r"[A-Za-z]+|\d+|[.@/_-]").findall
 
 
 def read_addresses(text: str, read_word: Callable[[str], str]) -> str:
-    """Nobody says the protocol, a query, or a path of percent codes."""
+    """Writes web and mail addresses as they are said: with no protocol, query or percent codes."""
 
     def part(written: str) -> str:
         if written.isdigit():

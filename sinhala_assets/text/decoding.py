@@ -44,5 +44,6 @@ def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
     with path.open("rb") as stream:
         for number, line in decode_lines(stream, path, limit):
             # Files joined with `cat` have a BOM inside, and old DOS tools end a file with Ctrl-Z.
-            if (line := line.rstrip("\r\n\x1a").lstrip("\ufeff")) and not _is_blank(line):
+            line = line.rstrip("\r\n\x1a").lstrip("\ufeff")
+            if line and not _is_blank(line):
                 yield number, line

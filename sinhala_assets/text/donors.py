@@ -18,10 +18,11 @@ def donor_table() -> dict[str, dict[str, list[str]]]:
 
 
 def donors(token: str, available: Container[str]) -> list[str]:
-    """From the first script that has them all; empty where none does."""
+    """Returns a token's donor letters, from the first script that has them all, or none."""
     choices = donor_table().get(token, {}).values()
     return next((letters for letters in choices if all(letter in available for letter in letters)), [])
 
 
 def has_donor_scripts(available: Container[str]) -> bool:
+    """Says whether a vocab has a donor for any Sinhala letter."""
     return any(donors(token, available) for token in donor_table() if token.isalpha())

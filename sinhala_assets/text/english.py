@@ -9,25 +9,29 @@ from functools import cache
 
 from sinhala_assets.text.wordlists import LETTER_NAMES, WORDS_FOLDER, any_of, readings, word_table
 
-_SOUNDS, _ROMANISED = word_table("english"), readings("romanised")
+_PHONEMES = word_table("english")
+_ROMANISED = readings("romanised")
 _spellings = re.compile(any_of(_ROMANISED)).findall
 _SIGNS = dict(zip("අආඇඈඉඊඋඌඑඒඔඕ", ("", *"ාැෑිීුූෙේොෝ"), strict=True))
-_VOWELS, _GLIDES = "".join(_SIGNS), dict.fromkeys("ඉඊඑඒිීෙේ", "ය්") | dict.fromkeys("උඌඔඕුූොෝ", "ව්")
+_VOWELS = "".join(_SIGNS)
+_GLIDES = dict.fromkeys("ඉඊඑඒිීෙේ", "ය්") | dict.fromkeys("උඌඔඕුූොෝ", "ව්")
 _camel_case = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+").findall
 # Letters of a word's spelling that are one vowel. A last e is silent, and so is that of -es and -ed.
 _vowels_in = re.compile("[aeiou]+[wy]?(?![aeiou])|[aeiou]+|y(?![aeiou])").findall
 _TITLES = ("mr", "mrs", "dr", "ltd")
-_SHORTEST_HALF, _LONGEST_WORD = 4, 40
+_SHORTEST_HALF = 4
+_LONGEST_WORD = 40
 
 
 @cache
 def _dictionary() -> dict[str, str]:
     text = gzip.decompress((WORDS_FOLDER / "cmudict.dict.gz").read_bytes()).decode()
     lines = (line.partition(" #")[0].partition(" ") for line in text.splitlines())
-    return {word: sounds for word, _, sounds in lines}
+    return {word: phonemes for word, _, phonemes in lines}
 
 
 def is_english(word: str) -> bool:
+    """Says whether the pronouncing dictionary has a word."""
     return word.lower() in _dictionary()
 
 
@@ -49,10 +53,12 @@ def is_pronounceable(word: str) -> bool:
 
 
 def by_letter(word: str) -> str:
+    """Spells a Latin word with the letters' names."""
     return " ".join(LETTER_NAMES[letter] for letter in _ascii(word).upper() if letter in LETTER_NAMES)
 
 
 def in_sinhala(word: str) -> str:
+    """Guesses how a Latin word is written in Sinhala letters."""
     plain = _ascii(word).replace("’", "'")
     if (
         len(plain) > 1
@@ -61,9 +67,10 @@ def in_sinhala(word: str) -> str:
         and plain.lower() not in _TITLES
     ):
         return by_letter(plain)
-    if sounds := _dictionary().get(plain.lower()):
-        return _from_sounds(plain.lower(), sounds.split())
-    if len(parts := _camel_case(plain)) > 1 and "'" not in plain:
+    if phonemes := _dictionary().get(plain.lower()):
+        return _from_phonemes(plain.lower(), phonemes.split())
+    parts = _camel_case(plain)
+    if len(parts) > 1 and "'" not in plain:
         return " ".join(by_letter(part) if part.isupper() else in_sinhala(part) for part in parts)
     if plain.endswith("'s"):
         return in_sinhala(plain[:-2]) + "ස්"
@@ -84,31 +91,35 @@ def _ascii(word: str) -> str:
     return unicodedata.normalize("NFKD", word).encode("ascii", "ignore").decode()
 
 
-def _from_sounds(word: str, sounds: list[str]) -> str:
+def _from_phonemes(word: str, phonemes: list[str]) -> str:
     """Sinhala takes a vowel partly from its spelling, where each has one group of letters."""
-    count, spelt = sum(sound[-1].isdigit() for sound in sounds), _vowels_in(word)
+    count = sum(phoneme[-1].isdigit() for phoneme in phonemes)
+    spelt = _vowels_in(word)
     if len(spelt) > count:
         spelt = _vowels_in(re.sub("(?<=[^aeiou])e(?=[sd]?$)", "", word))
-    spellings, said = iter(spelt if len(spelt) == count else ()), []
-    for sound, following in zip(sounds, [*sounds[1:], ""], strict=True):
+    spellings = iter(spelt if len(spelt) == count else ())
+    said = []
+    for phoneme, following in zip(phonemes, [*phonemes[1:], ""], strict=True):
         facts = {
             "",
             f"before {following}",
             "" if following else "last",
-            "stressed" if sound[-1] == "1" else "",
+            "stressed" if phoneme[-1] == "1" else "",
         }
-        facts |= {next(spellings, "")} if sound[-1].isdigit() else set()
+        facts |= {next(spellings, "")} if phoneme[-1].isdigit() else set()
         said.append(
             next(
-                row["said"] for row in _SOUNDS if row["sound"] == sound.rstrip("012") and row["when"] in facts
+                row["said"]
+                for row in _PHONEMES
+                if row["phoneme"] == phoneme.rstrip("012") and row["when"] in facts
             )
         )
     return _joined(said)
 
 
-def _joined(sounds: Iterable[str]) -> str:
+def _joined(phonemes: Iterable[str]) -> str:
     """Joins vowel letters and bare consonants into Sinhala's syllables."""
-    word = "".join(sounds)
+    word = "".join(phonemes)
     # Two vowels are parted by a glide, and a nasal before a vowel keeps its g.
     word = re.sub(
         f"(?<=[^්\u200d])(?=[{_VOWELS}])",

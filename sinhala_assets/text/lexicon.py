@@ -58,11 +58,14 @@ class Lexicon:
         return self._phonemes.get(word.replace(ZWJ, ""), ())
 
     def apply(self, text: str) -> str:
+        """Replaces each word that has an entry with its reading."""
         return "".join(self._read(_pieces(text))) if self.readings else text
 
     def dotted_spans(self, text: str) -> list[tuple[int, int]]:
         """Finds its words that have a dot in them, which ends no sentence."""
-        pieces, spans, start = _pieces(text) if self._has_dots else [], [], 0
+        pieces = _pieces(text) if self._has_dots else []
+        spans = []
+        start = 0
         for at, piece in enumerate(pieces):
             reading, length = self._longest(pieces, at)
             spans += [(start, start + sum(map(len, pieces[at : at + length])))] if reading else []
@@ -70,6 +73,7 @@ class Lexicon:
         return spans
 
     def as_text(self) -> str:
+        """Writes it as a file that `read_lexicon` reads."""
         rows = [("word", "reading"), *self.entries.items()]
         return "".join(f"{_quoted(word)}\t{_quoted(reading)}\n" for word, reading in rows)
 
@@ -106,7 +110,7 @@ def _quoted(cell: str) -> str:
 
 
 def read_lexicon(path: Path) -> Lexicon:
-    """A word and its reading a line. Titles and a header above the first pair are passed over."""
+    """Reads a word and its reading from each line. Titles and a header above them are passed over."""
     if path.stat().st_size > MAX_LEXICON_BYTES:
         raise UserError(path, "is over the limit of 16 MiB for a lexicon", "Keep the words that you need")
     lines = [(number, normalize(line).strip()) for number, line in read_lines(path)]

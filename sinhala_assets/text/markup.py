@@ -28,7 +28,10 @@ def _tags(names: str) -> re.Pattern[str]:
     return re.compile(rf"</?(?:{names}){_ATTRIBUTES}/?>", re.I)
 
 
-_BLOCK, _LINE, _CELL, _OTHER = _tags(_BLOCKS), _tags(_LINES), _tags("t[dh]"), _tags(_INLINE)
+_BLOCK = _tags(_BLOCKS)
+_LINE = _tags(_LINES)
+_CELL = _tags("t[dh]")
+_OTHER = _tags(_INLINE)
 _ANY_TAG = _tags(f"{_BLOCKS}|{_LINES}|{_INLINE}")
 may_hide = re.compile("<(?:!--|script|style|ref)|<[a-z][^<>]*$", re.I).search
 # None runs past the next opening of its kind, so an unclosed one hides nothing and the time stays linear.
@@ -37,7 +40,8 @@ _HIDDEN = re.compile(
     rf"|<ref{_ATTRIBUTES}>[^<]{{0,2000}}+</ref>|<!doctype html[ -;=?-~]{{0,200}}>",
     re.I | re.S,
 )
-_RAISED, _LOWERED = str.maketrans("0123456789-−+", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺"), str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_RAISED = str.maketrans("0123456789-−+", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺")
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SMALL_NUMBER = re.compile(rf"<(sup|sub){_ATTRIBUTES}> ?([-−+]?[0-9]{{1,3}}) ?</\1>", re.I)
 _ENTITY = re.compile(r"&(?:amp;)?(?:[A-Za-z][A-Za-z\d]{1,30}|#\d{1,7}|#[xX][\dA-Fa-f]{1,6});")
 # It has no spaces, and a protocol, a path or a file's suffix. A title in quotes may follow.
@@ -90,11 +94,12 @@ def html_as_lines(line: str) -> list[str]:
 
 def without_heading_marks(line: str) -> str | None:
     """The words of a heading, or None for another line."""
-    return found[1].strip("#= ") if (found := _HEADING.match(line)) else None
+    found = _HEADING.match(line)
+    return found[1].strip("#= ") if found else None
 
 
 def without_inline_markup(text: str) -> str:
-    """For a line with no blocks and nothing hidden."""
+    """Removes the markup from a line that has no blocks and nothing hidden."""
     text = _OTHER.sub("", _CELL.sub(" ", _SMALL_NUMBER.sub(_small_number, text)))
     text = _LINK.sub(lambda found: found[1] or found[2] or "", _IMAGE.sub("", _QUOTE.sub("", text)))
     # Some sites escape an entity twice.

@@ -71,7 +71,8 @@ def repair(text: str) -> tuple[str, list[str]]:
     while _suspect(text) or not unicodedata.is_normalized("NFC", text):
         before = text
         for kind, fix in _REPAIRS.items():
-            if (fixed := fix(text)) != text:
+            fixed = fix(text)
+            if fixed != text:
                 text = fixed
                 if kind not in kinds:
                     kinds.append(kind)

@@ -12,13 +12,15 @@ _MOST_DIGITS = 9
 
 
 def cardinal(number: int) -> str:
+    """Returns a number in words."""
     return _ALONE.get(number) or _composed(number)
 
 
 def _composed(number: int) -> str:
     scale = next((scale for scale in _SCALES if number >= scale), 0)
     if not scale:
-        head, rest = _ALONE[number // 10 * 10], number % 10
+        head = _ALONE[number // 10 * 10]
+        rest = number % 10
     else:
         count, rest = divmod(number, scale)
         times = _ALONE[1] if (count, scale) == (1, 100) else _with_last(cardinal(count), _MULTIPLIERS)
@@ -40,6 +42,7 @@ def stem(words: str) -> str:
 
 
 def ordinal_stem(words: str) -> str:
+    """Returns the form of a number's words to which an ordinal's ending is added."""
     start, space, last = words.rpartition(" ")
     is_one = last == _ALONE[1] and start.rpartition(" ")[2] not in _STEMS.values()
     return start + space + WORDS["first"] if is_one else stem(words)
@@ -51,11 +54,12 @@ def joined(*parts: str) -> str:
 
 
 def one_by_one(digits: str) -> str:
+    """Reads each digit by itself."""
     return joined(*(_ALONE[int(digit)] for digit in digits))
 
 
 def number(written: str) -> str:
-    """Digits, perhaps with a sign, separators and a decimal point."""
+    """Reads digits, perhaps with a sign, separators and a decimal point."""
     if written[0] in "+-−":
         return f"{WORDS['plus' if written[0] == '+' else 'minus']} {number(written[1:])}"
     whole, _, fraction = written.partition(".")

@@ -42,7 +42,9 @@ _bare_consonants = re.compile("[ක-ෆ](?![්ා-ෟෲෳ])").sub
 _syllable = re.compile(f"([ක-ෆ])([{''.join(_VOWEL_SIGNS)}]?)").sub
 
 # How far a choice looks to each side, and how many phonemes it looks at in all.
-_REACH, _WIDEST, _WIDEST_SHAPE = 5, 4, 6
+_REACH = 5
+_WIDEST = 4
+_WIDEST_SHAPE = 6
 _EDGE = "#"
 
 

@@ -18,9 +18,12 @@ from sinhala_assets.text.tokens import LATIN, LETTER
 from sinhala_assets.text.wordlists import any_of, context, readings
 
 # Seconds of silence before a sentence.
-SENTENCE_PAUSE, LINE_PAUSE, PARAGRAPH_PAUSE = 0.3, 0.5, 0.8
+SENTENCE_PAUSE = 0.3
+LINE_PAUSE = 0.5
+PARAGRAPH_PAUSE = 0.8
 LINE_BREAK = re.compile("\r\n|[\n\r\u2028\u2029]")
-_STOPS, _CLOSERS = ".!?…෴।", "”’)\\]"
+_STOPS = ".!?…෴।"
+_CLOSERS = "”’)\\]"
 _SYLLABLE = "[\u0d85-\u0dc6](?:\u0dca\u200d[රය])?[\u0dcf-\u0ddf\u0dca\u0d82]?"
 _OPEN_SYLLABLE = f"(?!{any_of(context('closing'))}\\.){_SYLLABLE}"
 _INITIALS = [*readings("letters", "said"), *readings("letters", "also")]
@@ -44,12 +47,15 @@ _SHORT_FORMS = re.compile(
     rf"|(?:{_OPEN_SYLLABLE}\. ?){{2,8}})|(?<![\d.])\d{{1,4}}\. ?\d\d?\. ?(?=\d)|^\d{{1,3}}(?:-\d\d?)?\."
 )
 _ENDS = re.compile(f"\"|[{_STOPS}]++[{_CLOSERS}]*+(?:'(?![{LETTER}]))?")
-_is_latin, _may_start = re.compile(f"[{LATIN}\\d]").match, re.compile("[^,;:/.!?)-]").match
+_is_latin = re.compile(f"[{LATIN}\\d]").match
+_may_start = re.compile("[^,;:/.!?)-]").match
 _is_closed = re.compile(f"[{_STOPS}][\"'{_CLOSERS}*_]*(?:\\[[^]]*])*\\s*$").search
 _bullet = re.compile(r"\s*+[-*+•●▪◦·–—] ").match
 _numbered = re.compile(r"\s*+(?:\(?\d{1,2}[.)]|\([^()]{1,3}\)|\|) ?(?!\d)").match
 # A line this near to the widest had no room for the next word. Verse is narrower than prose.
-_FULL, _NARROWEST, _PROSE_WIDTH = 0.9, 16, 60
+_FULL = 0.9
+_NARROWEST = 16
+_PROSE_WIDTH = 60
 
 
 class Sentence(NamedTuple):
@@ -66,6 +72,7 @@ def shown_lines(text: str) -> list[list[str]]:
 
 
 def sentences_of(text: str, lexicon: Lexicon | None = None) -> Iterator[Sentence]:
+    """Splits a text into sentences, without its markup."""
     return sentences_in(list(enumerate((line for own in shown_lines(text) for line in own), 1)), lexicon)
 
 
@@ -74,7 +81,8 @@ def sentences_in(lines: list[tuple[int, str]], lexicon: Lexicon | None = None) -
     pause = 0.0
     for paragraph in paragraphs_of(lines):
         for group in wrapped_groups([line for _, line in paragraph]):
-            number, line = paragraph[group.start][0], " ".join(paragraph[at][1] for at in group)
+            number = paragraph[group.start][0]
+            line = " ".join(paragraph[at][1] for at in group)
             for sentence in split_sentences(" ".join(plain_line(line).split()), lexicon):
                 if any(map(str.isalnum, sentence)):
                     yield Sentence(number, sentence.strip(), pause)
@@ -84,7 +92,9 @@ def sentences_in(lines: list[tuple[int, str]], lexicon: Lexicon | None = None) -
 
 
 def bullet_of(line: str) -> str:
-    return found[0] if (found := _bullet(line)) else ""
+    """Returns the mark with which a list item starts, if it has one."""
+    found = _bullet(line)
+    return found[0] if found else ""
 
 
 def plain_line(line: str) -> str:
@@ -98,6 +108,7 @@ def plain_line(line: str) -> str:
 
 
 def paragraphs_of(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
+    """Groups numbered lines into paragraphs."""
     paragraph: list[tuple[int, str]] = []
     for number, line in lines:
         if any(map(str.isalnum, line)):
@@ -112,7 +123,8 @@ def paragraphs_of(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, 
 
 def wrapped_groups(lines: list[str]) -> list[range]:
     """Groups the lines that were one before their paragraph was wrapped. Verse and lists stay apart."""
-    width, ends = max(map(len, lines)), [line.rstrip()[-40:] for line in lines]
+    width = max(map(len, lines))
+    ends = [line.rstrip()[-40:] for line in lines]
     is_list = [sum(map(bool, map(marked, lines))) > 1 or marked(lines[0]) for marked in (_bullet, _numbered)]
     may_join = [
         not (LINE_END in line or without_heading_marks(line) or without_heading_marks(following))
@@ -149,11 +161,13 @@ def _ends_in_a_short_form(end: str) -> bool:
 
 
 def split_sentences(line: str, lexicon: Lexicon | None = None) -> list[str]:
-    """The pieces join to the line again. A space after a full stop makes no difference."""
+    """Cuts a line into pieces that join to it again. A space after a full stop makes no difference."""
     short = [found.span() for found in _SHORT_FORMS.finditer(line)]
     short += lexicon.dotted_spans(line) if lexicon else []
     inside = {at for start, end in short for at in range(start, end)}
-    ends, is_quoted, length = list[int](), False, len(line.rstrip())
+    ends: list[int] = []
+    is_quoted = False
+    length = len(line.rstrip())
     for found in _ENDS.finditer(line):
         start, end = found.span()
         if found[0] == '"':
@@ -161,7 +175,8 @@ def split_sentences(line: str, lexicon: Lexicon | None = None) -> list[str]:
                 ends[-1] = end
             is_quoted = not is_quoted
         elif start not in inside or found[0][0] != ".":
-            before, after = line[start - 1 : start], line[end : end + 1]
+            before = line[start - 1 : start]
+            after = line[end : end + 1]
             # Between digits and Latin letters, a dot belongs to a number or an address.
             is_inner = (_is_latin(before) or before in " ") and _is_latin(after) and len(found[0]) == 1
             if not is_inner and start and _may_start(after):

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 SINHALA = tuple(c for c in map(chr, range(0x0D80, 0x0E00)) if unicodedata.category(c) != "Cn")
 # For character classes: what Sinhala words and Latin words are made of.
-LETTER, LATIN = "\u0d80-\u0de5\u0df2\u0df3\u200d", "A-Za-zÀ-ÖØ-öø-ɏ"
+LETTER = "\u0d80-\u0de5\u0df2\u0df3\u200d"
+LATIN = "A-Za-zÀ-ÖØ-öø-ɏ"
 WORD = re.compile(f"[{LETTER}]+")
 has_sinhala = re.compile("[\u0d80-\u0dff]").search
 
@@ -47,7 +48,7 @@ def visible(text: str, around: int = 0, limit: int = 40) -> str:
 
 
 def on_a_circle(letter: str) -> str:
-    """A sign needs a letter to be drawn on."""
+    """Gives a sign a dotted circle to be drawn on."""
     return "\u25cc" + letter if unicodedata.category(letter).startswith("M") else letter
 
 

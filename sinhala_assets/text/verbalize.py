@@ -107,7 +107,7 @@ class Reader:
         )
 
     def read_sentence(self, text: str) -> str:
-        """For a sentence with no markup. Text in a legacy font is left as it is."""
+        """Reads aloud a sentence that has no markup. Text in a legacy font is left as it is."""
         text = self.lexicon.apply(text) if self.lexicon else text
         if legacy := legacy_text_in(text):
             self.legacy.append(legacy)
@@ -128,7 +128,8 @@ class Reader:
 
     def _read_sign(self, found: re.Match[str]) -> str:
         """Punctuation stays, and so do the letters of other scripts, which IndicF5 may know."""
-        sign, kind = found[0], unicodedata.category(found[0])
+        sign = found[0]
+        kind = unicodedata.category(found[0])
         if sign in _SIGNS:
             return set_apart(_SIGNS[sign], found) + " " * (
                 found.string[found.end() : found.end() + 1] in _SIGNS

@@ -28,6 +28,7 @@ class Vocab:
     traps: list[tuple[str, str]]
 
     def trap_error(self, subject: object) -> UserError | None:
+        """Returns an error that lists what f5-tts would misread, if there is anything."""
         if not self.traps:
             return None
         shown = self.traps[:10]
@@ -37,6 +38,7 @@ class Vocab:
 
 
 def inspect_vocab(path: Path) -> Vocab:
+    """Reads a vocab as f5-tts would, and notes its traps without raising them."""
     with path.open("rb") as file:
         raw = file.read(MAX_VOCAB_BYTES + 1)
     if len(raw) > MAX_VOCAB_BYTES:
@@ -76,10 +78,12 @@ def read_vocab(path: Path) -> Vocab:
 
 
 def base_vocab_beside(weights: Path) -> list[Path]:
+    """Lists the vocab files that lie beside some weights, the likeliest first."""
     return [path for name in BASE_VOCAB_NAMES if (path := weights.parent / name).is_file()]
 
 
 def warn_if_stock(base: Vocab, subject: object) -> str | None:
+    """Logs and returns a warning if a base vocab is not IndicF5's kind."""
     if has_donor_scripts(set(base.tokens)):
         return None
     warning = (

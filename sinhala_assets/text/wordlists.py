@@ -11,6 +11,7 @@ WORDS_FOLDER = Path(__file__).parent / "words"
 
 
 def word_table(name: str) -> list[dict[str, str]]:
+    """Reads one of the tables in words/."""
     text = (WORDS_FOLDER / f"{name}.tsv").read_text(encoding="utf-8-sig")
     lines = (line for line in text.splitlines() if not line.startswith("#"))
     return list(csv.DictReader(lines, delimiter="\t", restval=""))
@@ -26,6 +27,7 @@ def readings(name: str, written: str = "written") -> dict[str, str]:
 
 
 def context(kind: str) -> list[str]:
+    """Returns the words of one kind in context.tsv."""
     return [
         word.replace("_", " ")
         for row in word_table("context")

@@ -1,1 +1,1 @@
-"""Fine-tuning: the trainer, its process, its saves, and what a fine-tune was trained on."""
+"""Fine-tuning: the trainer, its process, its checkpoints, and what a fine-tune was trained on."""

@@ -31,16 +31,19 @@ class Batch(NamedTuple):
     tokens: Any
 
     def to(self, device: Any) -> "Batch":
+        """Copies it to a device without waiting."""
         return Batch(*(part.to(device, non_blocking=True) for part in self))
 
 
 def collate(vocab: dict[str, int], clips: list[dict[str, Any]]) -> Batch:
+    """Pads clips into one batch."""
     mels = [clip["mel_spec"].T for clip in clips]
     tokens = list_str_to_idx([clip["text"] for clip in clips], vocab)
     return Batch(pad_sequence(mels, batch_first=True), torch.tensor([*map(len, mels)]), tokens)
 
 
 def longest_of(clips: ClipDataset) -> int:
+    """Returns the frames that a batch needs for the longest clip."""
     return int(max(map(clips.get_frame_len, range(len(clips))))) + 2
 
 
@@ -53,10 +56,12 @@ def batches_of(clips: ClipDataset, frames: int) -> list[list[int]]:
 
 
 def load_batch(clips: ClipDataset, batch: list[int], vocab: dict[str, int]) -> Batch:
+    """Loads the clips with these indices."""
     return collate(vocab, [clips[at] for at in batch])
 
 
 def load_batches(folder: Path, frames: int, vocab: dict[str, int]) -> list[Batch]:
+    """Loads a whole split, in batches of so many frames."""
     clips = ClipDataset(folder)
     return [load_batch(clips, batch, vocab) for batch in batches_of(clips, frames)]
 
@@ -70,7 +75,7 @@ def epochs_of(batches: list[list[int]], seed: int) -> Iterator[list[int]]:
 def loading(
     clips: ClipDataset, order: Iterable[list[int]], vocab: dict[str, int], device: Any, processes: int
 ) -> Iterator[Batch]:
-    """Worker processes read and transform clips while the model trains."""
+    """Yields the batches in that order. Worker processes load them while the model trains."""
     loader = DataLoader(
         clips,
         batch_sampler=order,
@@ -86,7 +91,7 @@ def loading(
 
 
 def _ignore_external_sigterm(_worker: int) -> None:
-    """Keeps a data worker alive when Slurm or systemd signals every process, so that the save can end."""
+    """Keeps a data worker alive when Slurm or systemd signals every process, so that saving can end."""
 
     def wait() -> None:
         while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():

@@ -9,11 +9,12 @@ from sinhala_assets.errors import CircumstanceError, as_time
 from sinhala_assets.files import log
 from sinhala_assets.model.architecture import MEL_SPEC
 from sinhala_assets.settings import Settings
-from sinhala_assets.train.saves import TRAINER_STATE
+from sinhala_assets.train.checkpoints import TRAINER_STATE
 
 _MEL_FRAMES_A_SECOND: float = MEL_SPEC["target_sample_rate"] / MEL_SPEC["hop_length"]
 # That of the one published fine-tune of IndicF5. A small dataset gets less, so that an epoch has this many.
-_FRAMES_AN_UPDATE, _FEWEST_UPDATES_AN_EPOCH = 19_200, 20
+_FRAMES_AN_UPDATE = 19_200
+_FEWEST_UPDATES_AN_EPOCH = 20
 _USUAL_BATCH_FRAMES = 3200
 # The trainer's state has the weights, their EMA and Adam's two moments.
 _STATE_IN_WEIGHTS = 4
@@ -34,7 +35,8 @@ def plan_training(
     """Chooses the frames of an update, and refuses a run that the disk cannot hold."""
     if settings.precision == "fp16" and not gpus:
         raise CircumstanceError("fp16", "needs a GPU, and torch finds none", "Set `precision` to auto")
-    processes, epoch = settings.processes or max(1, gpus), sum(durations) * _MEL_FRAMES_A_SECOND
+    processes = settings.processes or max(1, gpus)
+    epoch = sum(durations) * _MEL_FRAMES_A_SECOND
     wanted = min(_FRAMES_AN_UPDATE, epoch / _FEWEST_UPDATES_AN_EPOCH)
     # A GPU starts from a whole update in one batch, and the trainer splits that until it fits.
     may_split = bool(gpus) and not (settings.batch_frames or settings.accumulate)
@@ -51,16 +53,17 @@ def plan_training(
         f"{disk / 1e9:.2g} GB of disk needed",
     )
     log.info("Plan: %s", "; ".join(parts))
-    if (free := shutil.disk_usage(work).free) < disk:
-        cause = f"has {free / 1e9:.2g} GB free, and the saves need {disk / 1e9:.2g} GB more"
+    free = shutil.disk_usage(work).free
+    if free < disk:
+        cause = f"has {free / 1e9:.2g} GB free, and the checkpoints need {disk / 1e9:.2g} GB more"
         raise CircumstanceError(work, cause, "Free some disk space, or lower `keep_saves`")
     return Budget(processes, batch, accumulate, bool(gpus), may_split)
 
 
 def _disk_needed(settings: Settings, updates: int, weight_bytes: int, work: Path) -> int:
-    """Estimates the peak: two states, the last saves, the best one and the one being written."""
-    saves = math.ceil(updates / settings.save_every)
+    """Estimates the peak: two states, the last checkpoints, the best one and the one being written."""
+    checkpoints = math.ceil(updates / settings.save_every)
     there = len(list(work.glob("saves/*.safetensors")))
-    weights = max(1, min(saves, settings.keep_saves + 2 - there))
-    states = 1 if saves == 1 or (work / TRAINER_STATE).exists() else 2
+    weights = max(1, min(checkpoints, settings.keep_saves + 2 - there))
+    states = 1 if checkpoints == 1 or (work / TRAINER_STATE).exists() else 2
     return (weights + 1 + states * _STATE_IN_WEIGHTS) * weight_bytes

@@ -10,7 +10,7 @@ from datasets import Dataset
 from f5_tts.model.dataset import CustomDataset
 
 from sinhala_assets.audio import read_clip, resample
-from sinhala_assets.corpus.arrow import clip_in, read_split
+from sinhala_assets.dataset.arrow import clip_in, read_split
 from sinhala_assets.model.architecture import MEL_SPEC
 from sinhala_assets.text.parts import sentence_of
 
@@ -28,7 +28,8 @@ class ClipDataset(CustomDataset):  # type: ignore[misc]
                 for at, example in enumerate(read_split(folder))
                 if sentence_of(example.text) not in unheard
             ]
-            rows, durations = rows.select(kept, keep_in_memory=True), [durations[at] for at in kept]
+            rows = rows.select(kept, keep_in_memory=True)
+            durations = [durations[at] for at in kept]
         super().__init__(rows, durations, **MEL_SPEC)
 
     def __getitem__(self, index: int) -> dict[str, Any]:

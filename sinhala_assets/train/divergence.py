@@ -4,10 +4,12 @@ import math
 from collections import deque
 from statistics import median
 
-from sinhala_assets.train.saves import Loss
+from sinhala_assets.train.checkpoints import Loss
 
 # One batch's loss varies widely with its noise, so it takes several, and a wide margin.
-_RECENT, _TRAINING_RISE, _VALIDATION_RISE = 7, 4, 1.5
+_RECENT = 7
+_TRAINING_RISE = 4
+_VALIDATION_RISE = 1.5
 
 
 class DivergenceDetector:

@@ -8,16 +8,17 @@ from datetime import timedelta
 from pathlib import Path
 
 from sinhala_assets.records import write_record
-from sinhala_assets.train import saves
+from sinhala_assets.train import checkpoints
+from sinhala_assets.train.checkpoints import Divergence, Loss
 from sinhala_assets.train.divergence import DivergenceDetector
 from sinhala_assets.train.launcher import PROGRESS
-from sinhala_assets.train.saves import Divergence, Loss
 
 _SAME_LOSS = 1e-3
 
 
 def report_progress(line: str) -> None:
-    # Whoever started us may be gone, and the save must still be made.
+    """Sends a line to the process that started the trainer, for the user to see."""
+    # Whoever started us may be gone, and the checkpoint must still be made.
     with suppress(BrokenPipeError):
         print(PROGRESS + line, flush=True)
 
@@ -26,13 +27,16 @@ class Journal:
     """`validate` gives the validation loss of the weights as they are, or None if no clip is held out."""
 
     def __init__(self, folder: Path, start: int, updates: int, validate: Callable[[], float | None]) -> None:
-        self._folder, self._updates, self._validate = folder, updates, validate
-        self._detector, self._shown_at = DivergenceDetector(), 0.0
+        self._folder = folder
+        self._updates = updates
+        self._validate = validate
+        self._detector = DivergenceDetector()
+        self._shown_at = 0.0
         self._timed_from: tuple[int, float] | None = None
-        # Updates after the last save are about to be done again.
-        kept = [entry for entry in saves.read_losses(folder) if start and entry.update <= start]
+        # Updates after the last checkpoint are about to be done again.
+        kept = [entry for entry in checkpoints.read_losses(folder) if start and entry.update <= start]
         kept = self._comparable(kept, start)
-        saves.write_losses(folder, kept)
+        checkpoints.write_losses(folder, kept)
         for entry in kept:
             self._detector.check(entry)
         if all(entry.validation is None for entry in kept):
@@ -41,7 +45,8 @@ class Journal:
     def _comparable(self, losses: list[Loss], start: int) -> list[Loss]:
         """Scales earlier validation losses to today's, in case they were measured with other noise."""
         then = next((entry.validation for entry in losses if entry.update == start), None)
-        if not then or not (now := self._validate()) or not abs(now / then - 1) > _SAME_LOSS:
+        now = self._validate() if then else None
+        if not then or not now or not abs(now / then - 1) > _SAME_LOSS:
             return losses
         report_progress(
             f"The validation loss is now {now:.4f}, not {then:.4f}. Earlier ones are scaled to match"
@@ -52,8 +57,9 @@ class Journal:
 
     def add(self, entry: Loss, validate: bool) -> bool:
         """Logs an update. Returns whether the training has diverged."""
-        entry, update = replace(entry, validation=self._validate() if validate else None), entry.update
-        with (self._folder / saves.LOSSES).open("a") as file:
+        update = entry.update
+        entry = replace(entry, validation=self._validate() if validate else None)
+        with (self._folder / checkpoints.LOSSES).open("a") as file:
             file.write(entry.as_line())
         now = time.monotonic()
         if validate or now > self._shown_at + 5:
@@ -70,5 +76,5 @@ class Journal:
         if entry.loss is not None and not self._timed_from:
             self._timed_from = update, now
         if sign := self._detector.check(entry):
-            write_record(self._folder / saves.DIVERGED, Divergence(update, sign))
+            write_record(self._folder / checkpoints.DIVERGED, Divergence(update, sign))
         return bool(sign)

@@ -20,9 +20,11 @@ from sinhala_assets.model.device import Gpu
 from sinhala_assets.store import FinetuneRecord
 
 # How the trainer marks a line for the user, and a failure that it can explain.
-PROGRESS, FAILURE = "> ", "! "
+PROGRESS = "> "
+FAILURE = "! "
 # The variable that tells several processes where to meet, and the status of one that stopped before it began.
-MEETING_PLACE, STOPPED_EARLY = "SINHALA_ASSETS_MEETING_PLACE", 75
+MEETING_PLACE = "SINHALA_ASSETS_MEETING_PLACE"
+STOPPED_EARLY = 75
 LESS_MEMORY = (
     "Lower `batch_frames`, or set `checkpoint_activations` or `adam_8bit`, then start it again to resume. "
     "A batch is never smaller than the longest clip"
@@ -57,10 +59,11 @@ class TrainerArguments:
 
     @property
     def warmup(self) -> int:
+        """The number of updates over which the learning rate rises."""
         return warmup_of(self.updates)
 
     def rate_factor(self, done: int) -> float:
-        """A linear rise, then a linear fall; no update of the run has a rate of zero."""
+        """Returns the share of the peak learning rate: a linear rise, then a linear fall, and never zero."""
         return max(
             0.0, min((done + 1) / self.warmup, (self.updates - done) / (self.updates - self.warmup + 1))
         )
@@ -77,10 +80,11 @@ def train(
     """Runs the trainer on the arguments in `job`. Each process holds `lock` and the GPUs' locks.
 
     The trainer saves and ends when its input closes, so it also saves if this process is killed. torchrun
-    would pass on no lock, leave its workers running, and cut a save short after 30 s.
+    would pass on no lock, leave its workers running, and cut a checkpoint short after 30 s.
     """
     command = [sys.executable, "-P", "-m", "sinhala_assets.train.trainer_process", str(job)]
-    follower, kills = _Follower(job.with_name("trainer.log")), _kills_for_memory()
+    follower = _Follower(job.with_name("trainer.log"))
+    kills = _kills_for_memory()
     with TemporaryDirectory() as meeting, _pipe() as (orders, stop), _pipe() as (lines, output):
         # Each in a session of its own, where Ctrl-C does not reach the workers that load its clips.
         children = [
@@ -168,7 +172,8 @@ def _kill(children: list["subprocess.Popen[bytes]"]) -> None:
 
 class _Follower:
     def __init__(self, path: Path) -> None:
-        self.path, self.last = path, ""
+        self.path = path
+        self.last = ""
         self.failure: CircumstanceError | None = None
 
     def follow(self, lines: Iterable[str], on_progress: Callable[[], None]) -> None:

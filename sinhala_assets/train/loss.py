@@ -1,4 +1,4 @@
-"""f5-tts's flow-matching loss, with no wait for the device and with a choice of number type.
+"""f5-tts's flow-matching loss, with no wait for the device and with a choice of dtype.
 
 In float32 it equals `CFM.forward`, and draws the same random numbers. Importing this imports f5-tts.
 """
@@ -33,8 +33,9 @@ class FlowLoss(torch.nn.Module):  # type: ignore[misc]
         self.model = model
 
     def forward(self, batch: Batch, method: Method, generator: Any = None) -> Any:
-        """With a `generator`, all noise is drawn from it on the CPU, and no text or audio is dropped."""
-        model, (mel, lengths, tokens) = self.model, batch
+        """Returns a batch's loss. With a `generator`, all noise is from it, and nothing is dropped."""
+        model = self.model
+        (mel, lengths, tokens) = batch
         source = {"generator": generator, "device": "cpu" if generator else mel.device}
         shares = torch.zeros(len(mel), device=source["device"]).uniform_(
             *model.frac_lengths_mask, generator=generator
@@ -46,12 +47,11 @@ class FlowLoss(torch.nn.Module):  # type: ignore[misc]
             torch.rand(len(mel), **source),
         )
         shares, places, noise, times = (values.to(mel.device) for values in drawn)
-        frames, hidden_lengths = torch.arange(mel.shape[1], device=mel.device), (shares * lengths).long()
+        frames = torch.arange(mel.shape[1], device=mel.device)
+        hidden_lengths = (shares * lengths).long()
         starts = ((lengths - hidden_lengths) * places).long()[:, None]
-        hidden, valid = (
-            (frames >= starts) & (frames < starts + hidden_lengths[:, None]),
-            frames < lengths[:, None],
-        )
+        hidden = (frames >= starts) & (frames < starts + hidden_lengths[:, None])
+        valid = frames < lengths[:, None]
         drops_audio = not generator and random.random() < model.audio_drop_prob
         drops_text = not generator and random.random() < model.cond_drop_prob
         prompt = mel * ~hidden[..., None] * (not (drops_audio or drops_text))
@@ -64,7 +64,8 @@ class FlowLoss(torch.nn.Module):  # type: ignore[misc]
 
     def _velocity(self, noisy: Any, prompt: Any, text: Any, times: Any, valid: Any, method: Method) -> Any:
         dit = self.model.transformer
-        time, turns = dit.time_embed(times), dit.rotary_embed.forward_from_seq_len(noisy.shape[1])
+        time = dit.time_embed(times)
+        turns = dit.rotary_embed.forward_from_seq_len(noisy.shape[1])
         first = states = dit.input_embed(noisy, prompt, text, audio_mask=valid)
         run = _compiled_block() if method.compiled else _run_block
         with torch.autocast(noisy.device.type, HALVES.get(method.precision), method.precision in HALVES):
@@ -93,7 +94,8 @@ def _compiled_block() -> Any:
 
 def _embed_text(embedding: Any, tokens: Any, valid: Any, is_dropped: bool) -> Any:
     """As f5-tts's TextEmbedding, which waits for the device to tell it the longest length."""
-    frames, tokens = valid.shape[1], tokens + 1
+    frames = valid.shape[1]
+    tokens = tokens + 1
     tokens = functional.pad(tokens, (0, frames - tokens.shape[1])) * valid
     text = embedding.text_embed(tokens * (not is_dropped)) * valid[..., None]
     if embedding.extra_modeling:
@@ -122,12 +124,10 @@ def with_other_texts(batches: list[Batch], spare: Any) -> list[Batch]:
 
 
 def held_out_loss(model: Any, batches: Iterable[Batch], seed: int = 0) -> float:
-    """In float32, with the same noise at every call and on every device."""
-    was_training, loss, generator = (
-        model.training,
-        FlowLoss(model).eval(),
-        torch.Generator().manual_seed(seed),
-    )
+    """Returns the mean loss in float32, with the same noise at every call and on every device."""
+    was_training = model.training
+    loss = FlowLoss(model).eval()
+    generator = torch.Generator().manual_seed(seed)
     total = clips = 0.0
     with torch.no_grad(), tensor_floats(False):
         for batch in batches:

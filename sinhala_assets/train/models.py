@@ -1,4 +1,4 @@
-"""Finds a data folder's models: the converted one, and each fine-tune's saves."""
+"""Finds a data folder's models: the converted one, and each fine-tune's checkpoints."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,8 +12,8 @@ from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT
 from sinhala_assets.settings import Settings, checked
 from sinhala_assets.store import Build, FinetuneRecord, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips, recorded_clips
-from sinhala_assets.train.saves import Save, best_first, validation_losses
-from sinhala_assets.train.start import TRAINER_DIR, all_saves, read_start, restore_own_files, start_of
+from sinhala_assets.train.checkpoints import Checkpoint, best_first, validation_losses
+from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, read_start, restore_own_files, start_of
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,13 @@ class SavedModel:
     name: str | None
     about: str
     folder: Path
-    save: Save
+    checkpoint: Checkpoint
     origin: FinetuneRecord
     snapshot: Build | None
     clips: list[DatasetClip]
 
     def vocoder(self, store: Store, given: str | None) -> Vocoder:
+        """Returns the vocoder that the user gave, or else its snapshot's."""
         if given:
             return Vocoder(Path(given))
         if not self.snapshot:
@@ -38,46 +39,53 @@ class SavedModel:
 
 
 def find_converted(store: Store) -> SavedModel:
-    if not (key := store.publication().builds.get(CHECKPOINT)):
+    """Finds the published checkpoint, which has not been fine-tuned."""
+    key = store.publication().builds.get(CHECKPOINT)
+    if not key:
         raise UserError(store.current, "holds no checkpoint yet", f"Run `{store.command('run')}`")
     build = store.read(CHECKPOINT, key)
     snapshot = store.find(SNAPSHOT, build.plan.inputs[SNAPSHOT])
     dataset = store.find(DATASET, store.latest().builds.get(DATASET))
-    save, clips = (
-        Save(0, build.path, build.sha256),
-        list_clips(dataset) if dataset and not dataset.rehash() else [],
-    )
-    return SavedModel(None, "the converted model", build.folder, save, start_of(build), snapshot, clips)
+    checkpoint = Checkpoint(0, build.path, build.sha256)
+    clips = list_clips(dataset) if dataset and not dataset.rehash() else []
+    return SavedModel(None, "the converted model", build.folder, checkpoint, start_of(build), snapshot, clips)
 
 
 def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedModel:
-    """Finds a fine-tune's save of the given update, or else its best. It need not be finished."""
+    """Finds a fine-tune's checkpoint of the given update, or else its best. It need not be finished."""
     folder = store.folder(FINETUNED, name)
     resume = f"Run `{store.command('finetune', f'--name={name}')}`"
-    saves, losses = all_saves(folder), validation_losses(folder / TRAINER_DIR)
-    if not saves or not (start := read_start(folder)):
+    checkpoints = all_checkpoints(folder)
+    losses = validation_losses(folder / TRAINER_DIR)
+    start = read_start(folder)
+    if not checkpoints or not start:
         raise UserError(folder, "holds no finished fine-tune, and no saved weights", resume)
-    updates = sorted({save.update for save in saves})
+    updates = sorted({checkpoint.update for checkpoint in checkpoints})
     if update is not None and update not in updates:
         remedy = f"Set `update` to one of {some([*map(str, updates)], 20)}"
         raise UserError(folder, f"has no weights of update {update}", remedy)
-    wanted = best_first((save for save in saves if update in (None, save.update)), losses)
-    if not (save := next(filter(Save.is_intact, wanted), None)):
+    wanted = best_first(
+        (checkpoint for checkpoint in checkpoints if update in (None, checkpoint.update)), losses
+    )
+    checkpoint = next(filter(Checkpoint.is_intact, wanted), None)
+    if not checkpoint:
         raise DamagedError(wanted[0].path, "changed after it was written, or is gone", resume)
     restore_own_files(store, folder, start)
-    about = f"the fine-tune '{name}' at update {save.update}"
-    if update is None and save.update in losses:
-        loss = f"validation loss, {losses[save.update]:.4f}"
-        about += f" (the best of its saves by {loss}; the last is {updates[-1]})"
+    about = f"the fine-tune '{name}' at update {checkpoint.update}"
+    if update is None and checkpoint.update in losses:
+        loss = f"validation loss, {losses[checkpoint.update]:.4f}"
+        about += f" (the best of its checkpoints by {loss}; the last is {updates[-1]})"
     finished = store.find(FINETUNED, name)
-    if not finished or max(losses, default=0) > saves[0].update or updates[-1] > saves[0].update:
+    if not finished or max(losses, default=0) > checkpoints[0].update or updates[-1] > checkpoints[0].update:
         about += ", whose training is not finished"
     snapshot = store.find(SNAPSHOT, start.builds.get(SNAPSHOT))
-    return SavedModel(name, about, folder, save, start, snapshot, clips_of(store, folder, save.data))
+    return SavedModel(
+        name, about, folder, checkpoint, start, snapshot, clips_of(store, folder, checkpoint.data)
+    )
 
 
 def clips_of(store: Store, folder: Path, data: list[str]) -> list[DatasetClip]:
-    """Lists the clips of a save's datasets, the latest dataset first. A clip may be in several."""
+    """Lists the clips of a checkpoint's datasets, the latest dataset first. A clip may be in several."""
     return [clip for key in reversed(data) for clip in recorded_clips(store, folder, key)]
 
 
@@ -102,9 +110,9 @@ def default_name(store: Store, last_named: str) -> str | None:
     folders = [
         path
         for path in store.folder(FINETUNED, "").glob("*")
-        if (path / TRAINER_DIR).exists() or all_saves(path)
+        if (path / TRAINER_DIR).exists() or all_checkpoints(path)
     ]
-    saved = {folder.name: folder.stat().st_mtime for folder in folders if all_saves(folder)}
+    saved = {folder.name: folder.stat().st_mtime for folder in folders if all_checkpoints(folder)}
     chosen = last_named if last_named in saved else max(saved, key=saved.__getitem__, default=None)
     for name in sorted({folder.name for folder in folders} - saved.keys()):
         resume = store.command("finetune", f"--name={name}")

@@ -17,6 +17,7 @@ _TRAINING = {
 
 
 def settings_to_record(settings: Settings) -> dict[str, Any]:
+    """Returns the settings that a fine-tune keeps as its own."""
     return settings.model_dump(include={"speaker", *_CORPUS, *_TRAINING})
 
 
@@ -28,7 +29,9 @@ def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     """
     saved = load_settings(store.root).model_dump()
     records = {folder.name: read_start(folder) for folder in store.folder(FINETUNED, "").glob("*")}
-    if not (record := records.get(name := changes.get("name", saved["name"]))):
+    name = changes.get("name", saved["name"])
+    record = records.get(name)
+    if not record:
         return {}
     last = max(filter(None, records.values()), key=lambda record: record.used).settings
     edited = {key for key in _CORPUS | _TRAINING if saved[key] != last.get(key, saved[key])}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sinhala_assets import files
 from sinhala_assets.convert.conversion import Conversion
-from sinhala_assets.corpus.arrow import read_split
+from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.errors import DamagedError, UserError
 from sinhala_assets.files import log, sha256_file
 from sinhala_assets.model.architecture import load_architecture
@@ -14,26 +14,25 @@ from sinhala_assets.names import ARCHITECTURE, CHECKPOINT, MODEL_FILES, SNAPSHOT
 from sinhala_assets.records import MANIFEST, ModelManifest, find_record
 from sinhala_assets.store import FINETUNE_RECORD, Build, FinetuneManifest, FinetuneRecord, Store
 from sinhala_assets.text.vocab import build_vocab, read_vocab
-from sinhala_assets.train.saves import (
+from sinhala_assets.train.checkpoints import (
     TRAINER_STATE,
-    Save,
-    list_saves,
+    Checkpoint,
+    list_checkpoints,
     read_losses,
     state_is_intact,
     write_losses,
 )
 from sinhala_assets.weights.formats import open_weights
 
-TRAINER_DIR, JOB, HELD_OUT, GROWN_WEIGHTS = (
-    "trainer",
-    "trainer/job.json",
-    "trainer/held_out",
-    "trainer/start.safetensors",
-)
+TRAINER_DIR = "trainer"
+JOB = "trainer/job.json"
+HELD_OUT = "trainer/held_out"
+GROWN_WEIGHTS = "trainer/start.safetensors"
 VALIDATION_FRAMES = 3200
 
 
 def start_of(checkpoint: Build) -> FinetuneRecord:
+    """Returns the record of a fine-tune that would start from a converted checkpoint."""
     builds = {CHECKPOINT: checkpoint.key, SNAPSHOT: checkpoint.plan.inputs[SNAPSHOT]}
     hashes = {name: checkpoint.state.files[name] for name in MODEL_FILES}
     origin = checkpoint.manifest(ModelManifest)
@@ -41,47 +40,55 @@ def start_of(checkpoint: Build) -> FinetuneRecord:
 
 
 def read_start(folder: Path) -> FinetuneRecord | None:
-    """Reads a fine-tune's record, or the copy in its last save. None if it has not begun."""
+    """Reads a fine-tune's record, or the copy in its last checkpoint. None if it has not begun."""
     for path in (
         folder / FINETUNE_RECORD,
-        *(s.path.with_suffix(".json") for s in list_saves(folder / TRAINER_DIR)[::-1]),
+        *(s.path.with_suffix(".json") for s in list_checkpoints(folder / TRAINER_DIR)[::-1]),
     ):
-        if (record := find_record(path, FinetuneRecord)) and record.start:
+        record = find_record(path, FinetuneRecord)
+        if record and record.start:
             if path.name != FINETUNE_RECORD:
                 log.warning("%s is damaged or gone. Using the copy in %s.", folder / FINETUNE_RECORD, path)
             return record
     return None
 
 
-def finished_save(folder: Path) -> Save | None:
+def finished_checkpoint(folder: Path) -> Checkpoint | None:
+    """Returns the weights with which a fine-tune last finished, if it has."""
     manifest = find_record(folder / MANIFEST, FinetuneManifest)
     return (
-        Save(manifest.updates, folder / WEIGHTS, manifest.files.get(WEIGHTS, ""), manifest.data)
+        Checkpoint(manifest.updates, folder / WEIGHTS, manifest.files.get(WEIGHTS, ""), manifest.data)
         if manifest
         else None
     )
 
 
-def all_saves(folder: Path) -> list[Save]:
-    """Lists a fine-tune's saves, with its finished weights first."""
-    finished = finished_save(folder)
-    return [*([finished] if finished else []), *list_saves(folder / TRAINER_DIR)]
+def all_checkpoints(folder: Path) -> list[Checkpoint]:
+    """Lists a fine-tune's checkpoints, with its finished weights first."""
+    finished = finished_checkpoint(folder)
+    return [*([finished] if finished else []), *list_checkpoints(folder / TRAINER_DIR)]
 
 
-def last_intact_save(folder: Path) -> tuple[int, Path] | None:
+def last_intact_checkpoint(folder: Path) -> tuple[int, Path] | None:
     """Finds the update to resume from, and its file: the trainer's whole state, or else weights alone."""
-    state, reached = folder / TRAINER_DIR / TRAINER_STATE, None
+    state = folder / TRAINER_DIR / TRAINER_STATE
+    reached = None
     if state.exists() and state_is_intact(state):
         reached = int(open_weights(state).load("step")), state
     elif state.exists():
         log.warning("%s is damaged, and is passed over.", state)
-    for save in sorted(all_saves(folder), key=lambda save: -save.update):
-        if (not reached or save.update > reached[0]) and save.is_intact():
-            log.warning("Going on from the weights in %s, with the optimizer started afresh.", save.path)
-            return save.update, save.path
-    if not reached and (lost := [path for path in (folder / WEIGHTS, state) if path.exists()]):
+    for checkpoint in sorted(all_checkpoints(folder), key=lambda checkpoint: -checkpoint.update):
+        if (not reached or checkpoint.update > reached[0]) and checkpoint.is_intact():
+            log.warning(
+                "Going on from the weights in %s, with the optimizer started afresh.", checkpoint.path
+            )
+            return checkpoint.update, checkpoint.path
+    lost = [path for path in (folder / WEIGHTS, state) if path.exists()]
+    if lost and not reached:
         remedy = "Put an intact copy there, or set another `name`. To start afresh, move the folder away"
-        raise DamagedError(lost[0], "is damaged or has lost its records, and no other save is intact", remedy)
+        raise DamagedError(
+            lost[0], "is damaged or has lost its records, and no other checkpoint is intact", remedy
+        )
     return reached
 
 
@@ -101,7 +108,8 @@ def restore_own_files(store: Store, folder: Path, start: FinetuneRecord) -> None
 
 def grow(parent: Path, weights: Path, needed: set[str], seed: int, folder: Path) -> dict[str, str]:
     """Writes another fine-tune's weights with rows for more tokens, and returns the files' hashes."""
-    old, architecture = read_vocab(parent / VOCAB_FILE), load_architecture(str(parent / ARCHITECTURE))
+    old = read_vocab(parent / VOCAB_FILE)
+    architecture = load_architecture(str(parent / ARCHITECTURE))
     hashes = {
         VOCAB_FILE: files.write_chunks(folder / VOCAB_FILE, [build_vocab(old, needed)[0]]),
         ARCHITECTURE: files.copy(parent / ARCHITECTURE, folder / ARCHITECTURE),
@@ -112,6 +120,7 @@ def grow(parent: Path, weights: Path, needed: set[str], seed: int, folder: Path)
 
 
 def own_held_out(folder: Path) -> Build | None:
+    """Returns a fine-tune's copy of its held-out clips, if that is whole."""
     with suppress(UserError, OSError):
         held_out = Build("held_out", folder / HELD_OUT)
         if not held_out.rehash() and all(example.clip.exists() for example in read_split(held_out.folder)):
@@ -121,7 +130,8 @@ def own_held_out(folder: Path) -> Build | None:
 
 def keep_held_out(folder: Path, dataset: Build, is_new: bool) -> Build | None:
     """Returns the fine-tune's own held-out clips. If they are lost, it copies the dataset's."""
-    if not is_new and (held_out := own_held_out(folder)):
+    held_out = None if is_new else own_held_out(folder)
+    if held_out:
         return held_out
     losses = read_losses(folder / TRAINER_DIR)
     if not is_new and any(loss.validation is not None for loss in losses):

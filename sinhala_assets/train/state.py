@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.files import replacing
 from sinhala_assets.model.device import is_out_of_memory
-from sinhala_assets.train import saves
+from sinhala_assets.train import checkpoints
 from sinhala_assets.train.launcher import TrainerArguments
 from sinhala_assets.weights.torch_file import DTYPE_NAMES
 from sinhala_assets.weights.writers import write_safetensors
@@ -22,7 +22,8 @@ class TrainerState:
     """Only the main process has an `ema`."""
 
     def __init__(self, model: Any, args: TrainerArguments, is_main: bool) -> None:
-        self.model, self._args = model, args
+        self.model = model
+        self._args = args
         # The decay counts every update, so at the usual `update_every` of 10 it would lag ten times too far.
         self.ema = (
             EMA(model, include_online_model=False, update_every=1, use_foreach=True) if is_main else None
@@ -55,7 +56,9 @@ class TrainerState:
     def save(self, update: int) -> None:
         """Saves the EMA weights, then the whole state, under f5-tts's names. Both are atomic."""
         assert self.ema
-        args, folder, ema = self._args, Path(self._args.folder), self.ema.state_dict()
+        args = self._args
+        folder = Path(self._args.folder)
+        ema = self.ema.state_dict()
         layout = {name: (DTYPE_NAMES[tensor.dtype], tuple(tensor.shape)) for name, tensor in ema.items()}
         state = {
             "model_state_dict": self.model.state_dict(),
@@ -65,14 +68,14 @@ class TrainerState:
         }
         try:
             sha256 = write_safetensors(
-                saves.save_path(folder, update),
+                checkpoints.checkpoint_path(folder, update),
                 layout,
                 lambda n: [ema[n].cpu().numpy().tobytes()],
                 {"format": "pt"},
             )
-            saves.add_save(folder, update, sha256, args.keep_saves, args.record)
+            checkpoints.add_checkpoint(folder, update, sha256, args.keep_saves, args.record)
             with (
-                replacing(folder / saves.TRAINER_STATE) as descriptor,
+                replacing(folder / checkpoints.TRAINER_STATE) as descriptor,
                 open(descriptor, "wb", closefd=False) as file,
             ):
                 torch.save(state, file)
@@ -81,5 +84,5 @@ class TrainerState:
                 raise
             free = shutil.disk_usage(folder).free
             cause = f"could not be saved at update {update}, with {free / 1e9:.2g} GB of the disk free"
-            remedy = "Free some disk space, then start it again to resume from the last intact save"
-            raise CircumstanceError(folder / saves.TRAINER_STATE, cause, remedy) from None
+            remedy = "Free some disk space, then start it again to resume from the last intact checkpoint"
+            raise CircumstanceError(folder / checkpoints.TRAINER_STATE, cause, remedy) from None

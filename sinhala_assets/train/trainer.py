@@ -12,34 +12,34 @@ import torch
 from accelerate import Accelerator
 from f5_tts.model.utils import get_tokenizer
 
-from sinhala_assets.corpus.arrow import read_split
+from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.errors import CircumstanceError
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.device import describe_device, is_out_of_memory, prepared
 from sinhala_assets.model.f5 import build_model
 from sinhala_assets.train.batches import Batch, batches_of, epochs_of, load_batches, loading
+from sinhala_assets.train.checkpoints import Loss
 from sinhala_assets.train.clip_dataset import ClipDataset
 from sinhala_assets.train.journal import Journal, report_progress
 from sinhala_assets.train.launcher import LESS_MEMORY, TrainerArguments
 from sinhala_assets.train.loss import FlowLoss, Method, held_out_loss
-from sinhala_assets.train.saves import Loss
 from sinhala_assets.train.state import TrainerState
 from sinhala_assets.train.tuning import LossScale, Setup, Tuner, backward
 
-# With so many updates done again within so many, `auto` gives its number type up.
-_MOST_REDONE, _REDONE_WITHIN = 5, 50
+# With so many updates done again within so many, `auto` gives its dtype up.
+_MOST_REDONE = 5
+_REDONE_WITHIN = 50
 
 
 class Trainer:
     def __init__(self, args: TrainerArguments) -> None:
-        self._args, self._accelerator = args, Accelerator(mixed_precision="no")
+        self._args = args
+        self._accelerator = Accelerator(mixed_precision="no")
         self._vocab, tokens = get_tokenizer(args.vocab, "custom")
         model = build_model(load_architecture(args.architecture), tokens, self._vocab)
         model.to(prepared(self._accelerator.device))
-        self._state, self._loss = (
-            TrainerState(model, args, self._accelerator.is_main_process),
-            FlowLoss(model),
-        )
+        self._state = TrainerState(model, args, self._accelerator.is_main_process)
+        self._loss = FlowLoss(model)
         held_out = read_split(Path(args.held_out)) if args.held_out else []
         self._validation = (
             load_batches(Path(args.held_out), args.validation_frames, self._vocab) if held_out else []
@@ -50,9 +50,12 @@ class Trainer:
         self._redone = deque[int](maxlen=_MOST_REDONE)
 
     def train(self, stop: threading.Event) -> None:
-        """Once `stop` is set, it saves and returns after the next update."""
-        args, accelerator, state = self._args, self._accelerator, self._state
-        processes, rank = accelerator.num_processes, accelerator.process_index
+        """Trains to the last update. Once `stop` is set, it saves and returns after the next one."""
+        args = self._args
+        accelerator = self._accelerator
+        state = self._state
+        processes = accelerator.num_processes
+        rank = accelerator.process_index
         start = state.load(Path(args.weights), self._report) if args.weights else 0
         where = describe_device(accelerator.device) + (f", {processes} processes" if processes > 1 else "")
         self._report(f"{'Resuming' if start else 'Starting'} at update {start} on {where}")
@@ -64,7 +67,8 @@ class Trainer:
         epochs = epochs_of(batches_of(self._clips, setup.batch_frames), args.seed)
         order = islice(epochs, start * each + rank, args.updates * each, processes)
         batches = loading(self._clips, order, self._vocab, accelerator.device, processes)
-        torch.manual_seed(seed := args.seed + start * processes + rank)
+        seed = args.seed + start * processes + rank
+        torch.manual_seed(seed)
         random.seed(seed)
         for update in range(start + 1, args.updates + 1):
             entry = self._update(
@@ -85,16 +89,19 @@ class Trainer:
     def _set_up(self, start: int) -> Setup:
         tuner = Tuner(self._loss, self._clips, self._args, self._report, self._on_all)
         setup = tuner.choose(self._args.updates - start, has_moments=bool(self._state.optimizer.state))
-        self._method, self._loss = setup.method, self._accelerator.prepare(self._loss)
+        self._method = setup.method
+        self._loss = self._accelerator.prepare(self._loss)
         extras = ["checkpointing"] * setup.method.checkpointing + ["compiled"] * setup.method.compiled
         sizes = f"{setup.batch_frames:,} frames a batch, {setup.accumulate} accumulated"
         self._report(", ".join([f"Training in {setup.method.precision}", sizes, *extras]))
         return setup
 
     def _update(self, update: int, batches: list[Batch]) -> Loss:
-        args, state = self._args, self._state
+        args = self._args
+        state = self._state
         entry = Loss(update, self._compute_gradients(batches, self._method))
-        if not math.isfinite(entry.loss or 0) and (precision := self._method.precision) != "fp32":
+        precision = self._method.precision
+        if not math.isfinite(entry.loss or 0) and precision != "fp32":
             self._report(f"Update {update} was not finite in {precision}, and is done again in float32")
             # With checkpointing, since the batch was chosen to fit in fewer bits.
             entry = Loss(update, self._compute_gradients(batches, Method(checkpointing=True)), redone=True)
@@ -114,7 +121,8 @@ class Trainer:
     def _compute_gradients(self, batches: list[Batch], method: Method) -> float:
         """Leaves the clipped gradients in the model. Returns the loss, or NaN if they are not finite."""
         self._loss.zero_grad()
-        scale, losses = self._scale.value if method.precision == "fp16" else 1, []
+        scale = self._scale.value if method.precision == "fp16" else 1
+        losses = []
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self._accelerator.no_sync(self._loss):
                 losses.append(backward(self._loss, batch, method, scale / len(batches)))
@@ -145,6 +153,7 @@ class Trainer:
 
 
 def main(args: TrainerArguments, stop: threading.Event | None = None) -> None:
+    """Trains, and gives running out of memory a remedy."""
     try:
         Trainer(args).train(stop or threading.Event())
     except (MemoryError, RuntimeError) as error:

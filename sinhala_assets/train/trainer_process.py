@@ -16,7 +16,8 @@ from sinhala_assets.train.launcher import FAILURE, MEETING_PLACE, STOPPED_EARLY,
 def _join_the_others(meeting: str) -> None:
     import torch
 
-    rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    rank = int(os.environ["RANK"])
+    count = int(os.environ["WORLD_SIZE"])
     if has_gpu := torch.cuda.is_available():
         torch.cuda.set_device(rank)
     # The others wait while the first saves, which may be to a slow disk.
@@ -26,7 +27,9 @@ def _join_the_others(meeting: str) -> None:
 
 
 def main(job: Path) -> None:
-    stop, loaded = threading.Event(), threading.Event()
+    """Trains on the arguments in `job`, and stops on a signal or when its input closes."""
+    stop = threading.Event()
+    loaded = threading.Event()
 
     def ask_to_stop(*_: object) -> None:
         stop.set()

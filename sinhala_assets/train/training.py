@@ -1,4 +1,4 @@
-"""Runs one fine-tune, from its start or its last intact save to its finished weights."""
+"""Runs one fine-tune, from its start or its last intact checkpoint to its finished weights."""
 
 import shlex
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sinhala_assets.convert.conversion import LICENCE_NOTE
-from sinhala_assets.corpus.arrow import read_split
+from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.errors import CircumstanceError, UserError, some
 from sinhala_assets.files import copy, is_locked, locked, log, sha256_file
 from sinhala_assets.model.device import Gpu, claimed_gpus
@@ -24,27 +24,27 @@ from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.tokens import looked_up, spell
 from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.train.budget import plan_training
+from sinhala_assets.train.checkpoints import (
+    DIVERGED,
+    TRAINER_STATE,
+    add_checkpoint,
+    checkpoint_path,
+    list_checkpoints,
+    prune_checkpoints,
+    read_losses,
+)
 from sinhala_assets.train.launcher import TrainerArguments, train, warmup_of
 from sinhala_assets.train.models import find_finetuned
 from sinhala_assets.train.own_settings import settings_to_record
-from sinhala_assets.train.saves import (
-    DIVERGED,
-    TRAINER_STATE,
-    add_save,
-    list_saves,
-    prune_saves,
-    read_losses,
-    save_path,
-)
 from sinhala_assets.train.start import (
     GROWN_WEIGHTS,
     JOB,
     TRAINER_DIR,
-    all_saves,
-    finished_save,
+    all_checkpoints,
+    finished_checkpoint,
     grow,
     keep_held_out,
-    last_intact_save,
+    last_intact_checkpoint,
     read_start,
     restore_own_files,
     start_of,
@@ -70,6 +70,7 @@ class Job:
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
+    """Returns the settings that a finished fine-tune's manifest names."""
     return settings.model_dump(
         include={"updates", "learning_rate", "batch_frames", "seed", "accumulate", "precision"}
     )
@@ -83,10 +84,10 @@ def prepare_finetune(
     start = read_start(folder)
     has_begun = any(
         path.exists() for path in (folder / TRAINER_DIR / TRAINER_STATE, folder / WEIGHTS)
-    ) or bool(all_saves(folder))
+    ) or bool(all_checkpoints(folder))
     if has_begun and not start:
         raise UserError(
-            folder / FINETUNE_RECORD, "is damaged or gone, and no save has a copy", "Set another `name`"
+            folder / FINETUNE_RECORD, "is damaged or gone, and no checkpoint has a copy", "Set another `name`"
         )
     if parent and start and has_begun and parent != start.parent:
         raise UserError(folder, f"has begun, and not from {parent}", "Set `name` to a new one")
@@ -106,13 +107,14 @@ def prepare_finetune(
     elif parent := parent or (start.parent if start else ""):
         model = find_finetuned(store, checked({"name": parent}, store.root, "`from`")["name"])
         log.info("Starting from %s", model.about)
-        hashes = grow(model.folder, model.save.path, needed, settings.seed, folder)
-        start = replace(model.origin, start=hashes, parent=parent, data=model.save.data)
+        hashes = grow(model.folder, model.checkpoint.path, needed, settings.seed, folder)
+        start = replace(model.origin, start=hashes, parent=parent, data=model.checkpoint.data)
         for key in start.data:
             record_clips(folder, key, recorded_clips(store, model.folder, key))
         weights = folder / GROWN_WEIGHTS
     else:
-        start, weights = start_of(checkpoint), checkpoint.path
+        start = start_of(checkpoint)
+        weights = checkpoint.path
     restore_own_files(store, folder, start)
     if unknown := sorted(needed.difference(read_vocab(folder / VOCAB_FILE).tokens)):
         raise _needs_tokens(store, settings, unknown, has_begun)
@@ -144,15 +146,19 @@ def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable
 def _run(
     job: Job, lock: int, gpus: list[Gpu], on_start: Callable[[], None], on_progress: Callable[[], None]
 ) -> Build | None:
-    folder, work, settings = job.folder, job.folder / TRAINER_DIR, job.settings
+    folder = job.folder
+    work = job.folder / TRAINER_DIR
+    settings = job.settings
     read_losses(work, warn=True)
-    reached = (0, job.weights) if job.weights else last_intact_save(folder)
+    reached = (0, job.weights) if job.weights else last_intact_checkpoint(folder)
     if not reached:
-        raise UserError(folder, "has no intact save left", "Set another `name`, or move the folder away")
+        raise UserError(
+            folder, "has no intact checkpoint left", "Set another `name`, or move the folder away"
+        )
     done, weights = reached
     job = replace(job, start=_with_data(job, done))
     if done < settings.updates:
-        prune_saves(work, done, settings.keep_saves)
+        prune_checkpoints(work, done, settings.keep_saves)
         processes = _write_arguments(job, done, weights, len(gpus))
         _save_the_finished_voice(job)
         (work / DIVERGED).unlink(missing_ok=True)
@@ -164,45 +170,55 @@ def _run(
             train(folder / JOB, processes, lock, on_progress, gpus)
         except BaseException as error:
             if not isinstance(error, UserError):
-                last = max([done, *(save.update for save in list_saves(work))])
+                last = max([done, *(checkpoint.update for checkpoint in list_checkpoints(work))])
                 saved = f"is saved at update {last}" if last else "had made no update yet"
-                log.info(ending := f"The fine-tune {saved}. {resume}.")
+                ending = f"The fine-tune {saved}. {resume}."
+                log.info(ending)
                 error.add_note(ending)
             raise
         if (work / DIVERGED).exists():
             return None
-        if not (last_save := next((s for s in list_saves(work) if s.update == settings.updates), None)):
+        last_checkpoint = next((s for s in list_checkpoints(work) if s.update == settings.updates), None)
+        if not (last_checkpoint):
             raise CircumstanceError(folder, "its trainer was told to stop", resume)
-        done, weights = last_save.update, last_save.path
+        done = last_checkpoint.update
+        weights = last_checkpoint.path
     return _finish(job, done, weights)
 
 
 def with_settings(record: FinetuneRecord, settings: Settings) -> FinetuneRecord:
+    """Returns the record as used now, with these settings."""
     return replace(record, settings=settings_to_record(settings), used=time.time())
 
 
 def _with_data(job: Job, done: int) -> FinetuneRecord:
-    """The record to train under: the data of the save that it goes on from, and the dataset that is next."""
-    record, key = with_settings(job.start, job.settings), job.dataset.key
-    heard = next((save.data for save in all_saves(job.folder) if save.update == done), record.data)
+    """Returns the record to train under: the data that it has heard, and the dataset that is next."""
+    record = with_settings(job.start, job.settings)
+    key = job.dataset.key
+    heard = next(
+        (checkpoint.data for checkpoint in all_checkpoints(job.folder) if checkpoint.update == done),
+        record.data,
+    )
     if done >= job.settings.updates:
         return replace(record, data=heard)
     return replace(record, builds=record.builds | {DATASET: key}, data=[*(k for k in heard if k != key), key])
 
 
 def _save_the_finished_voice(job: Job) -> None:
-    """Keeps the finished weights as a save, since further training overwrites them and may end worse."""
-    work, finished = job.folder / TRAINER_DIR, finished_save(job.folder)
-    if finished and not save_path(work, finished.update).exists() and finished.is_intact():
-        sha256 = copy(finished.path, save_path(work, finished.update))
-        add_save(
+    """Keeps the finished weights as a checkpoint, since more training overwrites them and may end worse."""
+    work = job.folder / TRAINER_DIR
+    finished = finished_checkpoint(job.folder)
+    if finished and not checkpoint_path(work, finished.update).exists() and finished.is_intact():
+        sha256 = copy(finished.path, checkpoint_path(work, finished.update))
+        add_checkpoint(
             work, finished.update, sha256, job.settings.keep_saves, replace(job.start, data=finished.data)
         )
 
 
 def _write_arguments(job: Job, done: int, weights: Path, gpus: int) -> int:
     """Plans the training, and writes the trainer's arguments. Returns the number of processes."""
-    folder, settings = job.folder, job.settings
+    folder = job.folder
+    settings = job.settings
     (folder / TRAINER_DIR).mkdir(exist_ok=True)
     held_out = keep_held_out(folder, job.dataset, is_new=not done)
     unheard = {sentence_of(example.text) for example in read_split(held_out.folder)} if held_out else set()
@@ -233,7 +249,9 @@ def _write_arguments(job: Job, done: int, weights: Path, gpus: int) -> int:
 
 
 def _finish(job: Job, updates: int, weights: Path) -> Build:
-    folder, start, ema = job.folder, job.start, open_weights(weights)
+    folder = job.folder
+    start = job.start
+    ema = open_weights(weights)
     hashes = {name: sha256_file(folder / name) for name in (VOCAB_FILE, ARCHITECTURE)}
     hashes[WEIGHTS] = write_safetensors(folder / WEIGHTS, ema.layout(), ema.chunks, {"format": "pt"})
     (folder / GROWN_WEIGHTS).unlink(missing_ok=True)
@@ -257,6 +275,7 @@ def _finish(job: Job, updates: int, weights: Path) -> Build:
 
 
 def find_finished(store: Store, name: str, updates: int) -> Build | None:
+    """Returns a fine-tune that is whole and has at least so many updates."""
     build = store.find(FINETUNED, name)
     if build and not build.rehash() and build.manifest(FinetuneManifest).updates >= updates:
         return build

@@ -19,7 +19,9 @@ from sinhala_assets.train.launcher import LESS_MEMORY, TrainerArguments
 from sinhala_assets.train.loss import FlowLoss, Method
 
 # Against float32 on the same batches. From batch to batch, gradients differ by about their whole size.
-_CHECKED_BATCHES, _MOST_LOSS_ERROR, _MOST_GRADIENT_ERROR = 2, 0.005, 0.1
+_CHECKED_BATCHES = 2
+_MOST_LOSS_ERROR = 0.005
+_MOST_GRADIENT_ERROR = 0.1
 # Small gradients vanish in fp16, unless the loss is multiplied by this first.
 FIRST_SCALE = 4096.0
 # GradScaler waits 2,000 updates, which is much of a fine-tune. An overflow costs only one update done twice.
@@ -28,7 +30,8 @@ _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)
 # Memory that is kept free in a trial, for fragmentation, as a share of the weights.
 _SPARE_MEMORY = 0.5
 # Compiling takes a minute or two, and saves about a quarter.
-_FEWEST_SECONDS_TO_COMPILE, _LEAST_GAIN = 600, 1.05
+_FEWEST_SECONDS_TO_COMPILE = 600
+_LEAST_GAIN = 1.05
 
 
 class Setup(NamedTuple):
@@ -45,6 +48,7 @@ class LossScale:
         self._calm_updates = 0
 
     def update(self, overflowed: bool) -> None:
+        """Adjusts the factor after an update."""
         self._calm_updates = 0 if overflowed else self._calm_updates + 1
         if overflowed:
             self.value = max(1, self.value / 2)
@@ -61,7 +65,7 @@ def backward(loss: FlowLoss, batch: Batch, method: Method, weight: float, genera
 
 
 def candidates(device: Any, width: int) -> list[str]:
-    """Number types to try, the best first. fp16 overflows sooner, so it is only for a GPU with no bf16."""
+    """Dtypes to try, the best first. fp16 overflows sooner, so it is only for a GPU with no bf16."""
     faster = faster_than_float32(
         ["bf16", "fp16", "tf32"] if device.type == "cuda" else ["bf16"], width, device
     )
@@ -79,11 +83,18 @@ class Tuner:
         report: Callable[[str], None],
         on_all: Callable[[bool], bool],
     ) -> None:
-        self._loss, self._clips, self._args, self._report, self._on_all = loss, clips, args, report, on_all
-        self._device, self._exact = loss.model.device, list[tuple[float, list[Any]]]()
+        self._loss = loss
+        self._clips = clips
+        self._args = args
+        self._report = report
+        self._on_all = on_all
+        self._device = loss.model.device
+        self._exact: list[tuple[float, list[Any]]] = []
 
     def choose(self, updates_left: int, has_moments: bool) -> Setup:
-        args, dit = self._args, self._loss.model.transformer
+        """Picks the dtype, the batch size, checkpointing and compiling."""
+        args = self._args
+        dit = self._loss.model.transformer
         precision = args.precision
         if precision == "auto":
             faster = candidates(self._device, dit.dim)
@@ -153,15 +164,15 @@ class Tuner:
 
     def _fitted(self, setup: Setup) -> Setup:
         """Smaller batches cost less than checkpointing does, so they are tried first."""
-        longest, sizes = longest_of(self._clips), {}
+        longest = longest_of(self._clips)
+        sizes = {}
         for split in _SPLITS if self._args.may_split else (1,):
             frames = max(setup.batch_frames // split, longest)
             sizes[frames] = max(1, round(setup.accumulate * setup.batch_frames / frames))
         for checkpointing in sorted({setup.method.checkpointing, True}):
             for frames, accumulate in sizes.items():
-                if self._fits(
-                    tried := Setup(setup.method._replace(checkpointing=checkpointing), frames, accumulate)
-                ):
+                tried = Setup(setup.method._replace(checkpointing=checkpointing), frames, accumulate)
+                if self._fits(tried):
                     return tried
         raise CircumstanceError(self._args.folder, "the longest batch does not fit in memory", LESS_MEMORY)
 
@@ -181,7 +192,8 @@ class Tuner:
         return self._on_all(fits)
 
     def _compiling_pays(self, setup: Setup, updates_left: int) -> bool:
-        batches, compiled = batches_of(self._clips, setup.batch_frames), setup.method._replace(compiled=True)
+        batches = batches_of(self._clips, setup.batch_frames)
+        compiled = setup.method._replace(compiled=True)
         batch = self._load(batches[len(batches) // 2])
         plain = time_of(lambda: backward(self._loss, batch, setup.method, 1), self._device, 2)
         if not self._on_all(plain * setup.accumulate * updates_left > _FEWEST_SECONDS_TO_COMPILE):

@@ -11,4 +11,5 @@ def to_bits(values: NDArray[np.floating]) -> NDArray[np.uint16]:
 
 
 def from_bits(bits: NDArray[np.uint16]) -> NDArray[np.float32]:
+    """Widens bfloat16 bit patterns to float32."""
     return np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)

@@ -67,7 +67,7 @@ def local_files(path: Path) -> list[Path]:
 def model_files(
     named: str, listed: list[str], shards_of: Callable[[str], list[str]], subject: object
 ) -> list[str]:
-    """The same among the names in a folder or a repository. With no file `named`, the model is chosen."""
+    """As `local_files`, among a folder's or a repository's names. With none `named`, it chooses the model."""
     main = named or _choose([name for name in listed if not name.startswith(".")], shards_of, subject)
     if part := _part(main):
         index = part["stem"] + part["suffix"] + INDEX_SUFFIX
@@ -110,6 +110,7 @@ def _choose(names: list[str], shards_of: Callable[[str], list[str]], subject: ob
 
 
 def shard_names(index: Path) -> list[str]:
+    """Lists the files that an index of shards names."""
     return sorted(set(_read_index(index).values()))
 
 
@@ -143,7 +144,8 @@ def _read_shards(main: Path, shards: list[Path], shard_of: dict[str, str]) -> di
     tensors: dict[str, Stored] = {}
     found_in: dict[str, Path] = {}
     for shard in shards:
-        header, buffer = read_header(shard), map_file(shard)
+        header = read_header(shard)
+        buffer = map_file(shard)
         for name, (begin, end) in header.ranges.items():
             if found_in.setdefault(name, shard) != shard:
                 cause = f"tensor {printable(name)} is in two shards, {found_in[name].name} and {shard.name}"

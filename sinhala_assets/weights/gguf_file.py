@@ -69,9 +69,11 @@ def read_gguf(parts: list[Path]) -> dict[str, Stored]:
     tensors: dict[str, Stored] = {}
     counts = []
     for number, path in enumerate(parts):
-        reader, buffer = _read(path), map_file(path)
+        reader = _read(path)
+        buffer = map_file(path)
         split = {key: field.contents() for key, field in reader.fields.items() if key.startswith("split.")}
-        place, of = split.get("split.no", 0), split.get("split.count") or 1
+        place = split.get("split.no", 0)
+        of = split.get("split.count") or 1
         if (place, of) != (number, len(parts)):
             cause = f"holds part {place + 1 if isinstance(place, int) else place} of {of}, whatever its name"
             remedy = "Give the parts their own names, such as model-00001-of-00002.gguf, in one folder"
@@ -104,7 +106,7 @@ def _read(path: Path) -> _CheckedReader:
 
 
 def dequantise(dtype: str, raw: Bytes) -> Floats | None:
-    """None where the gguf package has no decoder for the type."""
+    """Decodes blocks to float32, or returns None where the gguf package has no decoder for the type."""
     if dtype not in gguf.GGMLQuantizationType.__members__:
         return None
     kind = gguf.GGMLQuantizationType[dtype]

@@ -56,6 +56,7 @@ class _Pairs(tuple[tuple[str, object], ...]):
 
 
 def nbytes(dtype: str, shape: Shape) -> int:
+    """Returns the size of a tensor's data."""
     bits = 1
     for size in (*shape, DTYPE_BITS[dtype]):
         bits *= size
@@ -67,6 +68,7 @@ def nbytes(dtype: str, shape: Shape) -> int:
 
 
 def read_header(path: str | os.PathLike[str]) -> Header:
+    """Reads and validates the header of a safetensors or q4nx file."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -159,7 +161,8 @@ def _is_text(value: object) -> bool:
 def _validate(document: object, data_start: int) -> Header:
     if not isinstance(document, _Pairs):
         raise _Malformed("it is not a JSON object")
-    header, seen = Header(data_start), set()
+    header = Header(data_start)
+    seen = set()
     for name, entry in document:
         try:
             if name in seen:
@@ -188,7 +191,8 @@ def _sizes(value: object, field: str) -> Shape:
 
 
 def _tensor(entry: object) -> tuple[tuple[str, Shape], tuple[int, int]]:
-    pairs, usual = entry if isinstance(entry, _Pairs) else (), {"dtype", "shape", "data_offsets"}
+    pairs = entry if isinstance(entry, _Pairs) else ()
+    usual = {"dtype", "shape", "data_offsets"}
     fields = dict(pairs)
     if fields.keys() > usual:
         cause = f"has the tensor field {printable(min(fields.keys() - usual), 40)}, which is not the format's"
@@ -206,7 +210,8 @@ def _tensor(entry: object) -> tuple[tuple[str, Shape], tuple[int, int]]:
         raise _Unsupported(cause, "Use the model in F32, F16 or BF16")
     if type(dtype) is not str or dtype not in DTYPE_BITS:
         raise _Malformed(f"has the unknown dtype {printable(str(dtype), 40)}")
-    shape, offsets = _sizes(fields["shape"], "shape"), _sizes(fields["data_offsets"], "data_offsets")
+    shape = _sizes(fields["shape"], "shape")
+    offsets = _sizes(fields["data_offsets"], "data_offsets")
     if len(offsets) != 2:
         raise _Malformed(f"has {len(offsets)} data_offsets, not 2")
     needed = nbytes(dtype, shape)

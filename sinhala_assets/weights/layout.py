@@ -7,16 +7,19 @@ _MOST_LINES = 20
 
 
 def describe(entry: tuple[str, Shape]) -> str:
+    """Writes a tensor's dtype and shape."""
     return f"{entry[0]} {list(entry[1])}"
 
 
 def data_bytes(layout: Layout) -> int:
+    """Returns the size of all the tensors' data."""
     return sum(nbytes(*entry) for entry in layout.values())
 
 
 class Comparison:
     def __init__(self, converted: Layout, reference: Layout) -> None:
-        self.converted, self.reference = converted, reference
+        self.converted = converted
+        self.reference = reference
         self.missing = sorted(reference.keys() - converted.keys())
         self.unexpected = sorted(converted.keys() - reference.keys())
         self.differs = sorted(n for n, entry in converted.items() if reference.get(n, entry) != entry)
@@ -24,6 +27,7 @@ class Comparison:
         self.matches = bool(converted) and not (self.missing or self.unexpected or self.differs)
 
     def differences(self, most: int = _MOST_LINES) -> list[str]:
+        """Describes the first few tensors of each kind of difference."""
         lines = []
         for kind in ("missing", "unexpected", "differs"):
             names = getattr(self, kind)
@@ -37,6 +41,7 @@ class Comparison:
         return lines
 
     def lines(self) -> list[str]:
+        """Returns the comparison as `check` prints it."""
         if self.matches:
             verdict = "structure matches the reference"
         else:
@@ -50,6 +55,7 @@ class Comparison:
         ]
 
     def as_json(self) -> dict[str, object]:
+        """Returns the comparison as `check --json` prints it."""
         sides = {"converted": self.converted, "reference": self.reference}
 
         def both(name: str) -> dict[str, object]:

@@ -28,14 +28,17 @@ _HUGE_PAGE = 2 << 20
 
 
 def is_quantised(dtype: str) -> bool:
+    """Says whether a dtype is one of GGUF's block types."""
     return dtype not in DTYPE_BITS
 
 
 def is_float(dtype: str) -> bool:
+    """Says whether a dtype holds real numbers, quantised or not."""
     return is_quantised(dtype) or dtype.startswith(("F", "BF"))
 
 
 def map_file(path: Path) -> mmap.mmap:
+    """Maps a file into memory, to read only."""
     with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
@@ -55,43 +58,54 @@ class WeightSource:
     """Get one from `open_weights`. Arrays are numpy's, and those that are not copies are read-only."""
 
     def __init__(self, files: list[Path], format: str, tensors: dict[str, Stored], prefix: str = "") -> None:
-        self.path, self.files, self.format = files[0], files, format
-        self._tensors, self._prefix = tensors, prefix
+        self.path = files[0]
+        self.files = files
+        self.format = format
+        self._tensors = tensors
+        self._prefix = prefix
 
     def names(self) -> list[str]:
+        """Lists the tensors, sorted."""
         return sorted(n.removeprefix(self._prefix) for n in self._tensors if n.startswith(self._prefix))
 
     def layout(self) -> Layout:
+        """Returns each tensor's dtype and shape."""
         return {name: (self.dtype(name), self.shape(name)) for name in self.names()}
 
     def exists(self, name: str) -> bool:
+        """Says whether there is such a tensor."""
         return self._prefix + name in self._tensors
 
     def dtype(self, name: str) -> str:
+        """Returns a tensor's dtype as it is stored."""
         return self._find(name).dtype
 
     def nbytes(self, name: str) -> int:
+        """Returns a tensor's stored size."""
         return self._find(name).nbytes
 
     def shape(self, name: str) -> Shape:
+        """Returns a tensor's shape, in row-major order."""
         return self._find(name).shape
 
     def ggml_shape(self, name: str) -> Shape:
-        """Innermost size first, padded with 1s to four."""
+        """Returns a tensor's shape as ggml has it: the innermost size first, padded with 1s to four."""
         shape = self.shape(name)
         if len(shape) > 4:
             raise self._error(name, f"has rank {len(shape)}, and ggml shapes have four sizes", "Use shape()")
         return shape[::-1] + (1,) * (4 - len(shape))
 
     def raw(self, name: str) -> memoryview:
+        """Returns a tensor's stored bytes, without a copy."""
         stored = self._find(name)
         return memoryview(stored.buffer)[stored.start : stored.start + stored.nbytes]
 
     def read(self, name: str, offset: int, count: int) -> memoryview:
+        """Returns a part of a tensor's stored bytes."""
         return self.raw(name)[offset : offset + count]
 
     def load(self, name: str) -> NDArray[Any]:
-        """In the stored dtype, with no copy. Quantised and sub-byte types come as rows of bytes."""
+        """Returns a tensor as stored, with no copy. Quantised and sub-byte types come as rows of bytes."""
         stored = self._find(name)
         if kind := TYPE_NAMES.get(stored.dtype):
             home = np if hasattr(np, kind) else import_module("ml_dtypes")
@@ -99,17 +113,19 @@ class WeightSource:
         return np.frombuffer(self.raw(name), np.uint8).reshape(*stored.shape[:-1], -1 if stored.nbytes else 0)
 
     def load_optional(self, name: str) -> NDArray[Any] | None:
+        """As `load`, but None if there is no such tensor."""
         return self.load(name) if self.exists(name) else None
 
     def load_float32(self, name: str) -> Floats:
+        """Returns a tensor widened or dequantised to float32."""
         return self.to_float32(name, self.raw(name)).reshape(self.shape(name))
 
     def fuse_qkv(self, q: str, k: str, v: str) -> NDArray[Any] | None:
-        """Rows joined in argument order, or None where the dtypes differ."""
+        """Joins the rows of three tensors in argument order, or returns None where the dtypes differ."""
         return self._fuse(q, k, v)
 
     def fuse_pair(self, first: str, second: str) -> NDArray[Any] | None:
-        """Rows joined in argument order, or None where the dtypes differ."""
+        """Joins the rows of two tensors in argument order, or returns None where the dtypes differ."""
         return self._fuse(first, second)
 
     def chunks(self, name: str, step: int = CHUNK) -> Iterator[memoryview]:
@@ -144,7 +160,8 @@ class WeightSource:
         if is_quantised(dtype):
             from sinhala_assets.weights.gguf_file import dequantise
 
-            if (values := dequantise(dtype, raw)) is not None:
+            values = dequantise(dtype, raw)
+            if values is not None:
                 return values
         remedy = "Save it as F32, F16, BF16 or a GGUF type that the gguf package decodes"
         raise self._error(name, f"is {dtype}, which does not load as float32", remedy)

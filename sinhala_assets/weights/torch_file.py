@@ -16,6 +16,7 @@ DTYPE_NAMES = {getattr(torch, kind): name for name, kind in TYPE_NAMES.items()}
 
 
 def read_pt(path: Path) -> dict[str, Stored]:
+    """Returns a .pt's tensors, mapped in place where that is possible."""
     return locate(path) or {
         name: Stored(DTYPE_NAMES[t.dtype], tuple(t.shape), _to_bytes(t), 0, t.nbytes)
         for name, t in _load(path, "cpu").items()
@@ -49,7 +50,8 @@ def locate(path: Path) -> dict[str, Stored] | None:
     """Finds the tensors in the file without reading them, where they lie there as plain rows."""
     if not _is_plain(path):
         return None
-    buffer, tensors = map_file(path), {}
+    buffer = map_file(path)
+    tensors = {}
     for name, tensor in _load(path, "meta").items():
         # torch notes where each storage lies when it loads to the meta device.
         offset = getattr(tensor.untyped_storage(), "_checkpoint_offset", None)

@@ -95,7 +95,8 @@ def _state_pickle(layout: Layout, under: str) -> bytes:
     no_hooks = named("collections", "OrderedDict") + pickle.EMPTY_TUPLE + pickle.REDUCE
     parts = [pickle.PROTO, b"\x02", pickle.EMPTY_DICT, plain(under), pickle.EMPTY_DICT]
     for key, (name, (dtype, shape)) in enumerate(layout.items()):
-        kind, count = named("torch", _STORAGES[dtype]), plain(math.prod(shape))
+        kind = named("torch", _STORAGES[dtype])
+        count = plain(math.prod(shape))
         storage = group(plain("storage"), kind, plain(str(key)), plain("cpu"), count) + pickle.BINPERSID
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         arguments = group(storage, plain(0), plain(shape), plain(strides), plain(False), no_hooks)

@@ -7,9 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from sinhala_assets.convert import f5_commands
 from sinhala_assets.convert.checkpoint import CheckpointManifest, write_checkpoint
-from sinhala_assets.convert.conversion import f5_tts_flags
 from sinhala_assets.convert.verify import changed_weights
 from sinhala_assets.defs.assets.sources import finetune_command
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal, well_formed
@@ -18,9 +16,9 @@ from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.hub.upstream import BASE_VOCAB
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.model.ema_layout import ema_layout, open_written
+from sinhala_assets.model.ema_layout import ema_layout
 from sinhala_assets.model.f5 import f5_versions
-from sinhala_assets.names import CHECKPOINT, DATASET, MODEL_FILES, REPORT, SNAPSHOT, STAND_IN_NOTICE, VOCAB
+from sinhala_assets.names import CHECKPOINT, REPORT, SNAPSHOT, STAND_IN_NOTICE, VOCAB
 from sinhala_assets.records import MANIFEST
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, BuildPlan, Verdict
@@ -41,7 +39,7 @@ def reference_layout(run: Run, build: Build) -> Verdict:
     reference = ema_layout(run.store, load_architecture(run.settings.architecture), tokens).tensors
     for path in _weight_files(build):
         require_equal(
-            path, open_written(path).layout(), reference, "f5-tts's EMA", run.store.remedy(CHECKPOINT)
+            path, open_weights(path).layout(), reference, "f5-tts's EMA", run.store.remedy(CHECKPOINT)
         )
     return Verdict(True, f"all {len(reference)} tensors are as f5-tts's EMA has them")
 
@@ -54,10 +52,11 @@ def weights_preserved(run: Run, build: Build) -> Verdict:
     kept = (
         None if build.plan.recipe["embedding"] == "reset" else read_vocab(snapshot.folder / BASE_VOCAB).tokens
     )
-    paths, source = _weight_files(build), open_weights(snapshot.path)
+    paths = _weight_files(build)
+    source = open_weights(snapshot.path)
     with ThreadPoolExecutor() as pool:
         found = pool.map(
-            lambda written: changed_weights(written, source, tokens, kept), map(open_written, paths)
+            lambda written: changed_weights(written, source, tokens, kept), map(open_weights, paths)
         )
     for path, faults in zip(paths, found, strict=True):
         if faults:
@@ -77,7 +76,8 @@ CHECKS = [Check(header_well_formed), Check(reference_layout), Check(weights_pres
 def ema_checkpoint(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """The EMA checkpoint that f5-tts fine-tunes from, as .safetensors and .pt, with its vocab and
     manifest. Trained weights are kept bit for bit; each Sinhala letter gets an embedding row."""
-    snapshot, vocab = pipeline.input(SNAPSHOT), pipeline.input(VOCAB)
+    snapshot = pipeline.input(SNAPSHOT)
+    vocab = pipeline.input(VOCAB)
     inputs = {SNAPSHOT: snapshot.identity, VOCAB: vocab.identity}
     build, reused = pipeline.build(
         lambda: BuildPlan(CHECKPOINT, VERSION, recipe(pipeline.settings), inputs),
@@ -87,6 +87,7 @@ def ema_checkpoint(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Eve
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
+    """Returns what the build depends on, besides its input assets."""
     return {
         "embedding": settings.embedding,
         "seed": settings.seed,
@@ -98,25 +99,17 @@ def recipe(settings: Settings) -> dict[str, Any]:
 
 def _describe(run: Run, build: Build) -> Metadata:
     manifest = build.manifest(CheckpointManifest)
-    flags = f5_tts_flags(manifest.architecture, *(str(build.folder / name) for name in MODEL_FILES))
     metadata: Metadata = {"stand-in": STAND_IN_NOTICE} if manifest.stand_in else {}
     metadata |= {
         "embedding": manifest.settings["embedding"],
         "manifest": build.folder / MANIFEST,
         "stable path": run.store.current,
-        "published": f"The stable path moves here when {REPORT} passes on this build. If that is not in "
-        "this run, the sensor runs it.",
+        "published": f"The stable path moves here when {REPORT} passes on this build, or a fine-tune starts.",
         "next": finetune_command(run.store, run.settings),
         "tensor accounting": table(list(manifest.tensors), [manifest.tensors.values()]),
         "embedding rows by source": table(list(manifest.row_sources), [manifest.row_sources.values()]),
         "licence": manifest.licence,
-        "infer with f5-tts": f5_commands.infer_command(flags),
-        "f5-tts's commands need": f5_commands.NEEDS,
     }
-    if flags.train:
-        metadata["train with f5-tts"] = (
-            f"Its --dataset_name needs a dataset. The page of {DATASET} has the command."
-        )
     return metadata
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from sinhala_assets.corpus.listening import ListenerManifest, Skill
+from sinhala_assets.audit.listening import ListenerManifest, Skill
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
@@ -17,9 +17,9 @@ from sinhala_assets.options import EvaluationOptions
 from sinhala_assets.reports import evaluation_page
 from sinhala_assets.reports.evaluation_page import EvaluationManifest, write_evaluation
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
+from sinhala_assets.train.checkpoints import name_of_checkpoint
 from sinhala_assets.train.models import SavedModel, choose_model, find_converted
-from sinhala_assets.train.saves import name_of_save
-from sinhala_assets.train.start import all_saves
+from sinhala_assets.train.start import all_checkpoints
 
 VERSION = "5"
 
@@ -29,7 +29,7 @@ class EvaluationConfig(dg.Config, EvaluationOptions):
 
 
 def intelligible(run: Run, build: Build) -> Verdict:
-    """The best save uses its text, and the listener does not hear it far worse than the real clips."""
+    """The best checkpoint uses its text, and the listener does not hear it far worse than the real clips."""
     found = build.manifest(EvaluationManifest)
     return verdict_on(best_of(found.models), found.real_error_rate)
 
@@ -52,15 +52,16 @@ CHECKS = [Check(intelligible, blocking=False)]
 def voice_evaluation(
     context: dg.AssetExecutionContext, pipeline: Pipeline, config: EvaluationConfig
 ) -> Events:
-    """A page that plays held-out sentences from the converted model and each save beside the real clip,
+    """A page that plays held-out sentences from the converted model and each checkpoint beside the real clip,
     with the held-out loss, the loss with shuffled text, the listener's error rate and a verdict."""
-    store, settings = pipeline.store, pipeline.settings
+    store = pipeline.store
+    settings = pipeline.settings
     if config.sentences < 1:
         raise UserError("`sentences`", f"is {config.sentences}", "Give at least 1")
     tuned = [
         model
         for name in dict.fromkeys(config.name or [""])
-        for model in _saves_of(pipeline, name, [*dict.fromkeys(config.update)])
+        for model in _checkpoints_of(pipeline, name, [*dict.fromkeys(config.update)])
     ]
     # The latest dataset may have been made for another fine-tune, with other speakers.
     own = store.find(DATASET, tuned[-1].origin.builds.get(DATASET))
@@ -69,11 +70,12 @@ def voice_evaluation(
         raise UserError(
             dataset.folder, "holds out no sentence", "Raise `validation_share`, and fine-tune again"
         )
-    models, listener = [find_converted(store), *tuned], _listener_for(store, dataset)
+    models = [find_converted(store), *tuned]
+    listener = _listener_for(store, dataset)
     local = [path for path in (config.asr_model, config.vocoder) if path]
     recipe = config.model_dump() | {
         "name": [model.about for model in models],
-        "weights": [model.save.sha256 for model in models],
+        "weights": [model.checkpoint.sha256 for model in models],
         "stamps": [stamp(file) for path in local for file in (Path(path), *sorted(Path(path).glob("*")))],
         "seed": settings.seed,
     }
@@ -87,12 +89,14 @@ def voice_evaluation(
     yield materialization(build, reused, _describe(pipeline, build))
 
 
-def _saves_of(run: Run, name: str, updates: list[int]) -> list[SavedModel]:
-    """With no `updates`, every save of the fine-tune that is intact."""
+def _checkpoints_of(run: Run, name: str, updates: list[int]) -> list[SavedModel]:
+    """With no `updates`, every checkpoint of the fine-tune that is intact."""
     if not updates:
         best = choose_model(run.store, run.settings, name)
         name = best.name or name
-        updates = sorted({save.update for save in all_saves(best.folder) if save.is_intact()})
+        updates = sorted(
+            {checkpoint.update for checkpoint in all_checkpoints(best.folder) if checkpoint.is_intact()}
+        )
     return [choose_model(run.store, run.settings, name, update) for update in updates]
 
 
@@ -118,7 +122,7 @@ def _describe(run: Run, build: Build) -> Metadata:
     metadata: Metadata = {"result": run.notice(verdict.message) if verdict.passed else verdict.message}
     metadata |= {"notes": " ".join(map(run.notice, manifest.notes))} if manifest.notes else {}
     metadata["listen"] = link(run, "evaluation", build=build.key)
-    metadata["try it"] = link(run, "try", voice=name_of_save(best.name or "", best.update))
+    metadata["try it"] = link(run, "try", voice=name_of_checkpoint(best.name or "", best.update))
     metadata |= {"page": build.path, "held-out clips": manifest.clips, "sentences spoken": manifest.sentences}
     if manifest.real_cer is not None:
         metadata["CER on the real clips"] = manifest.real_cer

@@ -4,28 +4,28 @@ from pathlib import Path
 
 import dagster as dg
 
-from sinhala_assets.defs.assets.corpus_audit import require_current
+from sinhala_assets.defs.assets.corpus_audit import require_current_audit
 from sinhala_assets.defs.runtime.checks import Check, check_specs, report_checks, verdict_of
 from sinhala_assets.defs.runtime.curve import LiveCurve, loss_metadata
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
-from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, end_if_cancelled
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, end_if_cancelled, is_finetune
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, STAND_IN_NOTICE
 from sinhala_assets.records import find_record, write_record
 from sinhala_assets.store import FINETUNE_RECORD, Build, Doubt, FinetuneManifest, Store, Verdict
 from sinhala_assets.train import training
-from sinhala_assets.train.divergence import DivergenceDetector
-from sinhala_assets.train.models import clips_of, heard_speakers
-from sinhala_assets.train.saves import (
+from sinhala_assets.train.checkpoints import (
     DIVERGED,
     Divergence,
     best_first,
-    name_of_save,
+    name_of_checkpoint,
     read_losses,
     validation_losses,
 )
-from sinhala_assets.train.start import TRAINER_DIR, all_saves, finished_save, read_start
+from sinhala_assets.train.divergence import DivergenceDetector
+from sinhala_assets.train.models import clips_of, heard_speakers
+from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, finished_checkpoint, read_start
 
 _LEAST_GAIN = 0.005
 _FROM = "Start this new fine-tune from the best weights of that one, with its vocab grown. For this run only."
@@ -33,14 +33,16 @@ _FROM = "Start this new fine-tune from the best weights of that one, with its vo
 
 def did_not_diverge(run: Run, folder: Path) -> Verdict:
     """The losses stayed finite and never rose far, and the finished weights are as they were written."""
-    stopped, finished = find_record(folder / TRAINER_DIR / DIVERGED, Divergence), finished_save(folder)
+    stopped = find_record(folder / TRAINER_DIR / DIVERGED, Divergence)
+    finished = finished_checkpoint(folder)
     if stopped and not (finished and finished.update >= run.settings.updates):
-        last = max((save.update for save in all_saves(folder)), default=None)
-        stays = f"The save of update {last} stays" if last else "It had made no save"
+        last = max((checkpoint.update for checkpoint in all_checkpoints(folder)), default=None)
+        stays = f"The checkpoint of update {last} stays" if last else "It had made no checkpoint"
         cause = f"training was stopped at update {stopped.update}, since {stopped.sign}. {stays}"
         raise UserError(folder, cause, "Lower `learning_rate`, and start it again to go on from there")
     build = run.store.read(FINETUNED, folder.name)
-    updates, watch = build.manifest(FinetuneManifest).updates, DivergenceDetector()
+    updates = build.manifest(FinetuneManifest).updates
+    watch = DivergenceDetector()
     losses = [entry for entry in read_losses(folder / TRAINER_DIR) if entry.update <= updates]
     for entry in losses:
         if sign := watch.check(entry):
@@ -55,11 +57,13 @@ def did_not_diverge(run: Run, folder: Path) -> Verdict:
 
 
 def improved(run: Run, folder: Path) -> Verdict:
-    """The validation loss of its best save is lower than at the start, on the same clips."""
+    """The validation loss of its best checkpoint is lower than at the start, on the same clips."""
     losses = validation_losses(folder / TRAINER_DIR)
-    saved = [losses[save.update] for save in all_saves(folder) if save.update in losses]
+    saved = [
+        losses[checkpoint.update] for checkpoint in all_checkpoints(folder) if checkpoint.update in losses
+    ]
     if len(losses) < 2 or not saved:
-        return Verdict(False, "cannot tell: no save has been measured on held-out clips")
+        return Verdict(False, "cannot tell: no checkpoint has been measured on held-out clips")
     change = f"the validation loss went from {losses[min(losses)]:.4f} to {min(saved):.4f} at best"
     if min(saved) < (1 - _LEAST_GAIN) * losses[min(losses)]:
         return Verdict(True, change)
@@ -89,30 +93,32 @@ CHECKS = [Check(did_not_diverge), Check(improved, blocking=False)]
 )
 def finetuned_model(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """The checkpoint fine-tuned on the dataset on every GPU that is free. Terminate
-    saves first, and the next run goes on from the last intact save. While it trains and after a cancel, the
-    loss curve is in the run's log and under Events."""
+    saves first, and the next run goes on from the last intact checkpoint. While it trains and after a cancel,
+    the loss curve is in the run's log and under Events."""
     with pipeline.working(context):
         folder = pipeline.store.folder(FINETUNED, pipeline.settings.name)
         if context.selected_asset_keys:
             with training.claimed(folder) as lock:
                 yield from _train(context, pipeline, folder, lock)
-        yield from report_checks(
-            context, FINETUNED, CHECKS, {c.name: verdict_of(c, pipeline, folder) for c in CHECKS}
-        )
+        yield from report_checks(context, CHECKS, {c.name: verdict_of(c, pipeline, folder) for c in CHECKS})
 
 
 def _train(context: dg.AssetExecutionContext, run: Run, folder: Path, lock: int) -> Events:
-    store, settings = run.store, run.settings
+    store = run.store
+    settings = run.settings
+    if is_finetune(context):
+        run.publish(context, at_commit=True)
     # Training can take days, so the store is locked only while the inputs are claimed.
     with store.lock():
         checkpoint, dataset = (run.input(asset, published=True) for asset in (CHECKPOINT, DATASET))
         build = training.find_finished(store, settings.name, settings.updates)
-        if not build and DATASET not in run.store.runs.read(run.id).builds:
+        if not build and not run.has_made(dataset):
             _require_own_dataset(run, dataset)
         parent = context.op_execution_context.op_config["from"]
         job = training.prepare_finetune(store, settings, checkpoint, dataset, parent, bool(build))
     if job:
-        build, curve = None, LiveCurve(context, folder)
+        build = None
+        curve = LiveCurve(context, folder)
         try:
             build = training.run(job, lock, lambda: run.commit(for_finetune=True), curve.show_when_due)
         finally:
@@ -130,10 +136,10 @@ def _train(context: dg.AssetExecutionContext, run: Run, folder: Path, lock: int)
 def _require_own_dataset(run: Run, dataset: Build) -> None:
     """Selected alone, the step gets the latest dataset, which may have been made for another fine-tune."""
     try:
-        require_current(run, run.store.open(AUDIT, dataset.plan.inputs.get(AUDIT)))
+        require_current_audit(run, run.store.open(AUDIT, dataset.plan.inputs.get(AUDIT)))
     except UserError:
         cause = f"was not made from the corpus and speakers of '{run.settings.name}' as they are now"
-        raise UserError(dataset.folder, cause, f"Materialize {DATASET} and {FINETUNED} together") from None
+        raise UserError(dataset.folder, cause, "Run the job finetune, which brings it up to date") from None
 
 
 def _choosing(name: str, update: int | None, speaker: str | None) -> list[str]:
@@ -142,17 +148,20 @@ def _choosing(name: str, update: int | None, speaker: str | None) -> list[str]:
 
 
 def speak_command(store: Store, name: str, update: int | None = None, speaker: str | None = None) -> str:
+    """Returns the command that speaks with a fine-tune."""
     return store.command(
         "speak", *_choosing(name, update, speaker), "--text", "ආයුබෝවන්", "--output", "out.wav"
     )
 
 
 def export_command(store: Store, name: str, update: int | None = None, speaker: str | None = None) -> str:
+    """Returns the command that exports a fine-tune."""
     return store.command("export", *_choosing(name, update, speaker), "--output", "voice")
 
 
 def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
-    manifest, losses = build.manifest(FinetuneManifest), validation_losses(build.folder / TRAINER_DIR)
+    manifest = build.manifest(FinetuneManifest)
+    losses = validation_losses(build.folder / TRAINER_DIR)
     metadata: Metadata = {"stand-in": STAND_IN_NOTICE} if manifest.stand_in else {}
     # A setting that is left to the trainer agrees with any value.
     wanted = {
@@ -169,7 +178,8 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         log.warning(warning)
         metadata["warning"] = warning
     if manifest.updates in losses:
-        first, last = losses[min(losses)], losses[manifest.updates]
+        first = losses[min(losses)]
+        last = losses[manifest.updates]
         run.notice(
             f"Validation loss: {first:.4f} at update {min(losses)}, {last:.4f} at update {manifest.updates}"
         )
@@ -177,15 +187,15 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         metadata["done again in float32"] = run.notice(
             f"{redone} updates were not finite, and were done again in float32"
         )
-    best = best_first(all_saves(build.folder), losses)[0]
-    saved = sorted({save.update for save in all_saves(build.folder)})
+    best = best_first(all_checkpoints(build.folder), losses)[0]
+    saved = sorted({checkpoint.update for checkpoint in all_checkpoints(build.folder)})
     return metadata | {
-        "try it": link(run, "try", voice=name_of_save(build.key, best.update)),
+        "try it": link(run, "try", voice=name_of_checkpoint(build.key, best.update)),
         "updates": manifest.updates,
         "speakers": some([*heard_speakers(clips_of(run.store, build.folder, manifest.data))], 20),
         "warm-up updates": manifest.warmup,
         **loss_metadata(build.folder, manifest.updates),
-        "saves": table(
+        "checkpoints": table(
             ("update", "validation loss"), ((at, f"{losses[at]:.4f}" if at in losses else "") for at in saved)
         ),
         "next": speak_command(run.store, build.key),

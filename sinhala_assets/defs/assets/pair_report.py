@@ -40,8 +40,10 @@ def q4nx_pair_report(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
     """The validation report of any converted q4nx against its reference, such as a Llama or Qwen model
     for FastFlowLM. Give `converted` and `reference` in the launchpad, and `source` to decode it too; with
     none, it validates the last pair again. It has no bearing on the pipeline's own validation."""
-    store, given = pipeline.store, config.model_dump()
-    if not any(given.values()) and (last := store.find(PAIR_REPORT, pipeline.keys().get(PAIR_REPORT))):
+    store = pipeline.store
+    given = config.model_dump()
+    last = store.find(PAIR_REPORT, pipeline.keys().get(PAIR_REPORT))
+    if last and not any(given.values()):
         given = {name: last.plan.recipe.get(name, "") for name in given}
     if not (given["converted"] and given["reference"]):
         raise UserError("the launchpad", "a pair needs `converted` and `reference`", "Give both")

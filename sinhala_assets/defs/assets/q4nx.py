@@ -70,6 +70,7 @@ def q4nx_model(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
+    """Returns what the build depends on, besides its input assets."""
     return {"flavour": settings.flavour} | settings.model_dump(include={"order"}, exclude_defaults=True)
 
 

@@ -1,6 +1,5 @@
 """indicf5_snapshot: a verified copy of the upstream weights and base vocab."""
 
-import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,15 +13,14 @@ from sinhala_assets.defs.assets.sources import observe_upstream
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal, well_formed
 from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
-from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, is_finetune
 from sinhala_assets.defs.runtime.upstream_status import UPSTREAM_TAG
 from sinhala_assets.errors import DamagedError, UnreachableError, UserError
 from sinhala_assets.files import has_digest, log
 from sinhala_assets.hub.snapshot import snapshot_files, write_snapshot
-from sinhala_assets.hub.upstream import BASE_VOCAB, copy_local_weights, find_origin, offline_origin
+from sinhala_assets.hub.upstream import BASE_VOCAB, find_origin, offline_origin, published_origin
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.model.ema_layout import preload_f5_tts
-from sinhala_assets.names import SNAPSHOT, STAND_IN_NOTICE, UPSTREAM
+from sinhala_assets.names import SNAPSHOT, STAND_IN_NOTICE, TO_CHECKPOINT, UPSTREAM
 from sinhala_assets.reports.changes import Change, tensor_changes, token_changes
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import (
@@ -49,7 +47,8 @@ class SnapshotConfig(dg.Config):
 
 def checksum(run: Run, build: Build) -> Verdict:
     """Each file on disk has the hash that upstream gave for it."""
-    digests, touched = build.plan.recipe["files"], build.touched()
+    digests = build.plan.recipe["files"]
+    touched = build.touched()
     for name, digest in digests.items():
         # An untouched file was hashed in this step, as it was written or before the checks.
         if name in touched or not (
@@ -75,7 +74,7 @@ def reference_layout(run: Run, build: Build) -> Verdict:
             cause = "has no base vocab beside it (checkpoints/vocab.txt or vocab.txt)"
             raise UserError(build.path, cause, "Set `base_vocab` to the vocab that it was trained on")
         tokens = len(read_vocab(build.folder / BASE_VOCAB).tokens)
-        # The checkpoint's check asks f5-tts itself, whose import would hold up the conversion here.
+        # The checkpoint's check asks f5-tts itself.
         reference: Layout = {
             PREFIX + name: ("F32", shape) for name, shape in architecture.shapes(tokens).items()
         }
@@ -89,20 +88,31 @@ def reference_layout(run: Run, build: Build) -> Verdict:
     return Verdict(True, f"{len(kept)} tensors fit {what}; {len(dropped)} others will be dropped")
 
 
+def _skipped(context: dg.AssetExecutionContext, run: Run, config: SnapshotConfig) -> list[str]:
+    """A fine-tune audits first, so that bad recordings cost no download."""
+    failures = context.instance.get_records_for_run(run.id, of_type=dg.DagsterEventType.STEP_FAILURE)
+    return list(TO_CHECKPOINT) if is_finetune(context) and failures.records else []
+
+
 CHECKS = [Check(checksum), Check(header_well_formed), Check(reference_layout)]
 
 
-@checked_asset(CHECKS, [UPSTREAM], VERSION, "upstream", "huggingface")
+@checked_asset(CHECKS, [UPSTREAM], VERSION, "upstream", "huggingface", skips=_skipped)
 def indicf5_snapshot(context: dg.AssetExecutionContext, pipeline: Pipeline, config: SnapshotConfig) -> Events:
     """The upstream weights and their vocab, from the Hub at one commit or from a local path, copied into
     the data folder and verified by hash."""
-    store, settings, notes = pipeline.store, pipeline.settings, {}
-    preload_f5_tts(store)
-    copy_local_weights(store, settings)
+    store = pipeline.store
+    settings = pipeline.settings
+    notes = {}
+    commit = config.commit
+    if is_finetune(context) and not commit:
+        # A fine-tune goes on with the weights that are here, and not with newer ones.
+        published = published_origin(store, settings)
+        commit = (published and published.commit) or ""
     try:
-        origin = find_origin(store, settings, config.commit)
+        origin = find_origin(store, settings, commit)
     except UnreachableError as error:
-        if config.commit:
+        if commit:
             raise
         origin, offline = offline_origin(store, settings, error)
         log.warning(offline)
@@ -110,17 +120,17 @@ def indicf5_snapshot(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
     upstream = observe_upstream(origin, settings)
     context.instance.add_run_tags(pipeline.id, {UPSTREAM_TAG: upstream.tags[DATA_VERSION_TAG]})
     # A pinned or an offline run has not seen upstream as it is now.
-    if settings.source_is_local or not (config.commit or notes):
+    if settings.source_is_local or not (commit or notes):
         yield upstream
     build, reused = pipeline.build(
         lambda: BuildPlan(SNAPSHOT, VERSION, recipe(store, settings, origin), {}),
         lambda folder: write_snapshot(folder, store, settings, origin),
     )
-    shutil.rmtree(store.incoming, ignore_errors=True)
     yield materialization(build, reused, notes | _describe(pipeline, build, origin), upstream)
 
 
 def recipe(store: Store, settings: Settings, origin: Origin) -> dict[str, Any]:
+    """Returns what the build depends on."""
     return {
         "source": origin.source,
         "files": {name: file.digest for name, file in snapshot_files(store, settings, origin).items()},

@@ -6,9 +6,6 @@ from typing import Any
 
 import dagster as dg
 
-from sinhala_assets.corpus.clip_index import audio_files
-from sinhala_assets.corpus.clips import all_audio_folders
-from sinhala_assets.corpus.parse import corpus_hashes
 from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
 from sinhala_assets.defs.runtime.metadata import Metadata, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline
@@ -20,8 +17,11 @@ from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.hub.upstream import find_origin
 from sinhala_assets.model.f5 import f5_versions
 from sinhala_assets.names import CORPUS, RECORDINGS, REFERENCE, STAND_IN_NOTICE, UPSTREAM
+from sinhala_assets.segments.clip_index import audio_files
+from sinhala_assets.segments.lookup import all_audio_folders
 from sinhala_assets.settings import FILE_NAME, Settings
 from sinhala_assets.store import Origin, Store
+from sinhala_assets.transcripts.corpus import corpus_hashes
 
 IMPLIED = "the layout that f5-tts's model implies under the tile rule"
 warnings.filterwarnings("ignore", ".*observable_source_asset", dg.BetaWarning)
@@ -32,6 +32,7 @@ def _observation(source: str, version: str, metadata: Metadata) -> dg.AssetObser
 
 
 def observe_upstream(origin: Origin, settings: Settings) -> dg.AssetObservation:
+    """Records upstream's commit and hashes. Only the hashes make its version."""
     metadata: Metadata = {
         "source": origin.source,
         "revision": settings.revision or "the newest",
@@ -52,7 +53,8 @@ def with_recordings(store: Store, settings: Settings) -> Settings:
         raise UserError(store.root / FILE_NAME, "an audit or a fine-tune needs a corpus", remedy)
     if not store.is_demo:
         return settings
-    tones, corpus = next(iter(prepare_demo_audio(store.root))).parent, str(store.root / "corpus.txt")
+    tones = next(iter(prepare_demo_audio(store.root))).parent
+    corpus = str(store.root / "corpus.txt")
     own = {"audio": settings.audio or str(tones)} | settings.corpus_settings.get(corpus, {})
     return settings.model_copy(update={"corpus_settings": settings.corpus_settings | {corpus: own}})
 
@@ -74,6 +76,7 @@ def observe_recordings(store: Store, settings: Settings) -> dg.AssetObservation:
 
 
 def observe_corpus(store: Store, settings: Settings) -> dg.AssetObservation:
+    """Records the hash of each transcript file."""
     hashes = corpus_hashes(store, settings)
     names = short_names(file for file, _ in hashes)
     metadata = {
@@ -84,6 +87,7 @@ def observe_corpus(store: Store, settings: Settings) -> dg.AssetObservation:
 
 
 def observe_reference(settings: Settings, attempts: int = 4) -> dg.AssetObservation:
+    """Records the q4nx reference, whose version is its layout and, on the Hub, its hash."""
     if not settings.q4nx_reference:
         return _observation(REFERENCE, sha256_json(f5_versions()), {"reference": IMPLIED, **f5_versions()})
     side = read_side(settings.q4nx_reference, attempts)
@@ -101,7 +105,8 @@ def _source(group: str, kind: str) -> Callable[[Callable[[Store, Settings], dg.A
         def step(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
             with pipeline.working(context):
                 seen = observe(pipeline.store, pipeline.settings)
-                version, results = seen.tags[DATA_VERSION_TAG], []
+                version = seen.tags[DATA_VERSION_TAG]
+                results = []
                 if checks:
                     found = upstream_status(context.instance, pipeline.store, version)
                     shown = {

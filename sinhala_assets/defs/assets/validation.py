@@ -54,7 +54,8 @@ def reference_layout(run: Run, build: Build) -> Verdict:
     message = (
         f"all {len(converted.layout)} tensors of {converted.location} match {reference.location} in layout"
     )
-    source, decoded = build.plan.recipe.get("source"), None
+    source = build.plan.recipe.get("source")
+    decoded = None
     if reference.header:
         tiles = verify_tiles(converted, reference, source)
         if not tiles.agrees:
@@ -66,7 +67,8 @@ def reference_layout(run: Run, build: Build) -> Verdict:
                 else f"Pack it again as {right}"
             )
             raise UserError(converted.location, tiles.encoding, remedy)
-        if (decoded := tiles.fidelity) and decoded.problems:
+        decoded = tiles.fidelity
+        if decoded and decoded.problems:
             cause = f"does not decode to {source}: {some(decoded.problems)}"
             raise UserError(
                 converted.location, cause, "Check that `source` is this model, with the same names"
@@ -95,7 +97,8 @@ def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline
     """The header and layout of `q4nx_model` against a reference, tensor by tensor. When it passes,
     `current` moves to the new checkpoint. To validate any other file, use `q4nx_pair_report`."""
     settings = pipeline.settings
-    yield (observed := observe_reference(settings))
+    observed = observe_reference(settings)
+    yield observed
     model = pipeline.input(Q4NX)
     sides = read_side(str(model.path)), _reference(pipeline, settings.q4nx_reference or IMPLIED)
     inputs = {Q4NX: model.identity, "headers": what_is_compared(*sides)}
@@ -108,6 +111,7 @@ def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
+    """Returns what the build depends on, besides its input assets."""
     reference = settings.q4nx_reference
     return {"reference": reference, "stamp": stamp(Path(reference)) if reference else None}
 
@@ -151,6 +155,7 @@ def _require_up_to_date(run: Run, build: Build, converted: Side, reference: Side
 
 
 def describe_report(run: Run, build: Build) -> Metadata:
+    """Returns what the page of either report asset shows."""
     report = read_record(build.path, Report)
     differing = [row for row in report.tensors if row.status not in (Status.MATCH, Status.NOT_COMPARED)]
     # The page is narrow, so the shapes are short and a long name comes last.

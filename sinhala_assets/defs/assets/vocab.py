@@ -5,10 +5,8 @@ from typing import Any
 
 import dagster as dg
 
+from sinhala_assets.audit.review import tokens_of_corrections
 from sinhala_assets.convert.vocab_build import FINDINGS, SURVEY, VocabManifest, write_vocab
-from sinhala_assets.corpus.parse import corpus_recipe, parsed_corpus
-from sinhala_assets.corpus.review import tokens_of_corrections
-from sinhala_assets.corpus.survey import RARE_BELOW, Survey, spot_in, survey_corpus
 from sinhala_assets.defs.assets.sources import observe_corpus
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
@@ -22,6 +20,8 @@ from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.tokens import SINHALA, on_a_circle, spell, visible
 from sinhala_assets.text.vocab import inspect_vocab
+from sinhala_assets.transcripts.corpus import corpus_recipe, parsed_corpus
+from sinhala_assets.transcripts.survey import RARE_BELOW, Survey, spot_in, survey_corpus
 
 VERSION = "1"
 
@@ -36,7 +36,8 @@ def tokenizer_safe(run: Run, build: Build) -> Verdict:
 
 def covers_corpus(run: Run, build: Build) -> Verdict:
     """No character of the corpus, as it is now, would map to the unknown index."""
-    counts, known = _survey_now(run, build).counts, set(inspect_vocab(build.path).tokens)
+    counts = _survey_now(run, build).counts
+    known = set(inspect_vocab(build.path).tokens)
     if unknown := [f"{spell(token)} x{count}" for token, count in counts.items() if token not in known]:
         cause = f"lacks {len(unknown)} of the corpus's tokens, read as spaces: {some(unknown, 15)}"
         remedy = (
@@ -52,7 +53,8 @@ def covers_corpus(run: Run, build: Build) -> Verdict:
 
 def corpus_quality(run: Run, build: Build) -> Verdict:
     """The corpus, as it is now, has no digits, Latin text, misplaced signs or duplicates."""
-    names = _file_names(survey := _survey_now(run, build))
+    survey = _survey_now(run, build)
+    names = _file_names(survey)
     findings = [
         f"{kind}: {tally.rows} (first at {names[tally.examples[0].file]} line {tally.examples[0].line})"
         for kind, tally in survey.findings.items()
@@ -71,8 +73,10 @@ CHECKS = [Check(tokenizer_safe), Check(covers_corpus), Check(corpus_quality, blo
 def sinhala_vocab(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """vocab.txt for f5-tts: the base vocab byte for byte, then all 91 Sinhala code points, then whatever
     else the corpus needs. The metadata reports on the corpus."""
-    store, settings = pipeline.store, pipeline.settings
-    yield (corpus := observe_corpus(store, settings))
+    store = pipeline.store
+    settings = pipeline.settings
+    corpus = observe_corpus(store, settings)
+    yield corpus
     snapshot = pipeline.input(SNAPSHOT)
     build, reused = pipeline.build(
         lambda: BuildPlan(VOCAB, VERSION, recipe(store, settings), {SNAPSHOT: snapshot.identity}),
@@ -82,15 +86,18 @@ def sinhala_vocab(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Even
 
 
 def recipe(store: Store, settings: Settings) -> dict[str, Any]:
+    """Returns what the build depends on, besides its input assets."""
     own = store.digest(Path(settings.vocab)) if settings.vocab else None
     lexicon = {"lexicon": store.digest(Path(settings.lexicon))} if settings.lexicon else {}
-    corrections = {"corrections": tokens} if (tokens := tokens_of_corrections(store)) else {}
+    tokens = tokens_of_corrections(store)
+    corrections = {"corrections": tokens} if tokens else {}
     chosen = {"own_vocab": own, "compact": settings.compact_vocab}
     return corpus_recipe(store, settings) | chosen | lexicon | corrections
 
 
 def _describe(store: Store, build: Build) -> Metadata:
-    manifest, survey = build.manifest(VocabManifest), read_record(build.folder / SURVEY, Survey)
+    manifest = build.manifest(VocabManifest)
+    survey = read_record(build.folder / SURVEY, Survey)
     metadata: Metadata = {"warning": manifest.warning} if manifest.warning else {}
     metadata |= {"tokens": manifest.tokens, "new tokens": len(manifest.new_tokens), "rows read": survey.rows}
     if survey.rows:
@@ -142,7 +149,7 @@ def _survey_now(run: Run, build: Build) -> Survey:
     now = corpus_recipe(run.store, run.settings)
     if all(now.get(key) == build.plan.recipe.get(key) for key in (*now, "layout")):
         return read_record(build.folder / SURVEY, Survey)
-    return survey_corpus(parsed_corpus(run.store, run.settings))
+    return survey_corpus(parsed_corpus(run.settings))
 
 
 def _original(run: Run, build: Build) -> object:

@@ -34,7 +34,8 @@ from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.train.models import choose_model
 
 VERSION = "1"
-_TRIAL_TEXT, _TRIAL_STEPS = "ආයුබෝවන්", 8
+_TRIAL_TEXT = "ආයුබෝවන්"
+_TRIAL_STEPS = 8
 
 
 class VoiceConfig(dg.Config, VoiceChoice):
@@ -77,14 +78,15 @@ def _export(run: Run, build: Build, output: Path) -> bool:
 def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config: VoiceConfig) -> Events:
     """One folder that speaks on its own and is ready for `hf upload`: the fine-tuned weights, the vocab,
     the vocoder, a reference clip, the lexicon and a model card. Give `output` in the launchpad for a copy."""
-    store, settings = pipeline.store, pipeline.settings
+    store = pipeline.store
+    settings = pipeline.settings
     model = choose_model(store, settings, config.name, config.update)
     paths = {key: absolute(getattr(config, key), store.root) for key in ("ref_audio", "vocoder")}
     voice = choose_voice(store, settings, model, config.model_copy(update=paths), settings.read_lexicon())
-    steps = steps_for(store, model.save.sha256)
+    steps = steps_for(store, model.checkpoint.sha256)
     recipe = {
         "steps": steps,
-        "weights": model.save.sha256,
+        "weights": model.checkpoint.sha256,
         "training": asdict(training_of(voice)),
         "reference": [store.digest(voice.clip), voice.text],
         "vocoder": [store.digest(file) for file in voice.vocoder.files] if config.vocoder else None,
@@ -114,7 +116,7 @@ def voice_commands(folder: str) -> tuple[str, str]:
 
 
 def _commands(store: Store, build: Build, config: VoiceConfig) -> Metadata:
-    """Each gives this very voice again, whichever save is the best by then."""
+    """Each gives this very voice again, whichever checkpoint is the best by then."""
     if output := absolute(config.output, store.root):
         speak, serve = voice_commands(output)
         return {"export folder": Path(output), "speak": speak, "next": serve}

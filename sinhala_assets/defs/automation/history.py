@@ -37,6 +37,7 @@ def clear_ended_runs(store: Store, instance: dg.DagsterInstance) -> None:
 
 
 def conversion_in_progress(store: Store, instance: dg.DagsterInstance) -> str | None:
+    """Returns the id of a run that still has conversion steps to do, if there is one."""
     states = store.runs.liveness()
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
@@ -49,11 +50,13 @@ def conversion_in_progress(store: Store, instance: dg.DagsterInstance) -> str | 
 
 
 def last_observation(instance: dg.DagsterInstance, source: str) -> dg.AssetObservation | None:
+    """Returns what was last recorded of a source."""
     records = instance.fetch_observations(dg.AssetKey(source), limit=1).records
     return records[0].asset_observation if records else None
 
 
 def report_if_new(instance: dg.DagsterInstance, seen: dg.AssetObservation) -> None:
+    """Records an observation, unless it repeats the last one."""
     last = last_observation(instance, seen.asset_key.path[0])
     if not last or (last.tags.get(DATA_VERSION_TAG), last.metadata) != (
         seen.tags[DATA_VERSION_TAG],
@@ -64,12 +67,11 @@ def report_if_new(instance: dg.DagsterInstance, seen: dg.AssetObservation) -> No
 
 def report_upstream_status(instance: dg.DagsterInstance, store: Store) -> str | None:
     """Brings the check on indicf5_upstream up to date. Returns why upstream does not convert, if so."""
-    if not (seen := last_observation(instance, UPSTREAM)):
+    seen = last_observation(instance, UPSTREAM)
+    if not seen:
         return None
-    now, last = (
-        upstream_status(instance, store, seen.tags[DATA_VERSION_TAG]),
-        last_evaluation(instance, CONVERTS.key),
-    )
+    now = upstream_status(instance, store, seen.tags[DATA_VERSION_TAG])
+    last = last_evaluation(instance, CONVERTS.key)
     if not last or last.description != now.description:
         instance.report_runless_asset_event(now)
     return full_result(now.metadata) if now.severity == dg.AssetCheckSeverity.ERROR else None

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from sinhala_assets.names import AUDIT, CONVERSION, DATASET, EVALUATION, FINETUNED, LISTENER, VOICE
+from sinhala_assets.names import AUDITING, CONVERSION, DATASET, EVALUATION, FINETUNED, TO_CHECKPOINT, VOICE
 
 convert_indicf5 = dg.define_asset_job(
     "convert_indicf5",
@@ -13,13 +13,13 @@ JOBS = [
     convert_indicf5,
     dg.define_asset_job(
         "audit",
-        [LISTENER, AUDIT],
-        description="Measures, hears and judges the recordings. It needs no IndicF5 and no token.",
+        list(AUDITING),
+        description="Cuts, measures, hears and judges the recordings. It needs no IndicF5 and no token.",
     ),
     dg.define_asset_job(
         "finetune",
-        [LISTENER, AUDIT, DATASET, FINETUNED],
-        description="Audits, builds the dataset and fine-tunes. Nothing starts this automatically.",
+        [*AUDITING, *TO_CHECKPOINT, DATASET, FINETUNED],
+        description="Audits, converts, builds the dataset and fine-tunes. Nothing starts this automatically.",
     ),
     dg.define_asset_job(
         "evaluate",

@@ -27,7 +27,8 @@ from sinhala_assets.settings import Settings, load_settings
 from sinhala_assets.store import Origin, Store
 from sinhala_assets.store.migration import migrate
 
-WANTED_TAG, WAITED_TAG = "sinhala_assets/wanted", "sinhala_assets/ticks_waited"
+WANTED_TAG = "sinhala_assets/wanted"
+WAITED_TAG = "sinhala_assets/ticks_waited"
 # The ticks to sit out after the first failure in a row, the second, and so on.
 _WAITS = (0, 0, 1, 2, 3)
 # After this many, retries come at the schedule's pace only.
@@ -42,6 +43,8 @@ _BLOCKING_CHECKS = [
 
 
 def upstream_schedule(data_dir: Path, cron: str) -> dg.ScheduleDefinition:
+    """Defines the schedule for a data folder."""
+
     @dg.schedule(job=convert_indicf5, cron_schedule=cron, default_status=dg.DefaultScheduleStatus.RUNNING)
     def upstream_changes(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Asks upstream for the hashes of its weights and vocab, and converts again when they differ."""
@@ -51,6 +54,8 @@ def upstream_schedule(data_dir: Path, cron: str) -> dg.ScheduleDefinition:
 
 
 def local_sensor(data_dir: Path) -> dg.SensorDefinition:
+    """Defines the sensor for a data folder."""
+
     @dg.sensor(
         job=convert_indicf5, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING
     )
@@ -155,7 +160,8 @@ def _observe(
         return found, False
     if not origin:
         return None, False
-    built, last = observe_upstream(origin, settings), history.last_observation(instance, UPSTREAM)
+    built = observe_upstream(origin, settings)
+    last = history.last_observation(instance, UPSTREAM)
     if last and all(last.metadata.get(key) == built.metadata[key] for key in ("source", "revision")):
         return origin, last.tags.get(DATA_VERSION_TAG) != built.tags[DATA_VERSION_TAG]
     # The last look was at another source, by a run whose settings were not saved.
@@ -176,7 +182,8 @@ def _reason_to_wait(instance: dg.DagsterInstance, failed: list[dg.DagsterRun], o
         return f"Run {last.run_id[:8]} failed on these same inputs, and would fail again."
     if len(failed) == _MOST_SENSOR_RETRIES and not online:
         return f"{len(failed)} runs in a row failed, so the next is left to the schedule."
-    waited, wait = int(last.tags.get(WAITED_TAG, 0)), _WAITS[min(len(failed), len(_WAITS)) - 1]
+    waited = int(last.tags.get(WAITED_TAG, 0))
+    wait = _WAITS[min(len(failed), len(_WAITS)) - 1]
     if waited < wait:
         instance.add_run_tags(last.run_id, {WAITED_TAG: str(waited + 1)})
         return f"{len(failed)} runs in a row failed, so this tick waits ({waited + 1} of {wait})."

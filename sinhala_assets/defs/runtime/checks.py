@@ -15,10 +15,9 @@ from sinhala_assets.defs.runtime.internals import checks_of_job, last_evaluation
 from sinhala_assets.defs.runtime.metadata import Metadata, result_metadata, with_short_paths
 from sinhala_assets.defs.runtime.run import Events, Run, end_if_cancelled, failure
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained, printable
-from sinhala_assets.model.ema_layout import open_written
-from sinhala_assets.names import CONVERSION, PAIR_REPORT, REPORTS
+from sinhala_assets.names import AUDITING, CONVERSION, PAIR_REPORT, REPORTS
 from sinhala_assets.store import Build, Verdict
-from sinhala_assets.weights.formats import INDEX_SUFFIX
+from sinhala_assets.weights.formats import INDEX_SUFFIX, open_weights
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.layout import Comparison
 
@@ -29,9 +28,12 @@ class Check:
 
     function: Callable[[Run, Any], Verdict]
     blocking: bool = True
+    # An asset that the build is not made from. A pass holds for the build of it that its data names.
+    also_reads: str = ""
 
     @property
     def name(self) -> str:
+        """The name that Dagster shows."""
         return self.function.__name__
 
     def blocks(self, verdict: Verdict) -> bool:
@@ -40,6 +42,7 @@ class Check:
 
 
 def check_specs(asset: str, checks: list[Check]) -> list[dg.AssetCheckSpec]:
+    """Declares an asset's checks to Dagster."""
     return [
         dg.AssetCheckSpec(c.name, asset=asset, description=c.function.__doc__, blocking=c.blocking)
         for c in checks
@@ -64,7 +67,8 @@ def checked_asset(
         @wraps(build)
         def step(context: dg.AssetExecutionContext, pipeline: Run, **config: Any) -> Events:
             with pipeline.working(context):
-                if skips and (skipped := skips(context, pipeline, **config)):
+                skipped = skips(context, pipeline, **config) if skips else []
+                if skipped:
                     yield from _repeat_failures(context, skipped)
                     for asset in skipped:
                         pipeline.finish(context, asset)
@@ -72,7 +76,7 @@ def checked_asset(
                 if context.selected_asset_keys:
                     with pipeline.store.attempting(name) if name in REPORTS else nullcontext():
                         yield from build(context, pipeline, **config)
-                yield from run_checks(context, pipeline, name, checks)
+                yield from _run_checks(context, pipeline, checks)
                 if after_checks:
                     after_checks(context, pipeline, **config)
 
@@ -80,7 +84,13 @@ def checked_asset(
         spec = dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=bool(skips))
         specs = check_specs(name, checks)
         return dg.multi_asset(
-            specs=[spec], check_specs=specs, group_name=group, can_subset=True, hooks={end_if_cancelled}
+            specs=[spec],
+            check_specs=specs,
+            group_name=group,
+            can_subset=True,
+            hooks={end_if_cancelled},
+            # First in their run, so that bad recordings are found before anything is downloaded.
+            op_tags={"dagster/priority": int(name in AUDITING)},
         )(step)
 
     return define
@@ -89,7 +99,8 @@ def checked_asset(
 def _repeat_failures(context: dg.AssetExecutionContext, assets: list[str]) -> Events:
     """Dagster shows a check that a run left out as grey, which would hide that it had failed."""
     for key in (key for key in checks_of_job(context) if key.asset_key.path[0] in assets):
-        if (last := last_evaluation(context.instance, key)) and not last.passed:
+        last = last_evaluation(context.instance, key)
+        if last and not last.passed:
             metadata: Metadata = {
                 **last.metadata,
                 "evaluated": "in an earlier run; this one skipped the asset",
@@ -99,65 +110,69 @@ def _repeat_failures(context: dg.AssetExecutionContext, assets: list[str]) -> Ev
             )
 
 
-def run_checks(context: dg.AssetExecutionContext, run: Run, asset: str, checks: list[Check]) -> Events:
+def _run_checks(context: dg.AssetExecutionContext, run: Run, checks: list[Check]) -> Events:
     """Reports the selected checks, and fails the step if a blocking one has failed."""
-    selected = _selected(context, asset, checks)
+    asset = context.op_def.name
+    selected = _selected(context, checks)
     with run.store.asset_lock(asset):
         try:
             build = run.store.open(asset, run.keys().get(asset))
         except UserError as error:
-            verdicts, earlier = {check.name: Verdict(False, str(error)) for check in selected}, {}
-        else:
-            # A reused build keeps its passes. Checks that run alone trust nothing, not even the stamps.
-            alone = not context.selected_asset_keys
-            build.rehash(everything=alone)
-            earlier = {} if alone else {n: v for n, v in build.state.verdicts.items() if v.passed}
-            verdicts = {c.name: earlier.get(c.name) or verdict_of(c, run, build) for c in selected}
-            known = build.state.verdicts = build.state.verdicts | verdicts
-            build.state.passed = all(c.name in known and known[c.name].passed for c in checks if c.blocking)
-            build.save()
-            # A conversion's good builds are pruned once it is published.
-            if asset != PAIR_REPORT and not (build.state.passed and asset in CONVERSION):
-                with run.store.lock():
-                    run.store.prune(asset, run.settings.keep_builds)
-    yield from report_checks(context, asset, checks, verdicts, earlier)
+            yield from report_checks(context, checks, {c.name: Verdict(False, str(error)) for c in selected})
+            return
+        # A reused build keeps its passes. Checks that run alone trust nothing, not even the stamps.
+        is_alone = not context.selected_asset_keys
+        build.rehash(everything=is_alone)
+        known = build.state.verdicts
+        earlier = [check.name for check in selected if not is_alone and _still_passes(check, run, known)]
+        known |= {
+            check.name: verdict_of(check, run, build) for check in selected if check.name not in earlier
+        }
+        build.state.passed = all(c.name in known and known[c.name].passed for c in checks if c.blocking)
+        build.save()
+        # A conversion's good builds are pruned once it is published.
+        if asset != PAIR_REPORT and not (build.state.passed and asset in CONVERSION):
+            with run.store.lock():
+                run.store.prune(asset, run.settings.keep_builds)
+    yield from report_checks(context, checks, known, earlier)
 
 
-def _selected(context: dg.AssetExecutionContext, asset: str, checks: list[Check]) -> list[Check]:
-    """The checks to run: the selected ones, or all of an input that the step had to build itself."""
+def _still_passes(check: Check, run: Run, known: dict[str, Verdict]) -> bool:
+    verdict = known.get(check.name)
+    if verdict and check.also_reads:
+        other = run.input(check.also_reads, published=True)
+        return verdict.passed and verdict.data.get(check.also_reads) == other.identity
+    return bool(verdict and verdict.passed)
+
+
+def _selected(context: dg.AssetExecutionContext, checks: list[Check]) -> list[Check]:
     names = {key.name for key in context.selected_asset_check_keys}
-    is_own = asset == context.op_def.name
-    return [check for check in checks if check.name in names or not is_own]
+    return [check for check in checks if check.name in names]
 
 
 def report_checks(
     context: dg.AssetExecutionContext,
-    asset: str,
     checks: list[Check],
     verdicts: dict[str, Verdict],
     earlier: Container[str] = (),
 ) -> Events:
     """Reports verdicts to Dagster. `earlier` names the checks that were not run again."""
-    selected = _selected(context, asset, checks)
-    # Dagster takes a result only for the step's own asset.
-    event = dg.AssetCheckResult if asset == context.op_def.name else dg.AssetCheckEvaluation
-    for check in selected:
+    blocking = []
+    for check in _selected(context, checks):
         verdict = verdicts[check.name]
         reused = {"evaluated": "earlier, on these same bytes"} if check.name in earlier else {}
-        yield event(
-            asset_key=dg.AssetKey(asset),
+        yield dg.AssetCheckResult(
+            asset_key=context.op_def.name,
             check_name=check.name,
             passed=verdict.passed,
             description=as_markdown(with_short_paths(verdict.message)),
             metadata=result_metadata(verdict.message) | reused,
             severity=dg.AssetCheckSeverity.ERROR if check.blocks(verdict) else dg.AssetCheckSeverity.WARN,
         )
-    if failed := [
-        verdicts[c.name].message
-        for c in selected
-        if c.blocks(verdicts[c.name]) and not verdicts[c.name].passed
-    ]:
-        raise failure(context, "\n".join(dict.fromkeys(failed)), may_retry=False)
+        if check.blocks(verdict) and not verdict.passed:
+            blocking.append(verdict.message)
+    if blocking:
+        raise failure(context, "\n".join(dict.fromkeys(blocking)), may_retry=False)
 
 
 def as_markdown(message: str) -> str:
@@ -173,20 +188,23 @@ def verdict_of(check: Check, run: Run, subject: Build | Path) -> Verdict:
     except CircumstanceError:
         raise
     except (UserError, FileNotFoundError) as caught:
-        verdict = Verdict(False, str(fault := explained(caught)))
+        fault = explained(caught)
+        verdict = Verdict(False, str(fault))
     if not isinstance(subject, Build):
         return verdict
     try:
         run.store.verified(subject)
     except DamagedError as damage:
         if fault and Path(fault.subject) in {subject.folder / name for name in subject.touched()}:
-            is_there, damage.subject = Path(fault.subject).exists(), fault.subject
+            is_there = Path(fault.subject).exists()
+            damage.subject = fault.subject
             damage.cause = f"{fault.cause}; it changed after it was written" if is_there else "is gone"
         return Verdict(False, str(damage))
     return verdict
 
 
 def require_equal(subject: object, layout: Layout, reference: Layout, what: str, remedy: str) -> None:
+    """Raises an error that lists how a layout differs from the reference, which is `what`."""
     comparison = Comparison(layout, reference)
     if not comparison.matches:
         differences = "; ".join(comparison.differences(5)) or "it holds no tensors"
@@ -195,7 +213,7 @@ def require_equal(subject: object, layout: Layout, reference: Layout, what: str,
 
 def well_formed(path: Path) -> str:
     """Opens weights with our reader and, where it applies, with the safetensors library too."""
-    weights = open_written(path)
+    weights = open_weights(path)
     summary = f"{path.name}: {len(weights.names())} tensors"
     if weights.format not in ("safetensors", "q4nx"):
         return summary

@@ -13,7 +13,7 @@ from sinhala_assets.defs.runtime.internals import observe_now
 from sinhala_assets.defs.runtime.metadata import Metadata, image
 from sinhala_assets.names import FINETUNED
 from sinhala_assets.reports.plots import lines
-from sinhala_assets.train.saves import read_losses
+from sinhala_assets.train.checkpoints import read_losses
 from sinhala_assets.train.start import TRAINER_DIR
 
 _MOST_POINTS = 300
@@ -21,6 +21,7 @@ _FIRST_WAIT_SECONDS = 15
 
 
 def loss_metadata(folder: Path, until: float = math.inf) -> Metadata:
+    """Returns a fine-tune's losses and their plot, up to an update."""
     entries = [entry for entry in read_losses(folder / TRAINER_DIR) if entry.update <= until]
     losses = [(entry.update, entry.loss) for entry in entries if entry.loss is not None]
     held_out = [(entry.update, entry.validation) for entry in entries if entry.validation is not None]
@@ -41,18 +42,23 @@ class LiveCurve:
     """Reports the curve while a fine-tune trains."""
 
     def __init__(self, context: dg.AssetExecutionContext, folder: Path) -> None:
-        self._context, self._folder = context, folder
+        self._context = context
+        self._folder = folder
         self._started = self._due = time.monotonic()
 
     def show_when_due(self) -> None:
-        if (now := time.monotonic()) >= self._due and self.show():
+        """Reports the curve, unless it did so only a short while ago."""
+        now = time.monotonic()
+        if now >= self._due and self.show():
             # Ever more seldom, so that a week's training adds only a few hundred events.
             self._due = now + max(_FIRST_WAIT_SECONDS, (now - self._started) / 30)
 
     def show(self) -> bool:
+        """Reports the curve now. Returns whether there was one to report."""
         # Training matters more than its picture.
         with suppress(DBAPIError, OSError):
-            if "loss curve" in (metadata := loss_metadata(self._folder)):
+            metadata = loss_metadata(self._folder)
+            if "loss curve" in metadata:
                 observe_now(self._context, dg.AssetObservation(FINETUNED, metadata=metadata))
                 return True
         return False

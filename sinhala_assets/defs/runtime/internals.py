@@ -17,18 +17,8 @@ def location_tags(module: str) -> dict[str, str]:
     return {".dagster/repository": f"__repository__@{module}"}
 
 
-def materialization_by_another_step(
-    made: dg.MaterializeResult[None], version: str
-) -> dg.AssetMaterialization:
-    """Adds the tags by which Dagster tells staleness. It adds them itself only to a step's own assets."""
-    assert made.asset_key and made.data_version and made.tags
-    tags = {tag.replace("input_data_version", "input_event_pointer"): "NULL" for tag in made.tags}
-    tags |= {**made.tags, DATA_VERSION_TAG: made.data_version.value, "dagster/code_version": version}
-    return dg.AssetMaterialization(made.asset_key, metadata=made.metadata, tags=tags)
-
-
 def mute_warnings_of_missing_checks() -> None:
-    """Dagster warns that later steps will go on unchecked, even where a cancel lets none of them start."""
+    """Stops Dagster's warning that later steps go on unchecked, which is untrue after a cancel."""
     logging.getLogger("dagster._core.execution.plan.active").disabled = True
 
 
@@ -40,11 +30,13 @@ def observe_now(context: dg.AssetExecutionContext, observation: dg.AssetObservat
 def checks_shown_as_passed(
     instance: dg.DagsterInstance, keys: list[dg.AssetCheckKey]
 ) -> set[dg.AssetCheckKey]:
+    """Returns those of the checks that the UI shows as green."""
     latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
     return {key for key, execution in latest.items() if execution.status.value == "SUCCEEDED"}
 
 
 def checks_of_job(context: dg.AssetExecutionContext) -> set[dg.AssetCheckKey]:
+    """Returns every check of the run's job, in any step."""
     return set(context.job_def.asset_layer.asset_graph.asset_check_keys)
 
 

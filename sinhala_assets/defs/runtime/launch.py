@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,10 +17,9 @@ from sqlalchemy.exc import DBAPIError
 from sinhala_assets.defs.project import build_definitions
 from sinhala_assets.defs.runtime.internals import location_tags
 from sinhala_assets.defs.runtime.metadata import full_result
-from sinhala_assets.defs.runtime.run import COMMAND_TAG, UNSAVED_TAG
+from sinhala_assets.defs.runtime.run import COMMAND_TAG
 from sinhala_assets.errors import CircumstanceError, UserError, printable
 from sinhala_assets.files import locked, write_chunks
-from sinhala_assets.names import CONVERSION, LISTENER
 from sinhala_assets.store import Build, Store
 
 MODULE = "sinhala_assets.definitions"
@@ -28,28 +27,26 @@ MODULE = "sinhala_assets.definitions"
 
 @dataclass(frozen=True)
 class Launch:
+    """A job to run, with changes to the settings and the config of its ops."""
+
     job: str
     changes: dict[str, Any]
     ops: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # Only these of the job's assets.
-    assets: tuple[str, ...] = ()
-    saves_changes: bool = True
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
-    """`errors` is empty if every run succeeded."""
+    """What came of a run. `errors` is empty if it succeeded."""
 
-    builds: dict[str, Build] = field(default_factory=dict)
-    reused: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-    checks: list[dg.AssetCheckEvaluation] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    to_publish: str | None = None
+    builds: dict[str, Build]
+    reused: list[str]
+    notices: list[str]
+    checks: Sequence[dg.AssetCheckEvaluation]
+    errors: list[str]
 
 
 def instance_home(data_dir: Path, own: bool = False) -> Path:
-    """DAGSTER_HOME if it is set and `own` is not, else a folder in the data folder."""
+    """Returns the history's folder: DAGSTER_HOME if it is set and `own` is not, else the data folder's."""
     if os.environ.get("DAGSTER_HOME") and not own:
         return Path(os.environ["DAGSTER_HOME"]).expanduser().absolute()
     home = data_dir / "dagster"
@@ -59,6 +56,7 @@ def instance_home(data_dir: Path, own: bool = False) -> Path:
 
 
 def open_instance(home: Path) -> dg.DagsterInstance:
+    """Opens the run history in a folder, and creates it if need be."""
     # Capturing a step's output would start helper processes and hide the progress.
     quiet = {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
     # Two first runs at once would both create the tables.
@@ -101,42 +99,30 @@ def _is_damaged(path: Path) -> bool:
         return error.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
 
 
-def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance, outcome: Outcome) -> None:
-    """Runs a job in this process, and adds its results to `outcome`."""
+def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance) -> Outcome:
+    """Runs a job in this process."""
     config = {
         "resources": {"pipeline": {"config": {"data_dir": str(store.root), "settings": wanted.changes}}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         "ops": {op: {"config": values} for op, values in wanted.ops.items()},
     }
     tags = location_tags(MODULE) | {COMMAND_TAG: "started"}
-    tags |= {} if wanted.saves_changes else {UNSAVED_TAG: "true"}
-    selection = [dg.AssetKey(asset) for asset in wanted.assets] or None
-    definition, run_id = build_definitions(store.root).resolve_job_def(wanted.job), str(uuid.uuid4())
+    definition = build_definitions(store.root).resolve_job_def(wanted.job)
+    run_id = str(uuid.uuid4())
     with store.runs.alive(run_id), _stopping_on_terminate(instance, run_id):
-        with store.runs.editing(run_id) as state:
-            # An earlier run of this command may have left its conversion for this one to use and publish.
-            state.builds = {
-                asset: build.key
-                for asset, build in outcome.builds.items()
-                if asset in (*CONVERSION, LISTENER)
-            }
-            state.to_publish = outcome.to_publish
         result = definition.execute_in_process(
-            config, instance, raise_on_error=False, tags=tags, run_id=run_id, asset_selection=selection
+            config, instance, raise_on_error=False, tags=tags, run_id=run_id
         )
         state = store.runs.read(run_id)
-        # What an earlier run of this command built is not "reused".
-        outcome.reused += [asset for asset in state.reused if asset not in outcome.builds]
-        outcome.builds |= {asset: store.open(asset, key) for asset, key in state.builds.items()}
-    outcome.notices += state.notices
-    outcome.to_publish = state.to_publish
-    outcome.checks += result.get_asset_check_evaluations()
+        builds = {asset: store.open(asset, key) for asset, key in state.builds.items()}
+    errors = []
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         ours = failure.user_failure_data and full_result(failure.user_failure_data.metadata)
-        outcome.errors.append(ours or f"{event.step_key} failed unexpectedly: {failure.error}")
-    if not result.success and not outcome.errors:
-        outcome.errors.append(f"Run {run_id} failed; `{store.command('ui')}` shows its log")
+        errors.append(ours or f"{event.step_key} failed unexpectedly: {failure.error}")
+    if not result.success and not errors:
+        errors.append(f"Run {run_id} failed; `{store.command('ui')}` shows its log")
+    return Outcome(builds, state.reused, state.notices, result.get_asset_check_evaluations(), errors)
 
 
 @contextmanager
@@ -157,7 +143,8 @@ def _stopping_on_terminate(instance: dg.DagsterInstance, run_id: str) -> Iterato
     try:
         yield
     except KeyboardInterrupt:
-        if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
+        run = instance.get_run_by_id(run_id)
+        if run and not run.is_finished:
             instance.report_run_canceled(run)
         raise
     finally:

@@ -29,14 +29,18 @@ class _HasPages(Protocol):
 
 
 def materialization(
-    build: Build, reused: bool, metadata: Metadata, *sources: dg.AssetObservation
+    build: Build, reused: bool, metadata: Metadata, *inputs: dg.AssetObservation | Build
 ) -> dg.MaterializeResult[None]:
-    """Says which version of each input the build was made from.
+    """Says which version of each input the build was made from: those of its plan, and other `inputs`.
 
     Left to itself, Dagster takes the latest at the step's start, and may call a stale build fresh.
     """
     versions = {name: version for name, version in build.plan.inputs.items() if name != "headers"}
-    versions |= {source.asset_key.path[0]: source.tags[DATA_VERSION_TAG] for source in sources}
+    for one in inputs:
+        if isinstance(one, Build):
+            versions[one.asset] = one.identity
+        else:
+            versions[one.asset_key.path[0]] = one.tags[DATA_VERSION_TAG]
     about: Metadata = {"path": build.path, "sha256": build.sha256, "reused": reused}
     # The page is short, so what people came for is at its top.
     first = {key: value for key, value in metadata.items() if isinstance(value, dg.UrlMetadataValue)}
@@ -50,6 +54,7 @@ def materialization(
 
 
 def table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> dg.TableMetadataValue | str:
+    """Makes a table of at most MOST_TABLE_ROWS rows, or "none"."""
     cells = [
         [encodable(c) if isinstance(c, str) else c for c in row] for row in islice(rows, MOST_TABLE_ROWS + 1)
     ]
@@ -61,11 +66,12 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> dg.TableMeta
 
 
 def link(run: _HasPages, page: str, **query: str) -> dg.UrlMetadataValue:
-    """To a page of `sinhala-assets ui`. `query` names what this event made, so that the link opens that."""
+    """Links to a page of `ui`. `query` names what this event made, so that the link opens that."""
     return dg.MetadataValue.url(f"{run.settings.page(page)}?{urlencode(query | {'folder': run.store.id})}")
 
 
 def image(svg: str) -> dg.MarkdownMetadataValue:
+    """Shows a plot in the UI."""
     return dg.MetadataValue.md(
         f"![plot](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
     )
@@ -73,7 +79,7 @@ def image(svg: str) -> dg.MarkdownMetadataValue:
 
 def plot(store: Store, build: Build, draw: Callable[[], str]) -> dg.MarkdownMetadataValue:
     """A build's one plot, drawn once."""
-    return image(store.remembered(["plot", build.state.files], str, draw))
+    return image(store.cache.remembered("plots", build.state.files, str, draw))
 
 
 def with_short_paths(message: str) -> str:
@@ -89,6 +95,7 @@ def with_short_paths(message: str) -> str:
 
 
 def result_metadata(message: str) -> Metadata:
+    """Shows a message with short paths, and also whole if that differs."""
     short = with_short_paths(message)
     return {"result": short} | ({} if short == message else {IN_FULL: message})
 

@@ -62,6 +62,7 @@ def _run(context: dg.InitResourceContext) -> Iterator[Run]:
 
 
 def pipeline_resource(data_dir: Path) -> dg.ResourceDefinition:
+    """Defines the resource, with that data folder as its default."""
     about = "Changes to settings.toml. They hold for this whole run, and are saved when it succeeds."
     schema = {
         "data_dir": dg.Field(dg.StringSource, str(data_dir), description="The builds and settings.toml."),

@@ -13,9 +13,8 @@ from sinhala_assets.defs.runtime.internals import mute_warnings_of_missing_check
 from sinhala_assets.defs.runtime.metadata import result_metadata, with_short_paths
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
 from sinhala_assets.files import log
-from sinhala_assets.model import worker
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.names import CONVERSION, DATASET, FINETUNED, SNAPSHOT
+from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, REPORT, SNAPSHOT
 from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings, load_settings, save_settings
 from sinhala_assets.store import Build, BuildPlan, Store
@@ -25,8 +24,6 @@ from sinhala_assets.train.own_settings import own_settings
 NO_RETRY_TAG = "sinhala_assets/will_not_heal"
 # On a run that a command of ours executes in its own process.
 COMMAND_TAG = "sinhala_assets/command"
-# On the runs of `finetune` that come before training. They save and publish nothing.
-UNSAVED_TAG = "sinhala_assets/unsaved"
 Events = Iterator[Any]
 
 
@@ -36,7 +33,9 @@ class Run:
     settings: Settings
 
     def __init__(self, store: Store, run_id: str, changes: Mapping[str, Any]) -> None:
-        self.store, self.id, self._changes = store, run_id, changes
+        self.store = store
+        self.id = run_id
+        self._changes = changes
         self._conversion_lock: ExitStack | None = None
         self.cancelled = ""
 
@@ -73,7 +72,6 @@ class Run:
 
     def close(self) -> None:
         """Lets the next conversion have its turn."""
-        worker.stop()
         if self._conversion_lock:
             self._conversion_lock.close()
         self._conversion_lock = None
@@ -81,7 +79,7 @@ class Run:
     def _freeze(self, context: dg.AssetExecutionContext) -> None:
         with self.store.runs.editing(self.id) as state:
             if state.settings is None:
-                if UNSAVED_TAG in context.run.tags or steps_of(context) & {DATASET, FINETUNED}:
+                if steps_of(context) & {DATASET, FINETUNED}:
                     state.own = own_settings(self.store, self._changes)
                 settings = load_settings(self.store.root, self._changes, state.own)
                 # A run may not read all that it is given, and must not save a path that leads nowhere.
@@ -96,7 +94,7 @@ class Run:
         """Marks a step as done, and saves the settings after the last. Steps may run in several processes."""
         with self.store.runs.editing(self.id) as state:
             state.done.append(step)
-        if set(state.done) >= steps_of(context) and UNSAVED_TAG not in context.run.tags:
+        if set(state.done) >= steps_of(context):
             self.commit()
 
     def commit(self, for_finetune: bool = False) -> None:
@@ -105,33 +103,37 @@ class Run:
         Settings are saved only once, or a long run would undo later edits.
         """
         self._publish()
-        state, changes = self.store.runs.read(self.id), dict(self._changes)
+        state = self.store.runs.read(self.id)
+        changes = dict(self._changes)
         own = state.own if for_finetune else {}
         if for_finetune:
             # The fine-tune records its speakers. In settings.toml they would pass to the next new one.
             own.pop("speaker", None)
             changes.pop("speaker", None)
-        if not state.saved and (changes or own) and (saved := save_settings(self.store.root, changes, own)):
+        saved = save_settings(self.store.root, changes, own) if (changes or own) and not state.saved else []
+        if saved:
             log.info("Saved for later runs, in settings.toml: %s", ", ".join(saved))
         with self.store.runs.editing(self.id) as state:
             state.saved = True
 
-    def publish(self, context: dg.AssetExecutionContext) -> None:
+    def publish(self, context: dg.AssetExecutionContext, at_commit: bool = False) -> None:
         """Moves `current` to the conversion that has passed: now, or when its settings are saved."""
         before = self.store.publication()
         # A run that did not look upstream has not fetched the revision that the settings now name.
         same = SNAPSHOT not in steps_of(context) and self.keys().get(SNAPSHOT) == before.builds.get(SNAPSHOT)
         with self.store.runs.editing(self.id) as state:
             state.to_publish = before.revision if same else self.settings.revision
-        if UNSAVED_TAG not in context.run.tags and (state.saved or not state.has_changes):
+        if not at_commit and (state.saved or not state.has_changes):
             self._publish()
 
     def _publish(self) -> None:
         with self.store.runs.editing(self.id) as state:
-            revision, state.to_publish = state.to_publish, None
+            revision = state.to_publish
+            state.to_publish = None
         if revision is not None:
             with self.store.lock():
-                self.store.publish(self.keys(), revision)
+                needs_q4nx = REPORT in state.builds
+                self.store.publish(self.keys(published=not needs_q4nx), revision, needs_q4nx)
                 for asset in CONVERSION:
                     self.store.prune(asset, self.settings.keep_builds)
 
@@ -146,6 +148,16 @@ class Run:
         if not build.state.passed:
             raise UserError(build.path, f"{asset} has not passed its checks", self.store.remedy(asset))
         return build
+
+    def has_made(self, build: Build) -> bool:
+        """Says whether this run built or reused a build, and so has just compared it with its inputs."""
+        return self.store.runs.read(self.id).builds.get(build.asset) == build.key
+
+    def require_recipe(self, build: Build, recipe: dict[str, Any]) -> None:
+        """Refuses a build that was made with another recipe."""
+        if changed := build.plan.differences(recipe):
+            cause = f"the {' and '.join(changed)} changed after it was made"
+            raise UserError(build.path, cause, self.store.remedy(build.asset))
 
     def build(
         self, make_plan: Callable[[], BuildPlan], write: Callable[[Path], Contents]
@@ -167,6 +179,7 @@ class Run:
         return build, reused
 
     def record(self, build: Build, reused: bool) -> None:
+        """Makes a build the latest of its asset, and this run's own."""
         self.store.set_latest(build)
         with self.store.runs.editing(self.id) as state:
             state.builds[build.asset] = build.key
@@ -194,10 +207,17 @@ def end_if_cancelled(context: dg.HookContext) -> None:
 
 
 def steps_of(context: dg.AssetExecutionContext) -> set[str]:
+    """Returns the names of the steps that the run executes."""
     return set(context.run.step_keys_to_execute or context.job_def.graph.node_dict)
 
 
+def is_finetune(context: dg.AssetExecutionContext) -> bool:
+    """Says whether the run converts only in order to fine-tune, with no q4nx file."""
+    return {CHECKPOINT, FINETUNED} <= steps_of(context) and REPORT not in steps_of(context)
+
+
 def failure(context: dg.AssetExecutionContext, message: str, may_retry: bool) -> dg.Failure:
+    """Returns the exception that fails a step with just a message, and tells the ticks whether to retry."""
     if not may_retry:
         context.instance.add_run_tags(context.run.run_id, {NO_RETRY_TAG: "true"})
     return dg.Failure(with_short_paths(message), result_metadata(message), allow_retries=False)
@@ -212,7 +232,8 @@ def _logging_to(run_log: logging.Logger) -> Iterator[None]:
             run_log.log(record.levelno, record.getMessage())
 
     log.setLevel(logging.INFO)
-    log.addHandler(handler := Forward())
+    handler = Forward()
+    log.addHandler(handler)
     try:
         yield
     finally:

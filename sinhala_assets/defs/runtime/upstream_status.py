@@ -20,25 +20,31 @@ CONVERTS = dg.AssetCheckSpec(
 
 
 def upstream_version(origin: Origin) -> str:
-    """The files' hashes, and not the commit, which an edit of the README changes too."""
+    """Returns a hash of upstream's files. The commit would change with an edit of the README too."""
     return sha256_json({name: file.digest for name, file in origin.files.items()})
 
 
 def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
+    """Returns the message of a run's first failed step."""
     records = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.STEP_FAILURE).records
     for event in filter(None, (record.event_log_entry.dagster_event for record in records)):
-        if (failure := event.step_failure_data.user_failure_data) and failure.description:
+        failure = event.step_failure_data.user_failure_data
+        if failure and failure.description:
             return failure.description
     return "Its log has the cause."
 
 
 def upstream_status(instance: dg.DagsterInstance, store: Store, version: str) -> dg.AssetCheckEvaluation:
-    passed, severity, message = False, dg.AssetCheckSeverity.WARN, "Upstream's files are not converted yet."
+    """Evaluates the check for one version of upstream's files."""
+    passed = False
+    severity = dg.AssetCheckSeverity.WARN
+    message = "Upstream's files are not converted yet."
     runs = instance.get_runs(dg.RunsFilter(tags={UPSTREAM_TAG: version}, statuses=_ENDED), limit=1)
     published = store.published(SNAPSHOT)
     manifest = published and find_record(published.folder / MANIFEST, SnapshotManifest)
     if manifest and upstream_version(manifest.origin) == version:
-        passed, message = True, "The published build is made from upstream's files as they were last seen."
+        passed = True
+        message = "The published build is made from upstream's files as they were last seen."
     elif runs and runs[0].is_failure:
         severity = dg.AssetCheckSeverity.ERROR
         cause = cause_of_failure(instance, runs[0].run_id)

@@ -1,6 +1,6 @@
 """Solves the flow from noise to a spectrogram. In float32 it equals f5-tts's `CFM.sample`.
 
-It keeps no state between calls. Only the blocks' matrix products use another number type: the time embedding,
+It keeps no state between calls. Only the blocks' matrix products use another dtype: the time embedding,
 the residual stream and the solver stay in float32. Importing this imports f5-tts.
 """
 
@@ -35,7 +35,8 @@ class Item(NamedTuple):
 
 class _Block:
     def __init__(self, block: Any, precision: str) -> None:
-        self._attention, feed = block.attn, block.ff.ff
+        self._attention = block.attn
+        feed = block.ff.ff
         layers = block.attn.to_q, block.attn.to_k, block.attn.to_v, block.attn.to_out[0], feed[0][0], feed[2]
         *self._projections, self._out, self._widen, self._narrow = (
             linear(layer.weight, layer.bias, precision) for layer in layers
@@ -43,16 +44,15 @@ class _Block:
 
     def __call__(self, states: Any, modulation: Any, turns: Any, mask: Any) -> Any:
         shift, scale, gate, feed_shift, feed_scale, feed_gate = modulation
-        attention, width = self._attention, states.shape[-1:]
+        attention = self._attention
+        width = states.shape[-1:]
         normed = functional.layer_norm(states, width, scale, shift, 1e-6)
         query, key, value = (
             layer(normed).unflatten(-1, (attention.heads, -1)) for layer in self._projections
         )
         if attention.q_norm is not None:
-            query, key = (
-                attention.q_norm(query.float()).to(value.dtype),
-                attention.k_norm(key.float()).to(value.dtype),
-            )
+            query = attention.q_norm(query.float()).to(value.dtype)
+            key = attention.k_norm(key.float()).to(value.dtype)
         for heads in (own[:, :, : attention.processor.pe_attn_head] for own in (query, key)):
             # The rotary embedding, as a product of complex numbers.
             pairs = torch.view_as_complex(heads.float().unflatten(-1, (heads.shape[-1] // 2, 2)))
@@ -68,15 +68,18 @@ class Flow:
     """`dit` is f5-tts's DiT in float32, which is not changed."""
 
     def __init__(self, dit: Any, precision: str) -> None:
-        self.precision, self._dit, self.device = precision, dit, dit.proj_out.weight.device
+        self.precision = precision
+        self._dit = dit
+        self.device = dit.proj_out.weight.device
         self._blocks = [_Block(block, precision) for block in dit.transformer_blocks]
         self._uses_graphs = self.device.type == "cuda"
 
     def solve(self, items: list[Item], steps: int, cfg: float, cancel: Event | None = None) -> list[Any]:
-        """Euler's method over f5-tts's times. Returns each item's spectrogram."""
+        """Returns each item's spectrogram, by Euler's method over f5-tts's times."""
         times = get_epss_timesteps(steps, "cpu", torch.float32)
         times = times - (torch.cos(torch.pi / 2 * times) - 1 + times)
-        field, sizes = self.field(items, cfg), times.diff().tolist()
+        field = self.field(items, cfg)
+        sizes = times.diff().tolist()
         state = pad_sequence([item.noise for item in items], batch_first=True).to(self.device)
         for step, size in enumerate(sizes):
             if cancel and cancel.is_set():
@@ -106,7 +109,9 @@ class Flow:
 
     def field(self, items: list[Item], cfg: float) -> Field:
         """Prepares all that does not change from step to step."""
-        dit, device, lengths = self._dit, self.device, [len(item.noise) for item in items]
+        dit = self._dit
+        device = self.device
+        lengths = [len(item.noise) for item in items]
         # For guidance, each item is there again without its prompt and its text.
         drops = (False, True) if cfg >= 1e-5 else (False,)
         conditions = [
@@ -117,12 +122,14 @@ class Flow:
             for drop in drops
             for item, length in zip(items, lengths, strict=True)
         ]  # fmt: skip
-        projection, mels = dit.input_embed.proj, dit.proj_out.out_features
+        projection = dit.input_embed.proj
+        mels = dit.proj_out.out_features
         fixed = functional.linear(
             pad_sequence(conditions, batch_first=True), projection.weight[:, mels:], projection.bias
         )
         angles = dit.rotary_embed.forward_from_seq_len(max(lengths))[0][..., ::2].reshape(max(lengths), 1, -1)
-        turns, valid = torch.polar(torch.ones_like(angles), angles), None
+        turns = torch.polar(torch.ones_like(angles), angles)
+        valid = None
         if len(set(lengths)) > 1:
             valid = (torch.arange(max(lengths)) < torch.tensor(lengths * len(drops))[:, None]).to(device)
 
@@ -139,17 +146,20 @@ class Flow:
                 both = dit.proj_out(
                     functional.layer_norm(states, (dit.dim,), modulation[-2], modulation[-1], 1e-6)
                 )
-            guided, unguided = both[: len(items)], both[-len(items) :]
+            guided = both[: len(items)]
+            unguided = both[-len(items) :]
             return guided + cfg * (guided - unguided)
 
         return velocity
 
     def _as_graph(self, field: Field, state: Any, modulation: Any) -> Field:
         """One step as a CUDA graph, which saves starting hundreds of small kernels. It is checked first."""
-        inputs, wanted = (state.clone(), modulation.clone()), field(state, modulation)
+        inputs = (state.clone(), modulation.clone())
+        wanted = field(state, modulation)
         try:
             with torch.cuda.device(self.device):
-                with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+                graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                     output = field(*inputs)
                 graph.replay()
             if not (output - wanted).norm() <= 1e-2 * wanted.norm():

@@ -10,8 +10,11 @@ from sinhala_assets.names import STAND_IN_NOTICE, WEIGHTS
 from sinhala_assets.options import SamplingOptions
 from sinhala_assets.records import MANIFEST, ModelManifest, read_record
 
-VOCODER, CARD = "vocoder.safetensors", "README.md"
-CLIP, CLIP_TEXT, LEXICON = "reference.wav", "reference.txt", "lexicon.tsv"
+VOCODER = "vocoder.safetensors"
+CARD = "README.md"
+CLIP = "reference.wav"
+CLIP_TEXT = "reference.txt"
+LEXICON = "lexicon.tsv"
 # The others are the owner's to edit.
 _FIXED = (WEIGHTS, VOCODER, "vocab.txt", "architecture.yaml")
 _AGAIN = "Copy or download the voice's folder again, or export it again"
@@ -61,6 +64,7 @@ def locate(place: str | PathLike[str]) -> Path:
 
 
 def verify(folder: Path) -> VoiceManifest:
+    """Returns a voice folder's manifest, once its files are found to be whole."""
     if not (folder / CLIP).exists() and not (folder / VOCODER).exists():
         raise UserError(folder, "is not the folder of a voice", "Give one that `sinhala-assets export` wrote")
     try:
@@ -76,4 +80,5 @@ def verify(folder: Path) -> VoiceManifest:
 
 
 def files_of(folder: Path) -> list[Path]:
+    """Lists every file that an export writes."""
     return [folder / name for name in (*_FIXED, CLIP, CLIP_TEXT, LEXICON, CARD, MANIFEST)]

@@ -1,17 +1,15 @@
-"""Finds the fastest number type that agrees with float32 on one voice and device, and remembers it."""
+"""Finds the fastest dtype that agrees with float32 on one voice and device, and remembers it."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from sinhala_assets.errors import UserError
-from sinhala_assets.files import cache_folder, log, sha256_json
+from sinhala_assets.cache import machine_cache
+from sinhala_assets.files import log
 from sinhala_assets.model.device import describe_device
 from sinhala_assets.model.precision import faster_than_float32
 from sinhala_assets.options import SamplingOptions
-from sinhala_assets.records import find_record, write_record
 from sinhala_assets.speech.f5.flow import Flow, Item
 
 # Raise it when the same voice would be judged otherwise.
@@ -33,7 +31,8 @@ class Probe:
 
     def __init__(self, exact: Flow, mel: Any, tokens: Any) -> None:
         noise = torch.randn(mel.shape, generator=torch.Generator().manual_seed(0))
-        self._item, self._truth = Item(mel[: len(mel) // 2], tokens, noise), mel - noise
+        self._item = Item(mel[: len(mel) // 2], tokens, noise)
+        self._truth = mel - noise
         self._states = [torch.lerp(noise, mel, time)[None] for time in _TIMES]
         self._wanted = self._velocities_of(exact)
 
@@ -43,7 +42,7 @@ class Probe:
         return torch.cat([field(state.to(flow.device), own).cpu() for state, own in pairs])
 
     def added_error(self, flow: Flow) -> float:
-        """At the worst time. It is infinite if any value is not finite."""
+        """Returns the share of error that a flow's rounding adds at the worst time, or infinity."""
         half = len(self._item.prompt)
         added, own, size = (
             values[:, half:].square().mean(dim=(1, 2))
@@ -54,16 +53,18 @@ class Probe:
 
 
 def fastest_flow(dit: Any, weights_sha256: str, mel: Any, tokens: Any) -> Flow:
-    """`mel` and `tokens` are the reference's."""
-    device, exact = dit.proj_out.weight.device, Flow(dit, "fp32")
-    key = sha256_json([_VERSION, weights_sha256, describe_device(device), torch.__version__])
-    path = cache_folder() / "precision" / f"{key[:32]}.json"
-    with suppress(OSError):
-        if known := find_record(path, _Choice):
-            return Flow(dit, known.precision)
-    chosen, errors, probe = exact, {}, None
+    """Returns the flow in the fastest dtype that agrees on the reference's `mel` and `tokens`."""
+    device = dit.proj_out.weight.device
+    exact = Flow(dit, "fp32")
+    key = [_VERSION, weights_sha256, describe_device(device), torch.__version__]
+    if known := machine_cache().read("precision", key, _Choice):
+        return Flow(dit, known.precision)
+    chosen = exact
+    errors = {}
+    probe = None
     for precision in faster_than_float32(_CANDIDATES[device.type], dit.dim, device):
-        probe, flow = probe or Probe(exact, mel, tokens), Flow(dit, precision)
+        probe = probe or Probe(exact, mel, tokens)
+        flow = Flow(dit, precision)
         errors[precision] = min(probe.added_error(flow), 1e9)
         agrees = errors[precision] <= MOST_ADDED_ERROR
         verdict = "agrees with float32, and is used" if agrees else "is too far from float32, and is not used"
@@ -73,7 +74,5 @@ def fastest_flow(dit: Any, weights_sha256: str, mel: Any, tokens: Any) -> Flow:
         if agrees:
             chosen = flow
             break
-    # With no cache to write to, it is only checked again.
-    with suppress(OSError, UserError):
-        write_record(path, _Choice(chosen.precision, errors))
+    machine_cache().write("precision", key, _Choice, _Choice(chosen.precision, errors))
     return chosen

@@ -10,10 +10,13 @@ from sinhala_assets.text.parts import letters
 from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.weights.source import Floats
 
-LONGEST_REFERENCE, _LONGEST_WITH_SILENCE = 15, 120
+LONGEST_REFERENCE = 15
+_LONGEST_WITH_SILENCE = 120
 _MARGIN = 0.05
 # Letters a second. Read Sinhala runs at about 7 to 14 with its pauses; the demo's tones at 25.
-_USUAL_PACE, _SLOWEST, _FASTEST = 12.0, 3, 35
+_USUAL_PACE = 12.0
+_SLOWEST = 3
+_FASTEST = 35
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Reference:
 
     @property
     def seconds(self) -> float:
+        """The length of the trimmed clip."""
         return len(self.samples) / SAMPLE_RATE
 
 
@@ -40,7 +44,8 @@ def read_reference(clip: Path, text: str) -> Reference:
         raise UserError(clip, cause, "Give a clip of one whole sentence")
     if not letters(text):
         raise UserError("the reference's text", "is empty", f"Give the words that {clip} says")
-    pace, going_on = letters(text) / activity.speaking, f"Speaking at {_USUAL_PACE:g} letters a second"
+    pace = letters(text) / activity.speaking
+    going_on = f"Speaking at {_USUAL_PACE:g} letters a second"
     if 2 * sum(bool(has_sinhala(c)) for c in text) < letters(text):
         log.warning("The reference's text is not in Sinhala script, so it tells no pace. %s.", going_on)
         pace = _USUAL_PACE

@@ -28,12 +28,15 @@ if TYPE_CHECKING:
 # f5-tts samples at most about 22 s at a time, the reference included.
 _WINDOW_SECONDS = 22
 # Silence after the reference, and the time that any utterance takes to start and to end.
-_GAP_SECONDS, _EDGE_SECONDS = 0.1, 0.3
+_GAP_SECONDS = 0.1
+_EDGE_SECONDS = 0.3
 # A text of under so many letters is said more slowly, and one word gets up to this much more time.
-_SHORT_TEXT, _MORE_SECONDS = 12, 0.4
+_SHORT_TEXT = 12
+_MORE_SECONDS = 0.4
 # The level to which f5-tts raises a reference.
 _LEAST_RMS = 0.1
-_FRAMES_AT_ONCE, _MOST_PADDING = {"cpu": 0, "cuda": 8000}, 1.25
+_FRAMES_AT_ONCE = {"cpu": 0, "cuda": 8000}
+_MOST_PADDING = 1.25
 # One for all voices, since they share the device and its switch for TF32.
 _TURN = threading.Lock()
 _TORCH_DEFAULTS = {
@@ -55,6 +58,7 @@ class ModelFiles(NamedTuple):
 
 
 def read_model_files(folder: Path, weights: Path, sha256: str) -> ModelFiles:
+    """Reads the architecture and the vocab that a folder has for those weights."""
     architecture = load_architecture(str(folder / ARCHITECTURE))
     return ModelFiles(weights, sha256, architecture, read_vocab(folder / VOCAB_FILE).tokens)
 
@@ -66,6 +70,7 @@ def seconds_for(text: str, reference: Reference, speed: float) -> float:
 
 
 def most_letters(reference: Reference, speed: float) -> int:
+    """Returns how many letters fit in one sampling beside the reference."""
     left = _WINDOW_SECONDS - reference.seconds - _GAP_SECONDS
     return max(8, int((left * speed - _EDGE_SECONDS) * reference.pace))
 
@@ -93,13 +98,15 @@ class Sampler:
 
         if hardware.threads:
             torch.set_num_threads(hardware.threads)
-        self._weights, self._device = files.weights, choose_device(hardware.device)
+        self._weights = files.weights
+        self._device = choose_device(hardware.device)
         precision = hardware.precision
         if precision == "int8" and self._device.type != "cpu":
             raise UserError("`precision`", "is int8, which is for the CPU", "Give auto, or `device` cpu")
         self.model = load_model(files.weights, files.architecture, files.tokens, self._device)
         with _TURN, torch.inference_mode(), torch.random.fork_rng([]):
-            self._vocoder, self.prompt = vocoder.load().to(self._device), self.prepare(reference)
+            self._vocoder = vocoder.load().to(self._device)
+            self.prompt = self.prepare(reference)
             dit = self.model.transformer
             self.flow = (
                 fastest_flow(dit, files.sha256, self.prompt.mel, self.tokens_of(self.prompt.text))
@@ -108,6 +115,7 @@ class Sampler:
             )
 
     def prepare(self, reference: Reference) -> Prompt:
+        """Turns a reference into the spectrogram and text that the model continues."""
         import torch
 
         audio = torch.from_numpy(np.pad(reference.samples, (0, int(_GAP_SECONDS * SAMPLE_RATE))))
@@ -138,6 +146,7 @@ class Sampler:
         yield from self._speak(batch, options, cancel) if batch else ()
 
     def tokens_of(self, text: str) -> Any:
+        """Returns a text's indices in the vocab."""
         return f5_module("model.utils").list_str_to_idx(tokenise([text]), self.model.vocab_char_map)[0]
 
     def _item(self, prompt: Prompt, text: str, options: SamplingOptions, number: int) -> "Item":
@@ -145,7 +154,8 @@ class Sampler:
 
         from sinhala_assets.speech.f5.flow import Item
 
-        tokens, reference = self.tokens_of(prompt.text + text), prompt.reference
+        tokens = self.tokens_of(prompt.text + text)
+        reference = prompt.reference
         seconds = reference.seconds + _GAP_SECONDS + seconds_for(text, reference, options.speed)
         frames = max(
             int(seconds * SAMPLE_RATE / MEL_SPEC["hop_length"]), len(tokens) + 1, len(prompt.mel) + 1

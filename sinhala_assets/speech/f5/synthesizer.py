@@ -10,7 +10,7 @@ from sinhala_assets.errors import some
 from sinhala_assets.files import log
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.names import WEIGHTS
-from sinhala_assets.options import Hardware, SamplingChoices, SamplingOptions
+from sinhala_assets.options import Choices, Hardware, SamplingOptions
 from sinhala_assets.speech.f5.folder import CLIP, CLIP_TEXT, VOCODER, VoiceManifest, files_of
 from sinhala_assets.speech.f5.reference import read_reference
 from sinhala_assets.speech.f5.sampler import ModelFiles, Sampler, most_letters, read_model_files, seconds_for
@@ -64,30 +64,39 @@ class F5Synthesizer:
 
     @cached_property
     def sampler(self) -> Sampler:
+        """The loaded model. The first use imports torch."""
         return Sampler(self._model, self._vocoder, self.reference, self._hardware)
 
     def warm_up(self) -> None:
+        """Loads the model, and samples one word in one step."""
         list(self.synthesize([Part("මම", 0)], SamplingOptions(steps=1), None))
 
     def files(self) -> list[Path]:
+        """Lists the weights, the reference, the vocoder and the voice folder's files."""
         return [self._model.weights, self._clip, *self._vocoder.files, *files_of(self._model.weights.parent)]
 
-    def options(self, chosen: SamplingChoices) -> SamplingOptions:
-        own: SamplingChoices = {"steps": self.steps}
-        return SamplingOptions(**(own | chosen))
+    def options(self, chosen: Choices) -> SamplingOptions:
+        """Fills in this voice's own number of steps."""
+        cfg = SamplingOptions.cfg if chosen.cfg is None else chosen.cfg
+        steps = self.steps if chosen.steps is None else chosen.steps
+        return SamplingOptions(chosen.speed, cfg, steps, chosen.seed, chosen.quick_start)
 
     def can_say(self, character: str) -> bool:
+        """Says whether the vocab has the character."""
         return character.isspace() or self._tokens.issuperset(looked_up(character))
 
     def longest_part(self, speed: float) -> int:
+        """Returns the letters that fit beside the reference."""
         return most_letters(self.reference, speed)
 
     def seconds_for(self, text: str, speed: float) -> float:
+        """Estimates a part's length at the reference's pace."""
         return seconds_for(text, self.reference, speed)
 
     def synthesize(
         self, parts: Sequence[Part], options: SamplingOptions, cancel: threading.Event | None
     ) -> Iterator[Floats]:
+        """Samples each part as a continuation of the reference."""
         with self._loading:
             sampler = self.sampler
         return sampler.sample(((sampler.prompt, part.text) for part in parts), options, cancel)

@@ -47,12 +47,14 @@ def find_files(place: str, speaker: str) -> KokoroFiles:
 
 
 def find_style(place: str, speaker: str) -> Path:
+    """Returns a speaker's style file, downloaded if need be, once it is found to be one."""
     path = _find(place, _style_name(speaker))
     read_style(path)
     return path
 
 
 def read_style(path: Path) -> Floats:
+    """Reads a style as [number of symbols, value]."""
     rows, width = _STYLE_SHAPE
     values = np.fromfile(path, "<f4", rows * width)
     if len(values) < rows * width or not np.isfinite(values).all() or not values.any():

@@ -10,7 +10,8 @@ import onnx
 from onnx.helper import get_attribute_value, make_node
 from onnx.numpy_helper import from_array, to_array
 
-_FLAT, _HEIGHT_AXIS = "flat_shape", "height_axis"
+_FLAT = "flat_shape"
+_HEIGHT_AXIS = "height_axis"
 
 
 def faster_model(source: Path) -> Iterator[bytes]:
@@ -91,7 +92,8 @@ def _conv_in_2d(conv: Any, links: _Links) -> list[Any]:
     """onnxruntime has its fastest kernels only for images, so the signal becomes one with a height of 1."""
     given = {attribute.name: get_attribute_value(attribute) for attribute in conv.attribute}
     links.weights[conv.input[1]].dims.insert(2, 1)
-    image, result = f"{conv.name}/image", f"{conv.name}/result"
+    image = f"{conv.name}/image"
+    result = f"{conv.name}/result"
     return [
         make_node("Unsqueeze", [conv.input[0], _HEIGHT_AXIS], [image]),
         make_node(

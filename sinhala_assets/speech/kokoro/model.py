@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from sinhala_assets.cache import Cache, machine_cache
 from sinhala_assets.errors import UserError
-from sinhala_assets.files import cache_folder, log, sha256_file, write_chunks
+from sinhala_assets.files import log, sha256_file, write_chunks
 from sinhala_assets.speech.kokoro import files
 from sinhala_assets.weights.source import Floats
 
@@ -33,18 +34,18 @@ class Model:
 
     def _cached_session(self, threads: int) -> Any:
         """The rewritten model's name ends in its own hash, which is checked while it loads."""
-        for path in _copies().glob(f"{_key()}-*.onnx"):
+        for path in machine_cache().files("kokoro", _key()):
             digest = self._worker.submit(sha256_file, path)
             with suppress(Exception):  # onnxruntime's errors have no common kind
                 session = _session(path, threads)
-                if path.name == f"{_key()}-{digest.result()}.onnx":
+                if Cache.is_whole(path, digest.result()):
                     return session
         return None
 
     def speak(
         self, ids: Sequence[int], style: Floats, speed: float, cancel: threading.Event | None
     ) -> Floats:
-        """It runs in another thread, so that `cancel` and Ctrl-C can stop it half way."""
+        """Returns one part's samples. It runs in another thread, so that `cancel` and Ctrl-C can stop it."""
         import onnxruntime
 
         inputs = {
@@ -80,7 +81,7 @@ def _session(path: Path, threads: int) -> Any:
 
 
 def shared_model(source: Path, threads: int) -> Model:
-    """With 0 `threads`, it takes the cores that this process may use."""
+    """Returns the process's one loaded model. With 0 `threads`, it takes the cores that it may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with _LOADING:
         return _model(source, threads or min(cores, _MOST_THREADS))
@@ -89,12 +90,8 @@ def shared_model(source: Path, threads: int) -> Model:
 _model = lru_cache(1)(Model)
 
 
-def _copies() -> Path:
-    return cache_folder() / "kokoro"
-
-
-def _key() -> str:
-    return f"{files.MODEL_SHA256[:16]}-{_VERSION}"
+def _key() -> list[object]:
+    return [files.MODEL_SHA256, _VERSION]
 
 
 def _write_faster_copy(source: Path) -> Path:
@@ -102,10 +99,11 @@ def _write_faster_copy(source: Path) -> Path:
     from sinhala_assets.speech.kokoro.graph import faster_model
 
     log.info("Preparing the ready voice for speed, which is done once")
-    written = _copies() / f"next-{os.getpid()}"
+    cache = machine_cache()
     try:
-        digest = write_chunks(written, faster_model(source))
+        return cache.add_file(
+            "kokoro", _key(), ".onnx", lambda path: write_chunks(path, faster_model(source))
+        )
     except UserError as error:
-        log.warning("The ready voice is slower, since %s cannot be written: %s.", _copies(), error.cause)
+        log.warning("The ready voice is slower, since %s cannot be written: %s.", cache.root, error.cause)
         return source
-    return written.replace(_copies() / f"{_key()}-{digest}.onnx")

@@ -28,7 +28,7 @@ _words_and_marks = re.compile(f"{WORD.pattern}|[{re.escape(''.join(_MARKS))}]| -
 
 
 def symbols_of(text: str, lexicon: Lexicon) -> str:
-    """Of several marks in a row it keeps the last, and it drops those before the first word."""
+    """Writes a text in Kokoro's symbols. Of several marks in a row it keeps only the last."""
     symbols = ""
     for piece in _words_and_marks(text):
         if not WORD.match(piece):
@@ -40,10 +40,11 @@ def symbols_of(text: str, lexicon: Lexicon) -> str:
 
 def _as_read_aloud(word: str) -> Sequence[str]:
     """Google's lexicon shortens about half of the long vowels that end a word, as talk does."""
-    said, spelt = phonemes_of(word), as_spelt(word)
+    said = phonemes_of(word)
+    spelt = as_spelt(word)
     return [*said[:-1], spelt[-1]] if said and spelt[-1] == f"{said[-1]}ː" else said
 
 
 def word_symbols(phonemes: Sequence[str]) -> str:
-    """With no stress mark: the model would lengthen that vowel, and length tells Sinhala words apart."""
+    """Writes a word with no stress mark. The model would lengthen that vowel, which changes the word."""
     return "".join(MAPPING.get(phoneme, phoneme) for phoneme in phonemes)

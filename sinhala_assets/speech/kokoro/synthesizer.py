@@ -12,7 +12,7 @@ from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.audio.activity import FRAME_SECONDS, frame_levels
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
-from sinhala_assets.options import Hardware, SamplingChoices, SamplingOptions
+from sinhala_assets.options import Choices, Hardware, SamplingOptions
 from sinhala_assets.speech.kokoro.files import KokoroFiles, find_files, find_style, read_style
 from sinhala_assets.speech.kokoro.model import shared_model
 from sinhala_assets.speech.kokoro.symbols import IDS, symbols_of
@@ -25,15 +25,18 @@ from sinhala_assets.weights.source import Floats
 SPEAKERS = {"hf_alpha": "woman", "hf_beta": "woman", "hm_omega": "man", "hm_psi": "man"}
 _LETTERS_A_SECOND = 12
 # Memory grows with a part's length. The model itself would take 510 symbols.
-_MOST_LETTERS, _MOST_SYMBOLS = 160, 240
+_MOST_LETTERS = 160
+_MOST_SYMBOLS = 240
 # Below this, in dB of full scale, is the silence that the model puts around a part.
 _SILENT_DB = -55
 # Seconds of that silence that are kept, at any end and at the end of a clause.
-_MARGIN, _AFTER_CLAUSE = 0.04, 0.2
+_MARGIN = 0.04
+_AFTER_CLAUSE = 0.2
 _PEAK = 0.99
 
 
 def about_speaker(speaker: str) -> str:
+    """Says whose voice a style is."""
     whose = f"a Hindi-speaking {SPEAKERS[speaker]}'s" if speaker in SPEAKERS else "an untested"
     return f"The ready voice {speaker}: Kokoro-82M, reading Sinhala phonemes in {whose} voice."
 
@@ -67,6 +70,7 @@ class KokoroSynthesizer:
         return find_files(self._place, self.speaker)
 
     def files(self) -> list[Path]:
+        """Lists the model and the style. The first call downloads and verifies them."""
         with self._loading:
             return list(self._files)
 
@@ -85,28 +89,34 @@ class KokoroSynthesizer:
         return others
 
     def warm_up(self) -> None:
+        """Loads the model, and speaks one word."""
         list(self.synthesize([Part("මම", 0)], SamplingOptions(), None))
 
-    def options(self, chosen: SamplingChoices) -> SamplingOptions:
+    def options(self, chosen: Choices) -> SamplingOptions:
+        """Refuses the options of an F5 voice."""
         for option in ("cfg", "steps"):
-            if option in chosen:
+            if getattr(chosen, option) is not None:
                 raise self.refusal(option)
-        if chosen.get("seed"):
+        if chosen.seed:
             log.warning("The seed changes nothing, since the ready voice draws no random numbers.")
-        return SamplingOptions(**chosen)
+        return SamplingOptions(chosen.speed, quick_start=chosen.quick_start)
 
     def can_say(self, character: str) -> bool:
+        """Says whether a character is Sinhala, or is no letter or digit at all."""
         return bool(WORD.match(character)) or unicodedata.category(character)[0] not in "LMN"
 
     def longest_part(self, speed: float) -> int:
+        """Returns the most letters in a part. Slow speech gets fewer, to bound the memory."""
         return int(_MOST_LETTERS * min(1, speed))
 
     def seconds_for(self, text: str, speed: float) -> float:
+        """Estimates a part's length at the model's usual pace."""
         return letters(text) / _LETTERS_A_SECOND / speed
 
     def synthesize(
         self, parts: Sequence[Part], options: SamplingOptions, cancel: threading.Event | None
     ) -> Iterator[Floats]:
+        """Speaks each part's phonemes, and trims the silence around them."""
         model_file, style_file = self.files()
         model = shared_model(model_file, self._hardware.threads)
         style = read_style(style_file)

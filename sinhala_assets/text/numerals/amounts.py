@@ -155,9 +155,11 @@ def _half(found: Found) -> str:
     rf"(?<![\d.,/-])(\d{{1,3}})/(\d{{1,3}})(?![.,/]?\d)"
 )
 def _score(found: Found) -> str | None:
-    first, second = int(found[2]), int(found[3])
+    first = int(found[2])
+    second = int(found[3])
     near = found.string[max(0, found.start() - 80) : found.end() + 80]
-    is_runs, is_wickets = found[1] in context("runs"), found[1] in context("wickets")
+    is_runs = found[1] in context("runs")
+    is_wickets = found[1] in context("wickets")
     if second <= 10 < first and (is_runs or has_cricket(near)):
         return f"{WORDS['wickets']} {cardinal(second)}{WORDS['for']} {WORDS['runs']} {cardinal(first)}"
     if first <= 10 and is_wickets:
@@ -183,7 +185,8 @@ def _fraction(found: Found) -> str:
 
 @RULES.add(rf"(?<![.,])({SIGN}{AMOUNT})({DASH}|:)({AMOUNT})", counts=True)
 def _range_or_score(found: Found) -> str:
-    first, second = _value(found[1]), _value(found[3])
+    first = _value(found[1])
+    second = _value(found[3])
     is_years = re.fullmatch(YEAR, found[1]) and len(found[3]) == 2
     # 0-2 is a game that was lost, and 0-5 the ages of children.
     rises = first < second and (first != 0 or second >= 5)

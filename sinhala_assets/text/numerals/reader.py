@@ -41,6 +41,7 @@ def _without_spaces(found: Found) -> str:
 
 
 def read_numerals(text: str) -> str:
+    """Replaces every number in a text with words, by the first rule that fits it."""
     text = _spaced_thousands(_without_spaces, roman_numerals(_from_roman, respelt(text)))
     text = re.sub(r"(?<=[\d²³]) ?([+×x*=]) ?(?=\d)", lambda found: f" {WORDS[OPERATORS[found[1]]]} ", text)
     for rule in (*codes.RULES, *times.RULES, *amounts.RULES):

@@ -47,14 +47,16 @@ ROMAN = [
 OPERATORS = {"+": "plus", "×": "times", "x": "times", "*": "times", "=": "equals"}
 
 
-WORD_START, WORD_END = f"(?<![{LETTER}{LATIN}])", f"(?![{LETTER}{LATIN}])"
+WORD_START = f"(?<![{LETTER}{LATIN}])"
+WORD_END = f"(?![{LETTER}{LATIN}])"
 LATIN_END = f"(?![{LATIN}])"
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3}){1,5}(?!\d)|[1-9]\d?(?:,\d\d){1,6},\d{3}(?!\d)"
 AMOUNT = rf"(?<!\d)(?:{_GROUPED}|\d++)(?:\.\d++)?+"
 # After a letter or a digit, a hyphen is no minus.
 SIGN = rf"(?:(?<![\w{LETTER}%)])[-−](?=\d))?"
 DASH = " ?[-–—~] ?"
-YEAR, MONTH_NAME = r"[12]\d{3}", any_of(name for names in MONTHS.values() for name in names)
+YEAR = r"[12]\d{3}"
+MONTH_NAME = any_of(name for names in MONTHS.values() for name in names)
 _ORDINAL = any_of(context("ordinal"))
 CLOCK = r"(?<![\d.:])(?:[01]?\d|2[0-4])(?:[.:][0-5]\d){0,2}+(?![.:]?\d)"
 TIME_OF_DAY = any_of(context("time of day"))
@@ -84,24 +86,25 @@ def _after(words: str) -> Callable[[Found], object]:
 
 
 def kind(name: str) -> str:
+    """Returns a pattern for the words of one kind in context.tsv."""
     return any_of(context(name))
 
 
 CURRENCY = any_of(CURRENCIES)
 follows_money = _before(CURRENCY)
-follows_a_measure, follows_latin = _before(MEASURES), _before(f"[{LATIN}]+")
-follows_a_time_word, precedes_a_time_word = (
-    _before(kind("time before")),
-    _after(f"(?:වන )?{kind('time after')}"),
-)
+follows_a_measure = _before(MEASURES)
+follows_latin = _before(f"[{LATIN}]+")
+follows_a_time_word = _before(kind("time before"))
+precedes_a_time_word = _after(f"(?:වන )?{kind('time after')}")
 follows_a_code_word = _before(rf"{kind('code before')}(?: {kind('number before')})?")
-precedes_a_code_word, follows_a_number_word = (
-    _after(rf"(?:{kind('number before')} )?{kind('code after')}"),
-    _before(kind("number before")),
-)
-precedes_a_date_word, precedes_a_ratio = _after(kind("date after")), _after(kind("ratio"))
-precedes_a_numbered, follows_a_numbered = _after(kind("numbered")), _before(kind("numbered"))
-precedes_sinhala, has_cricket = _after(f"[{LETTER}]+"), re.compile(WORD_START + kind("cricket")).search
+precedes_a_code_word = _after(rf"(?:{kind('number before')} )?{kind('code after')}")
+follows_a_number_word = _before(kind("number before"))
+precedes_a_date_word = _after(kind("date after"))
+precedes_a_ratio = _after(kind("ratio"))
+precedes_a_numbered = _after(kind("numbered"))
+follows_a_numbered = _before(kind("numbered"))
+precedes_sinhala = _after(f"[{LETTER}]+")
+has_cricket = re.compile(WORD_START + kind("cricket")).search
 has_digit = re.compile(r"[\d½⁰¹²³⁴-⁹]").search
 
 
@@ -114,9 +117,12 @@ class Rule:
     counts: bool
 
     def __call__(self, found: Found) -> str:
-        if (words := self.read(found)) is None:
+        """Returns what replaces a match."""
+        words = self.read(found)
+        if words is None:
             return found[0]
-        text, end = found.string, found.end()
+        text = found.string
+        end = found.end()
         if found["ending"]:
             words += _ENDINGS[found["ending"]] + found["particles"]
         elif self.counts and is_ordinal(text, end):
@@ -138,6 +144,7 @@ class Rules(list[Rule]):
     """They are tried in the order in which they are written."""
 
     def add(self, pattern: str, counts: bool = False) -> Callable[[Callable[[Found], str | None]], None]:
+        """Returns a decorator that makes a function the reader of a pattern."""
         return lambda read: self.append(Rule(re.compile(f"(?:{pattern}){_TAIL}"), read, counts))
 
 
@@ -147,15 +154,19 @@ def unit_ahead(words: str, found: Found) -> str:
 
 
 def year_of(digits: str) -> str:
+    """Reads a year with the ending that a month follows."""
     return cardinal(int(digits)) + WORDS["of"]
 
 
-follows_a_count_down, follows_a_label = _before(kind("counts down")), _before(kind("labelled"))
+follows_a_count_down = _before(kind("counts down"))
+follows_a_label = _before(kind("labelled"))
 precedes_a_comparison = _after(kind("compared"))
 
 
 def range_of(start: str, end: str, found: Found) -> str:
-    text, at = found.string, found.end()
+    """Joins the words of a range's two ends, as what follows it requires."""
+    text = found.string
+    at = found.end()
     if found["ending"] or is_counted(text, at) or is_ordinal(text, at):
         if found["ending"] == WORDS["both"] and text.startswith(f" {WORDS['between']}", at):
             return f"{start}{WORDS['both']} {end}"

@@ -49,6 +49,7 @@ _COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _STE
 
 
 def respelt(text: str) -> str:
+    """Rewrites the many ways to write a number or a unit as the few that the rules know."""
     for pattern, replacement in _COMPILED:
         text = pattern.sub(replacement, text)
     return text

@@ -50,7 +50,8 @@ _DOTTED_DATE = r"(\d{1,4})[./](\d\d?)[./](\d{1,4})"
 
 @RULES.add(rf"(?<![\d./-]){_DOTTED_DATE}{DASH}{_DOTTED_DATE}(?![./]?\d)")
 def _dates(found: Found) -> str | None:
-    start, end = _day(*found.group(1, 2, 3)), _day(*found.group(4, 5, 6))
+    start = _day(*found.group(1, 2, 3))
+    end = _day(*found.group(4, 5, 6))
     return range_of(start, end, found) if start and end else None
 
 

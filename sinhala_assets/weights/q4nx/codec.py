@@ -30,10 +30,12 @@ class Groups:
 
 
 def fits_tiles(shape: Shape) -> bool:
+    """Says whether a tensor is a matrix that tiles can hold."""
     return len(shape) == 2 and all(size > 0 and size % 32 == 0 for size in shape)
 
 
 def tiled_shape(shape: Shape) -> Shape:
+    """Returns the shape that a matrix has in a q4nx header."""
     rows, columns = shape
     return rows // TILE_ROWS * -(-columns // 256), TILE_BYTES
 
@@ -51,22 +53,24 @@ def by_tile(strip: NDArray[Any], size: int = GROUP) -> NDArray[Any]:
 def quantise(strip: Floats, flavour: str) -> Groups:
     """GGUF's Q4_1 or Q4_0 arithmetic, in float32. What float16 cannot hold gives a non-finite scale."""
     weights = by_tile(strip)
-    low, high = weights.min(axis=1, keepdims=True), weights.max(axis=1, keepdims=True)
+    low = weights.min(axis=1, keepdims=True)
+    high = weights.max(axis=1, keepdims=True)
     if flavour == "q4_1":
-        scales, offsets, shift = (high - low) / np.float32(15), low, 0.5
+        scales = (high - low) / np.float32(15)
+        offsets = low
+        shift = 0.5
         weights -= low
     else:
         peak = np.where(high > -low, high, low)
-        if (tie := high == -low).any():
+        tie = high == -low
+        if tie.any():
             tied = weights.transpose(0, 2, 1)[tie[:, 0]]
             peak[tie] = tied[np.arange(len(tied)), np.abs(tied).argmax(axis=1)]
         # A group of zeros gets the scale -0, and padding +0.
         real = by_tile(np.ones((len(strip), strip.shape[1] // GROUP), bool), 1)
-        scales, offsets, shift = (
-            np.where(real, peak / np.float32(-8), np.float32(0)),
-            np.zeros_like(peak),
-            8.5,
-        )
+        scales = np.where(real, peak / np.float32(-8), np.float32(0))
+        offsets = np.zeros_like(peak)
+        shift = 8.5
     weights *= np.where(scales == 0, np.float32(0), np.float32(1) / scales)
     weights += np.float32(shift)
     codes = weights.astype(np.uint8)
@@ -88,6 +92,7 @@ def from_gguf_blocks(raw: Bytes, columns: int, flavour: str) -> Groups:
 
 
 def to_tiles(groups: Groups) -> NDArray[np.uint8]:
+    """Packs scales, offsets and codes into the bytes of tiles."""
     tiles = np.empty((len(groups.codes), TILE_BYTES), np.uint8)
     numbers = bfloat16.to_bits(np.concatenate([groups.scales, groups.offsets], axis=1))
     tiles[:, :1024].view(np.uint16).reshape(-1, 2, 8, 2, 16)[:] = numbers.reshape(-1, 2, 2, 8, 16).swapaxes(
@@ -104,6 +109,7 @@ def to_tiles(groups: Groups) -> NDArray[np.uint8]:
 
 
 def from_tiles(raw: Bytes) -> Groups:
+    """Unpacks what `to_tiles` packed."""
     tiles = np.frombuffer(raw, np.uint8).reshape(-1, TILE_BYTES)
     numbers = tiles[:, :1024].view(np.uint16).reshape(-1, 2, 8, 2, 16).swapaxes(2, 3).reshape(-1, 2, 256)
     floats = bfloat16.from_bits(numbers)

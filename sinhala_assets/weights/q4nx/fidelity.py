@@ -44,14 +44,17 @@ class Fidelity:
     skipped: list[str] = field(default_factory=list)
 
     def fail(self, name: str, how: str) -> None:
+        """Notes a tensor that does not decode to its source."""
         self.wrong.append(name)
         self.problems.append(printable(name) + how)
 
     def skip(self, name: str, why: str) -> None:
+        """Notes a tensor that could not be checked."""
         self.skipped.append(name)
         self.not_checked.append(printable(name) + why)
 
     def lines(self) -> list[str]:
+        """Returns the findings as `check` prints them."""
         notes = [*self.problems, *(f"not checked: {note}" for note in self.not_checked)]
         lines = [f"decode: {note}" for note in notes[:_MOST_LINES]]
         if len(notes) > _MOST_LINES:
@@ -69,7 +72,7 @@ class Fidelity:
 def measure_fidelity(
     packed: WeightSource, source: WeightSource, encodings: Mapping[str, Encoding]
 ) -> Fidelity:
-    """Each four-bit tensor is read in its encoding; where the order is not known, in the one that fits."""
+    """Decodes each tensor against its source. Where its order is not known, the one that fits is used."""
     flavours = [encoding.flavour for encoding in encodings.values() if encoding.flavour]
     found = Fidelity(max(flavours, key=flavours.count, default=natural_flavour(source)))
     for name in source.names():
@@ -107,7 +110,9 @@ def _measure_tiles(
     original: str,
     encoding: Encoding,
 ) -> None:
-    dtype, shape, matrix = packed.dtype(name), packed.shape(name), source.shape(original)
+    dtype = packed.dtype(name)
+    shape = packed.shape(name)
+    matrix = source.shape(original)
     size = tiles.tile_size(dtype, shape)
     other = tiles.lookalike(tiles.sample(name, shape, packed.read)) if size else f"{dtype} {list(shape)}"
     if other or not size or len(matrix) > 2:
@@ -117,10 +122,8 @@ def _measure_tiles(
     if shape[:-1] not in (grid, (math.prod(grid),)):
         found.fail(name, f" has the wrong number of tiles for {list(matrix)}")
         return
-    stored, four_bit = (
-        packed.load(name).view(np.uint8).reshape(-1, size),
-        size in (tiles.BASELINE, tiles.NARROW),
-    )
+    stored = packed.load(name).view(np.uint8).reshape(-1, size)
+    four_bit = size in (tiles.BASELINE, tiles.NARROW)
     results = []
     for order in [encoding.order] if encoding.order else ORDERS if four_bit else ["columns"]:
         compare = partial(_compare_strip, stored, source, str(encoding.flavour), order)
@@ -138,7 +141,8 @@ def _measure_tiles(
 def _measure_plain(
     found: Fidelity, packed: WeightSource, name: str, source: WeightSource, original: str
 ) -> None:
-    dtype, shape = source.dtype(original), source.shape(original)
+    dtype = source.dtype(original)
+    shape = source.shape(original)
     if packed.shape(name) != shape:
         found.fail(name, f" is {list(packed.shape(name))}, source {list(shape)}")
     elif is_float(dtype):
@@ -148,7 +152,8 @@ def _measure_plain(
                 wrong += float(np.square(got - wanted).sum(dtype=np.float64))
                 norm += float(np.square(wanted).sum(dtype=np.float64))
         error = found.errors[name] = _ratio(wrong, norm)
-        if error > (limit := 2**-7 if dtype in ("F32", "F16", "BF16") else PLAIN_LIMIT):
+        limit = 2**-7 if dtype in ("F32", "F16", "BF16") else PLAIN_LIMIT
+        if error > limit:
             found.fail(name, f": error {error:.3f}, limit {limit:.3f}")
     elif packed.dtype(name) != dtype or packed.raw(name) != source.raw(original):
         found.fail(name, " differs from the source")
@@ -165,19 +170,20 @@ def _compare_strip(
     stored: tiles.Tiles, source: WeightSource, flavour: str, order: str, name: str, row: int, raw: memoryview
 ) -> tuple[float, float, float, int]:
     """The squared error, the squared norm, the worst group's relative error, and that group's tile."""
-    strip, size = source.to_float32(name, raw).reshape(-1, source.shape(name)[1]), stored.shape[1]
+    strip = source.to_float32(name, raw).reshape(-1, source.shape(name)[1])
+    size = stored.shape[1]
     first = math.prod(tiles.tile_grid((row, strip.shape[1]), size))
     part = stored[first : first + math.prod(tiles.tile_grid(strip.shape, size))]
     if size == tiles.BASELINE:
         in_bands = part if order == "bands" else tiles.reordered(part, "bands")
-        off, wanted = codec.decode(codec.from_tiles(in_bands.data), flavour), codec.by_tile(strip)
+        off = codec.decode(codec.from_tiles(in_bands.data), flavour)
+        wanted = codec.by_tile(strip)
     else:
-        off, wanted = (
-            _by_group(tiles.decode(part, flavour, order)),
-            _by_group(_cut(strip, tiles.WIDTHS[size])),
-        )
+        off = _by_group(tiles.decode(part, flavour, order))
+        wanted = _by_group(_cut(strip, tiles.WIDTHS[size]))
     off -= wanted
-    wrong, norm = np.einsum("tpg,tpg->tg", off, off), np.einsum("tpg,tpg->tg", wanted, wanted)
+    wrong = np.einsum("tpg,tpg->tg", off, off)
+    norm = np.einsum("tpg,tpg->tg", wanted, wanted)
     total = float(norm.sum())
     if size == tiles.K_QUANT:
         # A group's scale is a whole multiple of its row's, so a faint group beside a strong one is coarse.

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 
 def workers() -> ThreadPoolExecutor:
+    """Returns the threads that pack or decode strips."""
     # Once glibc has freed a block this large, it keeps a strip's temporaries for the next strip.
     # Otherwise it hands them back each time, and page faults take half of the time.
     np.empty(16 << 20, np.uint8)
@@ -36,6 +37,7 @@ def workers() -> ThreadPoolExecutor:
 
 
 def is_tiled(name: str, dtype: str, shape: Shape) -> bool:
+    """Says whether a tensor is stored as tiles."""
     return codec.fits_tiles(shape) and is_float(dtype) and not _EMBEDDING.search(name)
 
 
@@ -62,7 +64,8 @@ def map_strips(
     pending: deque[tuple[Future[T], str, int, int]] = deque()
     for name in names:
         rows, columns = source.shape(name)
-        raw, step = source.raw(name), max(1, _STRIP_WEIGHTS // (columns * codec.TILE_ROWS)) * codec.TILE_ROWS
+        raw = source.raw(name)
+        step = max(1, _STRIP_WEIGHTS // (columns * codec.TILE_ROWS)) * codec.TILE_ROWS
         row_bytes = len(raw) // rows
         for row in range(0, rows, step):
             strip = raw[row * row_bytes : (row + step) * row_bytes]
@@ -90,7 +93,8 @@ def pack(source: WeightSource, output: Path, flavour: str, order: str = "bands")
         if name in tiled:
             left = nbytes(*layout[name])
             while left:
-                yield (tiles := next(all_tiles))
+                tiles = next(all_tiles)
+                yield tiles
                 left -= tiles.nbytes
         elif is_float(source.dtype(name)):
             for values in source.float32_chunks(name):

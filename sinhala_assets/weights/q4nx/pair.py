@@ -26,6 +26,7 @@ class Side:
 
     @cached_property
     def encodings(self) -> dict[str, Encoding]:
+        """The flavour and order of each tiled matrix, as far as its tiles tell."""
         return encodings(self.layout, self._read, sparing=bool(self.remote)) if self.header else {}
 
     def _read(self, name: str, offset: int, count: int) -> bytes:
@@ -48,13 +49,16 @@ class TileFindings:
 
     @property
     def agrees(self) -> bool:
+        """Whether no matrix has another encoding than the reference's."""
         return not self.other_encoding
 
     @property
     def failed(self) -> bool:
+        """Whether an encoding differs, or a tensor does not decode."""
         return not self.agrees or bool(self.fidelity and self.fidelity.problems)
 
     def lines(self) -> list[str]:
+        """Returns the findings as `check` prints them."""
         return [self.encoding, *(self.fidelity.lines() if self.fidelity else ())]
 
 
@@ -66,7 +70,8 @@ def other_bytes(converted: Side, reference: Side) -> list[str] | None:
             for side in (converted, reference)
         }
         return [] if len(digests) == 1 else None
-    ours, theirs = open_weights(converted.location), open_weights(reference.location)
+    ours = open_weights(converted.location)
+    theirs = open_weights(reference.location)
     return [
         name
         for name in ours.names()
@@ -81,8 +86,9 @@ def verify_tiles(
     flavour: str | None = None,
     order: str | None = None,
 ) -> TileFindings:
-    """The kernel that runs the reference decides which encoding is right, unless one is given."""
-    given, own = Encoding(flavour, order), converted.encodings
+    """Compares the tiles' encoding with the reference's or a given one, and decodes against any source."""
+    given = Encoding(flavour, order)
+    own = converted.encodings
     wanted = {name: given.otherwise(reference.encodings.get(name, Encoding())) for name in own}
     wrong, line = compare_encodings(own, wanted)
     if flavour or order:

@@ -18,7 +18,10 @@ from sinhala_assets.weights import bfloat16
 from sinhala_assets.weights.header import Layout, Shape
 from sinhala_assets.weights.source import Floats
 
-BASELINE, NARROW, EIGHT_BIT, K_QUANT = 5120, 2560, 8704, 4736
+BASELINE = 5120
+NARROW = 2560
+EIGHT_BIT = 8704
+K_QUANT = 4736
 # The columns in a tile of each size that we decode. All have 32 rows.
 WIDTHS = {BASELINE: 256, NARROW: 128, EIGHT_BIT: 256, K_QUANT: 256}
 _SAMPLE_TILES = 16
@@ -38,26 +41,30 @@ class Encoding:
         return " in ".join(filter(None, (self.flavour, self.order)))
 
     def otherwise(self, other: "Encoding") -> "Encoding":
+        """Fills in what is not known from another encoding."""
         return Encoding(self.flavour or other.flavour, self.order or other.order)
 
     def contradicts(self, other: "Encoding") -> bool:
+        """Says whether the two differ in something that both know."""
         return self.otherwise(other) != other.otherwise(self)
 
 
 def tile_size(dtype: str, shape: Shape) -> int | None:
-    """None unless the tensor is tiles of a size that we decode, as [tiles, size] or [down, across, size]."""
+    """Returns the bytes in a tensor's tiles, or None unless it is tiles of a size that we decode."""
     return (
         shape[-1] if dtype == "I8" and len(shape) in (2, 3) and all(shape) and shape[-1] in WIDTHS else None
     )
 
 
 def tile_grid(matrix: Shape, size: int) -> tuple[int, int]:
+    """Returns the rows and columns of tiles that hold a matrix."""
     return matrix[0] // 32, math.ceil(matrix[1] / WIDTHS[size])
 
 
 def reordered(tiles: Tiles, to: str) -> Tiles:
     """Four-bit tiles, from the other order. Eight bytes hold 16 rows of a column, and move as one word."""
-    result, width = tiles.copy(), WIDTHS[tiles.shape[1]]
+    result = tiles.copy()
+    width = WIDTHS[tiles.shape[1]]
     words = result[:, 4 * width :].view(np.uint64)
     was = (2, width) if to == "columns" else (width, 2)
     words[:] = words.reshape(-1, *was).swapaxes(1, 2).reshape(len(tiles), -1)
@@ -94,7 +101,8 @@ def decode(tiles: Tiles, flavour: str, order: str) -> Floats:
         scales = _floats(tiles[:, 4608:4672])[..., None] * _spread(tiles[:, :256])
         offsets = _floats(tiles[:, 4672:])[..., None] * _spread(tiles[:, 256:512])
         return np.asarray(scales * _nibbles(tiles[:, 512:4608]) + offsets)
-    width, codes = WIDTHS[tiles.shape[1]], _codes(tiles, order).astype(np.int8)
+    width = WIDTHS[tiles.shape[1]]
+    codes = _codes(tiles, order).astype(np.int8)
     if flavour == "q4_0":
         codes = (codes ^ 8) - 8
     return _spread(_floats(tiles[:, : 2 * width])) * codes + _spread(_floats(tiles[:, 2 * width : 4 * width]))
@@ -102,7 +110,8 @@ def decode(tiles: Tiles, flavour: str, order: str) -> Floats:
 
 def sample(name: str, shape: Shape, read: Read) -> Tiles:
     """A few tiles from the middle of a tensor, whose first and last rows may be unused."""
-    total, size = math.prod(shape[:-1]), shape[-1]
+    total = math.prod(shape[:-1])
+    size = shape[-1]
     count = min(total, _SAMPLE_TILES)
     return np.frombuffer(read(name, (total - count) // 2 * size, count * size), np.uint8).reshape(count, size)
 
@@ -144,7 +153,7 @@ def infer(tiles: Tiles) -> Encoding:
 
 
 def encodings(layout: Layout, read: Read, sparing: bool = False) -> dict[str, Encoding]:
-    """Of each four-bit tensor. With `sparing`, one is read for all whose names differ only in numbers."""
+    """Infers each four-bit tensor's encoding. With `sparing`, one stands for all layers of its name."""
     names = [name for name, entry in layout.items() if tile_size(*entry) in (BASELINE, NARROW)]
     kinds = {name: (re.sub(r"\d+", "", name) if sparing else name, layout[name][1][-1]) for name in names}
     chosen = {kind: name for name, kind in kinds.items()}
@@ -160,7 +169,8 @@ def compare_encodings(
     """Returns the tensors whose encodings differ, and a line that says how much is known."""
     both = sorted(converted.keys() & reference.keys())
     if wrong := [name for name in both if converted[name].contradicts(reference[name])]:
-        ours, theirs = converted[wrong[0]], reference[wrong[0]]
+        ours = converted[wrong[0]]
+        theirs = reference[wrong[0]]
         count = f"{len(wrong)} of {len(both)} four-bit tensors"
         return wrong, f"ENCODING DIFFERS in {count}: the tiles look like {ours}, and should be {theirs}"
     sure = [name for name in both if converted[name].order and reference[name].order]

@@ -1,1 +1,0 @@
-"""Transcripts with their recordings. Only listening needs torch, and nothing here needs f5-tts."""

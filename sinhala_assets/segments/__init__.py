@@ -1,0 +1,1 @@
+"""Finds the clip of each transcript row, and cuts long recordings into sentences."""

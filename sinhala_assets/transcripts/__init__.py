@@ -1,0 +1,1 @@
+"""Reads transcripts, in any layout, as utterances. It knows nothing of their audio."""

@@ -1,0 +1,66 @@
+"""Parquet, as Hugging Face stores a dataset, with or without its audio inside."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sinhala_assets.errors import UserError, printable
+from sinhala_assets.transcripts.layouts.table import Cells, Table
+
+# The key of the column that has a row's number, where the row holds its audio.
+EMBEDDED = "(embedded audio)"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    with path.open("rb") as stream:
+        try:
+            # Small buffers, since one row group may hold hours of audio.
+            yield ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        except (pyarrow.ArrowException, OSError, ValueError) as error:
+            cause = f"is no readable Parquet file ({printable(str(error).strip(), 100)})"
+            raise UserError(path, cause, "Download or write it again") from None
+
+
+def _audio_column(file: Any) -> str | None:
+    paths = [file.schema.column(place).path for place in range(len(file.schema))]
+    return next((path for path in paths if path.endswith(".bytes")), None)
+
+
+def read_parquet(path: Path) -> Table:
+    """Reads the plain columns, and leaves any audio in the file."""
+    with _opened(path) as file:
+        columns = [file.schema.column(place) for place in range(len(file.schema))]
+        audio = _audio_column(file)
+        plain = [c.path for c in columns if c.path != audio and not c.max_repetition_level]
+
+    def rows() -> Iterator[Cells]:
+        with _opened(path) as file:
+            records = (
+                record
+                for batch in file.iter_batches(1000, columns=plain)
+                for record in _flattened(batch).to_pylist()
+            )
+            for number, record in enumerate(records, 1):
+                cells = ["" if record.get(key) is None else str(record[key]) for key in plain]
+                yield number, [*cells, str(number)] if audio else cells
+
+    return Table("Parquet", rows, keys=[*plain, EMBEDDED] if audio else plain)
+
+
+def _flattened(batch: Any) -> Any:
+    import pyarrow
+
+    return pyarrow.Table.from_batches([batch]).flatten()
+
+
+def embedded_audio(path: Path) -> Iterator[bytes | None]:
+    """Each row's audio file, a few in memory at a time."""
+    with _opened(path) as file:
+        column = _audio_column(file)
+        for batch in file.iter_batches(16, columns=[column]):
+            yield from _flattened(batch).column(0).to_pylist()
