@@ -20,7 +20,8 @@ import pandas as pd
 import soundfile
 import soxr
 
-from sinhala_assets.audit.pairing import pairing_by_length
+from sinhala_assets.audit.pairing import slip_by_length
+from sinhala_assets.audit.table import read_table
 from sinhala_assets.transcripts.corpus import read_corpus
 from sinhala_assets.transcripts.transcript import Reading
 
@@ -136,22 +137,18 @@ def audit(folder: Path, data: Path) -> tuple[dict, float, float]:
 
 
 def slips(table: pd.DataFrame) -> None:
-    print("\n| rows | in step: passes, cannot tell, blocks | slip found: from the start | from half way |")
-    print("|---|---|---|---|")
+    print("\n| rows | in step, but blocked | slip found: from the start | from half way |\n|---|---|---|---|")
     chance = random.Random(0)
     for size in (20, 40, 100, 400):
-        sound, found = Counter(), Counter()
+        blocked, found = 0, Counter()
         for _ in range(100):
             first, offset = chance.randrange(len(table) - size), chance.choice([-3, -1, 1, 2])
             rows = table[first : first + size].reset_index(drop=True)
-            sound[pairing_by_length(rows).verdict] += 1
+            blocked += bool(slip_by_length(rows))
             for start in (0, size // 2):
                 texts = list(rows["spoken"][:start]) + list(np.roll(rows["spoken"][start:], offset))
-                found[start] += (
-                    f"(offset {offset:+d})" in pairing_by_length(rows.assign(spoken=texts)).message
-                )
-        verdicts = ", ".join(f"{sound[verdict]}%" for verdict in ("in step", "cannot tell", "out of step"))
-        print(f"| {size} | {verdicts} | {found[0]}% | {found[size // 2]}% |")
+                found[start] += f"(offset {offset:+d})" in slip_by_length(rows.assign(spoken=texts))
+        print(f"| {size} | {blocked}% | {found[0]}% | {found[size // 2]}% |")
 
 
 def main() -> None:
@@ -172,8 +169,7 @@ def main() -> None:
         folder, random.Random(arguments.seed).sample(texts, arguments.clips), arguments.each
     )
     result, seconds, peak = audit(folder, arguments.work / "data")
-    table = pd.read_parquet(result["utterances"]).assign(planted=faults)
-    table.to_parquet(arguments.work / "results.parquet")
+    table = read_table(Path(result["utterances"])).assign(planted=faults)
     print("| planted | clips | dropped | flagged | not found |\n|---|---|---|---|---|")
     for fault in (*FAULTS, ""):
         counts = Counter(table["status"][table["planted"] == fault])
