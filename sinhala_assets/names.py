@@ -43,7 +43,10 @@ STAND_IN_NOTICE = (
 )
 
 
-WEIGHTS, VOCAB_FILE, ARCHITECTURE = MODEL_FILES = ("model.safetensors", "vocab.txt", "architecture.yaml")
+WEIGHTS = "model.safetensors"
+VOCAB_FILE = "vocab.txt"
+ARCHITECTURE = "architecture.yaml"
+MODEL_FILES = (WEIGHTS, VOCAB_FILE, ARCHITECTURE)
 
 
 MEL = "mel"

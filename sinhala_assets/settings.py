@@ -32,6 +32,7 @@ PATH_SETTINGS = (
     "lexicon",
     "clip_list",
     "listener",
+    "backup",
 )
 _DEMO_DEFAULTS = {"source": "./stand-in", "architecture": "./stand-in/architecture.yaml", "pages_port": 3101}
 
@@ -113,6 +114,7 @@ class Settings(CorpusSettings, frozen=True):
     adam_8bit: bool = _about(False, "Keep Adam's moments in 8 bits: 2 GB less memory.")
     save_every: int = _about(500, "Updates between checkpoints.", gt=0)
     keep_saves: int = _about(3, "The last checkpoints whose weights are kept, besides the best.", gt=0)
+    backup: str = _about("", "A folder that keeps what a resume needs, such as one on a mounted drive.")
     validation_share: _Number = _about(0.05, "The share of clips held out, up to about 200.", ge=0, lt=1)
     processes: int = _about(0, "Training processes; 0 is one for each GPU.", ge=0, lt=1 << 31)
 
@@ -262,7 +264,7 @@ def load_settings(
     """The saved settings, with a fine-tune's `own` and then a run's `changes` laid over them."""
     path = data_dir / FILE_NAME
     demo = Store(data_dir).is_demo
-    saved = checked((_DEMO_DEFAULTS if demo else {}) | _document(path).unwrap(), data_dir, path) | dict(
+    saved = checked((_DEMO_DEFAULTS if demo else {}) | settings_document(data_dir).unwrap(), data_dir, path) | dict(
         own or {}
     )
     changed = checked(changes or {}, data_dir, "the run's settings")
@@ -328,7 +330,7 @@ def save_settings(
         after = load_settings(data_dir, changes, own)
         altered = {key: value for key, value in after if value != getattr(before, key)}
         if altered:
-            document = _document(data_dir / FILE_NAME)
+            document = settings_document(data_dir)
             document.update(altered)
             if "corpus_settings" in altered or isinstance(document.get("audio"), list):
                 # On one line: below a [table], a setting that the user adds would become part of it.
@@ -340,7 +342,9 @@ def save_settings(
     return list(altered)
 
 
-def _document(path: Path) -> tomlkit.TOMLDocument:
+def settings_document(data_dir: Path) -> tomlkit.TOMLDocument:
+    """Parses a folder's settings.toml as it is written, with its comments."""
+    path = data_dir / FILE_NAME
     if not path.exists():
         return tomlkit.document()
     try:

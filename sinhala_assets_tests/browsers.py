@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*quiet, *flags])

@@ -204,12 +204,15 @@ def top(tmp_path):
 def audited(tmp_path):
     from sinhala_assets.audit.rows import audit, read_decisions
     from sinhala_assets.segments.build import Sources
+    from sinhala_assets.segments.copies import delete_other_copies
     from sinhala_assets.settings import Settings
     from sinhala_assets.store import Store
 
     def run(corpus, audio="", **given):
         store, settings = Store(tmp_path / "data"), Settings(corpus=[str(corpus)], audio=str(audio), **given)
+        store.state.mkdir(parents=True, exist_ok=True)
         rows = Sources(store, settings).segments()
+        delete_other_copies(store, rows)
         audit(rows, read_decisions(rows, store, settings), store, settings)
         return rows
 

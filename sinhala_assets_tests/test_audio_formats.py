@@ -119,4 +119,4 @@ def test_an_mp3_with_no_header_of_its_length(tmp_path, edges):
     assert measure.measure(path).lost > 0.3
     path.write_bytes(whole[whole.index(whole[:2], 100) :])
     found = measure.measure(path)
-    assert (found.fault, found.lost, found.duration) == ("", 0, pytest.approx(len(speech) / 24000, abs=0.1))
+    assert (found.fault, found.lost, found.duration) == (None, 0, pytest.approx(len(speech) / 24000, abs=0.1))

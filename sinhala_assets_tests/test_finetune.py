@@ -1,3 +1,4 @@
+import csv
 from pathlib import Path
 
 import dagster as dg
@@ -155,3 +156,19 @@ def test_another_vocab_is_checked_again_and_prepares_no_clip(ready, tmp_path):
     assert (again.built, ready.stale()) == ([], [])
     assert "evaluated" not in again.checks["training_dataset.loads_in_f5_tts"].metadata
     assert "evaluated" in ready.dataset().checks["training_dataset.loads_in_f5_tts"].metadata
+
+
+def test_other_trainers_get_ljspeechs_layout_without_indicf5(cli, top, tmp_path):
+    clips(top, "a.wav", "b.wav", "c.wav")
+    corpus = write(top / "list.tsv", 'a\t"මම" | ඔබ', "b\tඔබ 5", "c\tඅපි")
+    result = cli("dataset", "--data-dir", tmp_path / "data", "--corpus", corpus, "--json")
+    assert list(result.json["assets"]) == [*AUDITING, "training_dataset"]
+    folder, texts = Path(result.json["assets"]["training_dataset"]["path"]).parent, []
+    for split in (folder, folder / "validation"):
+        # As Piper's trainer reads it, which Coqui's plain split must equal.
+        lines = (split / "metadata.csv").read_text().splitlines()
+        rows = list(csv.reader(lines, delimiter="|"))
+        assert rows == [line.split("|") for line in lines]
+        assert all((split / f"wavs/{name}.wav").is_file() and text == spoken for name, text, spoken in rows)
+        texts += [row[2] for row in rows]
+    assert sorted(texts) == ["අපි", "ඔබ පහ", "මම ඔබ"]

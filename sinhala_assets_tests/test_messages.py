@@ -138,3 +138,12 @@ def test_a_cancelled_fine_tune_ends_on_what_was_saved(tuned, monkeypatch):
     errors = [getattr(event.event_specific_data, "error", None) for event in events]
     assert "Cancelled. The fine-tune is saved at update 4. Materialize finetuned_model" in str(errors)
     assert [error.stack for error in errors if error] == [[]]
+
+
+def test_a_long_silence_is_broken(capsys, monkeypatch):
+    from sinhala_assets.cli import progress
+    from sinhala_assets_tests.project import wait_for
+
+    monkeypatch.setattr(progress, "_MOST_SILENT_SECONDS", 0.05)
+    with progress.heartbeat():
+        assert wait_for(lambda: capsys.readouterr().err, "a line").startswith("Still working, after 0:0")

@@ -82,7 +82,7 @@ def test_a_finished_voice_is_never_replaced_by_less(tuned, capsys):
     for path in (folder / STATE, *folder.rglob("*.safetensors")):
         zero_4_kib(path)
     damaged = (folder / "model.safetensors").read_bytes()
-    assert "no other save is intact" in tuned.train(updates=6).error
+    assert "no other checkpoint is intact" in tuned.train(updates=6).error
     assert (folder / "model.safetensors").read_bytes() == damaged
 
 
@@ -110,7 +110,7 @@ def test_a_full_disk_leaves_the_last_save(tuned, capsys, monkeypatch):
     assert_goes_on(tuned, capsys, start=6, updates=7)
 
     monkeypatch.setattr("shutil.disk_usage", lambda _: psutil.disk_usage("/")._replace(free=1000))
-    assert "the saves need" in tuned.train(updates=8, keep_saves=1).error
+    assert "the checkpoints need" in tuned.train(updates=8, keep_saves=1).error
     assert [path.stem for path in folder_of(tuned).glob("trainer/saves/*.safetensors")] == ["7"]
 
 

@@ -21,7 +21,7 @@ LAYERS = [
     {"export"},
     {"train"},
     {"convert"},
-    {"dataset"},
+    {"dataset", "record"},
     {"audit"},
     {"segments"},
     {"transcripts"},

@@ -166,7 +166,7 @@ def test_a_divergence_stops_training_and_keeps_the_last_good_save(tuned):
     }
     run = tuned.train(updates=40, learning_rate=0.5)
     assert (run.ok, "finetuned_model" in run.assets, len(tuned.losses()) < 15) == (False, False, True)
-    assert "The save of update 4 stays" in run.failed["finetuned_model.did_not_diverge"]
+    assert "The checkpoint of update 4 stays" in run.failed["finetuned_model.did_not_diverge"]
     assert {path: path.read_bytes() for path in kept} == kept
     assert "loss curve" in tuned.observed("finetuned_model")[0]
 
@@ -216,7 +216,7 @@ def test_speak_and_export_take_the_best_save(cli, tuned, tmp_path):
     said, weights = exported()
     assert ("at update 2 (the best" in said, np.array_equal(weights, best)) == (True, True)
     speak = "speak", *place, "--text", "මම", "--show"
-    assert "at update 2 (the best of its saves by validation loss, 7.0000; the last is 4)" in cli(*speak).err
+    assert "at update 2 (the best of its checkpoints by validation loss, 7.0000; the last is 4)" in cli(*speak).err
     assert "one of 2, 4" in cli(*speak, "--update", 3).err
 
     for name in ("manifest.json", ".build.json", "model.safetensors"):

@@ -141,7 +141,7 @@ def test_it_agrees_with_googles_tests(shared, name):
     departures = {written for written, said in rows if verbalize(written) != said}
     assert departures == DEPARTURES.get(name, set())
     assert len(departures) <= 0.05 * len(rows)
-    assert all(f"`{written}`" in (ROOT / "docs/speech.md").read_text() for written in departures)
+    assert all(f"`{written}`" in (ROOT / "docs/reading.md").read_text() for written in departures)
 
 
 def test_no_digit_is_left_in_the_news(shared):

@@ -227,14 +227,14 @@ def as_pcm(samples: Floats) -> bytes:
     return np.rint(np.clip(samples * 32768, -32768, 32767)).astype("<i2").tobytes()
 
 
-def write_wav(path: Path, pieces: Iterable[Floats]) -> float:
+def write_wav(path: Path, pieces: Iterable[Floats], rate: int = SAMPLE_RATE) -> float:
     """Writes each piece as it comes, and returns the seconds written."""
     with (
         replacing(path) as descriptor,
         open(descriptor, "wb", closefd=False) as file,
         wave.open(file, "wb") as output,
     ):
-        output.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        output.setparams((1, 2, rate, 0, "NONE", ""))
         for piece in pieces:
             output.writeframesraw(as_pcm(piece))
-        return output.tell() / SAMPLE_RATE
+        return output.tell() / rate

@@ -4,11 +4,15 @@ import atexit
 import json
 import os
 import sys
+from argparse import Namespace
 from importlib import import_module
 
 from sinhala_assets.cli import signals
 from sinhala_assets.cli.arguments import parse, with_flags
 from sinhala_assets.errors import UserError, explained
+
+# Their silence is no work: they wait for a client, or for standard input.
+_WAIT_FOR_OTHERS = ("serve", "ui", "record", "normalize")
 
 
 def program() -> int:
@@ -34,13 +38,10 @@ def main(argv: list[str] | None = None) -> int:
     """Runs one command, turns its errors into a message, and returns the exit status."""
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
-        if arguments.command != "check":
-            _show_progress()
         if arguments.command in ("convert", "pack", "run"):
             # They multiply no matrices, and numpy's idle BLAS threads would spin on a core.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        module = import_module(f"sinhala_assets.cli.{arguments.command.replace('-', '_')}")
-        status = int(module.main(arguments))
+        status = _run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -58,21 +59,24 @@ def main(argv: list[str] | None = None) -> int:
         error = with_flags(str(explained(caught)), arguments)
         print(f"error: {error}", file=sys.stderr)
         if getattr(arguments, "json", False):
-            is_job = arguments.command in ("run", "audit", "finetune", "evaluate", "export")
+            is_job = arguments.command in ("run", "audit", "dataset", "finetune", "evaluate", "export")
             empty: dict[str, object] = {"assets": {}, "checks": []} if is_job else {}
             print(json.dumps({"ok": False, "error": error, **empty}))
         return 1
 
 
-def _show_progress() -> None:
-    import logging
+def _run(arguments: Namespace) -> int:
+    def run() -> int:
+        module = import_module(f"sinhala_assets.cli.{arguments.command.replace('-', '_')}")
+        return int(module.main(arguments))
 
-    class ToStandardError(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            label = "warning: " if record.levelno >= logging.WARNING else ""
-            print(label + record.getMessage() + getattr(record, "in_a_terminal", ""), file=sys.stderr)
+    # `check` takes less time than importing the log would.
+    if arguments.command == "check":
+        return run()
+    from sinhala_assets.cli.progress import heartbeat, show_log
 
-    log = logging.getLogger("sinhala_assets")
-    log.handlers = [ToStandardError()]
-    log.propagate = False
-    log.setLevel(logging.INFO)
+    show_log()
+    if arguments.command in _WAIT_FOR_OTHERS:
+        return run()
+    with heartbeat():
+        return run()

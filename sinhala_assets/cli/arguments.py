@@ -144,7 +144,17 @@ def _finetune(parser: ArgumentParser) -> None:
     _audit(parser)
     parser.add_argument("--from", metavar="NAME", help="start from this fine-tune, with its vocab grown")
     _settings(parser, "name", "updates", "learning_rate", "batch_frames", "accumulate", "precision")
-    _settings(parser, "checkpoint_activations", "adam_8bit", "save_every")
+    _settings(parser, "checkpoint_activations", "adam_8bit", "save_every", "keep_saves", "backup")
+    parser.add_argument("--time-limit", metavar="T", help="save and end before this time, such as 3h or 90m")
+
+
+def _record(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--corpus", metavar="F", help="the sentences to read (default: model-written everyday ones)")
+    add("--audio", default="wavs", metavar="DIR", help="the folder to record into (default wavs)")
+    _settings(parser, "layout", "text_column", defaults=True)
+    add("--lexicon", metavar="F", help="words and their readings")
+    add("--port", type=int, default=3200, metavar="N", help="default 3200")
 
 
 def _evaluate(parser: ArgumentParser) -> None:
@@ -241,7 +251,9 @@ def _stand_in(parser: ArgumentParser) -> None:
 COMMANDS = {
     "run": (_run, "convert IndicF5 through Dagster, with every check"),
     "ui": (_ui, "serve the Dagster UI, its schedule and sensor, and the pages, on loopback"),
+    "record": (_record, "record sentences in your browser, on loopback"),
     "audit": (_audit, "measure, hear and judge recordings; needs no IndicF5 and no token"),
+    "dataset": (_audit, "audit, and prepare the kept clips in LJSpeech's layout; needs no IndicF5"),
     "finetune": (_finetune, "build a dataset and fine-tune the checkpoint"),
     "evaluate": (_evaluate, "measure fine-tunes on held-out sentences, with a page to listen"),
     "export": (_export, "write a fine-tune as one folder that speaks on its own"),
@@ -295,7 +307,7 @@ def parse(argv: list[str]) -> Namespace:
         command.error("--steps must be at least 1")
     if arguments.command == "finetune" and arguments.updates is not None and arguments.updates < 1:
         command.error("--updates must be at least 1")
-    if arguments.command in ("ui", "serve") and not 0 < arguments.port < 65536:
+    if arguments.command in ("ui", "serve", "record") and not 0 < arguments.port < 65536:
         command.error("--port must be from 1 to 65535")
     return arguments
 

@@ -18,7 +18,7 @@ def main(arguments: Namespace) -> int:
     outcome = execute(arguments, store, Launch("audit", changes_of(arguments)))
     build = outcome.builds.get(AUDIT)
     return print_summary(
-        arguments, store, outcome, [store.command("finetune")], _as_json(build) if build else {}
+        arguments, outcome, store.command("finetune"), _as_json(build) if build else {}
     )
 
 

@@ -26,14 +26,13 @@ def main(arguments: Namespace) -> int:
     outcome = execute(arguments, store, Launch("evaluate", {}, {EVALUATION: config}))
     build = outcome.builds.get(EVALUATION)
     if not build:
-        return print_summary(arguments, store, outcome, [])
+        return print_summary(arguments, outcome, "")
     manifest = build.manifest(EvaluationManifest)
     best = best_of(manifest.models)
     found = {key: value for key, value in asdict(manifest).items() if key not in ("main", "files")}
     return print_summary(
         arguments,
-        store,
         outcome,
-        [export_command(store, best.name or "", best.update)],
+        export_command(store, best.name or "", best.update),
         found | {"verdict": verdict_on(best, manifest.real_error_rate).message, "page": str(build.path)},
     )

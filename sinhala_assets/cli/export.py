@@ -19,4 +19,4 @@ def main(arguments: Namespace) -> int:
     # The other flags choose a voice for this export only, so they are not saved as settings.
     changes = {key: value for key, value in changes_of(arguments).items() if key == "lexicon"}
     outcome = execute(arguments, store, Launch("export", changes, {VOICE: config}))
-    return print_summary(arguments, store, outcome, [*voice_commands(config["output"])])
+    return print_summary(arguments, outcome, voice_commands(config["output"])[0])

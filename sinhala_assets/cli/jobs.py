@@ -31,35 +31,23 @@ def execute(arguments: Namespace, store: Store, wanted: Launch) -> Outcome:
 
 
 def print_summary(
-    arguments: Namespace,
-    store: Store,
-    outcome: Outcome,
-    following: list[str],
-    more_json: Mapping[str, object] = {},
+    arguments: Namespace, outcome: Outcome, following: str, more_json: Mapping[str, object] = {}
 ) -> int:
-    """Prints a run's assets, checks and notices, as text or JSON. Returns the exit status."""
+    """Prints a run's warnings, its result and the next command, or all as JSON. Returns the exit status."""
     lines = []
-    for name, build in outcome.builds.items():
-        checks = [check.passed for check in outcome.checks if check.asset_key.path[0] == name]
-        passed = f"{sum(checks)}/{len(checks)} checks" if checks else ""
-        how = "reused" if name in outcome.reused else "built"
-        lines.append(f"{name:<23} {how:<7} {passed:<11} {_short(build.path)}")
-    for check in (check for check in outcome.checks if not check.passed):
-        asset = check.asset_key.path[0]
-        name = check.check_name
-        if check.severity == dg.AssetCheckSeverity.WARN:
-            lines.append(f"warning: {asset}.{name}: {with_flags(full_result(check.metadata), arguments)}")
-        else:
-            lines.append(f"FAILED: {asset}.{name}")
-    lines += outcome.notices
-    if report := outcome.builds.get(REPORT):
-        lines.append(
-            f"Report: {_short(report.folder / 'report.html')} (no NPU runtime loads an F5 q4nx today)"
-        )
-    if not outcome.errors:
-        if REPORT in outcome.builds:
-            lines.append(f"Checkpoint, vocab and manifest: {_short(store.current)}")
-        lines += [f"Next: {command}" for command in following]
+    for check in outcome.checks:
+        name = f"{check.asset_key.path[0]}.{check.check_name}"
+        if not check.passed and check.severity == dg.AssetCheckSeverity.WARN:
+            lines.append(f"warning: {name}: {with_flags(full_result(check.metadata), arguments)}")
+        elif not check.passed:
+            lines.append(f"FAILED: {name}")
+    if outcome.builds:
+        passed = f"{sum(check.passed for check in outcome.checks)} of {len(outcome.checks)}"
+        built = len(outcome.builds) - len(outcome.reused)
+        lines.append(f"Assets built: {built}, reused: {len(outcome.reused)}. Checks passed: {passed}.")
+    lines += outcome.results
+    if following and not outcome.errors:
+        lines.append(f"Next: {following}")
     if lines:
         print("\n" + "\n".join(lines), file=sys.stderr if arguments.json else sys.stdout, flush=True)
     errors = [with_flags(error, arguments) for error in outcome.errors]
@@ -78,5 +66,3 @@ def print_summary(
     return 1 if errors else 0
 
 
-def _short(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

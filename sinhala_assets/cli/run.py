@@ -15,4 +15,6 @@ def main(arguments: Namespace) -> int:
     changes = changes_of(arguments)
     settings = load_settings(store.root, changes)
     outcome = execute(arguments, store, Launch("convert_indicf5", changes))
-    return print_summary(arguments, store, outcome, [store.command("ui"), finetune_command(store, settings)])
+    if not outcome.errors:
+        outcome.results.append(f"Checkpoint, vocab and manifest: {store.current}")
+    return print_summary(arguments, outcome, finetune_command(store, settings))

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 
+from sinhala_assets.cli.progress import heartbeat
 from sinhala_assets.cli.voices import default_voice
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
@@ -26,10 +27,11 @@ def main(arguments: Namespace) -> int:
         raise UserError(API_KEY_VARIABLE, "has characters that a header cannot carry", "Use ASCII")
     access = Access(key, [*map(as_origin, arguments.allow_origin or ())], from_containers=True)
     with listen(arguments.host, arguments.port) as listener:
-        voices = _open_voices(arguments)
-        if arguments.steps:
-            _set_steps(list(voices.values()), arguments.steps)
-        app = voices_app(voices, access)
+        with heartbeat():
+            voices = _open_voices(arguments)
+            if arguments.steps:
+                _set_steps(list(voices.values()), arguments.steps)
+            app = voices_app(voices, access)
         address = address_of(listener)
         print(next(iter(voices.values())).about)
         print(

@@ -1,5 +1,6 @@
 """Writes the training dataset: a prepared copy of each kept clip, in a training and a held-out split."""
 
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
@@ -11,7 +12,7 @@ from sinhala_assets.audio.prepare import Preparation, prepare_clip
 from sinhala_assets.audit.table import AuditTable, usable
 from sinhala_assets.dataset.arrow import CLIPS, Example, Tokeniser, write_split
 from sinhala_assets.dataset.split import HeldOut, SpokenSentence
-from sinhala_assets.files import Progress, sha256_file
+from sinhala_assets.files import Progress, sha256_file, write_text
 from sinhala_assets.records import Contents
 from sinhala_assets.sheets import write_csv
 from sinhala_assets.store.trained_data import CLIP_LIST
@@ -19,6 +20,7 @@ from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.verdicts import Status
 
 _MOST_DROPPED_ROWS = 401
+LJSPEECH_LIST = "metadata.csv"
 DROPPED_COLUMNS = ("file", "line", "clip", "reason")
 
 
@@ -64,6 +66,7 @@ def write_dataset(
         files |= {
             str(split / name): sha256_file(folder / split / name) for name in ("raw.arrow", "duration.json")
         }
+        files[str(split / LJSPEECH_LIST)] = write_text(folder / split / LJSPEECH_LIST, _as_ljspeech(own))
     origins = (
         (name, row.id, row.clip, row.speaker, row.status) for name, row in zip(names, kept, strict=True)
     )
@@ -85,6 +88,12 @@ def write_dataset(
         histogram={f"{s}-{s + 1}": seconds[s] for s in range(max(seconds) + 1)},
         dropped=dropped[:_MOST_DROPPED_ROWS],
     )
+
+
+def _as_ljspeech(examples: list[Example]) -> str:
+    """Its readers escape nothing, and some take a straight quote to start a quoted cell."""
+    texts = [" ".join(re.sub('["|]', " ", example.text).split()) for example in examples]
+    return "".join(f"{one.clip.stem}|{text}|{text}\n" for one, text in zip(examples, texts, strict=True))
 
 
 def readings_of(rows: AuditTable) -> list[SpokenSentence]:

@@ -1,6 +1,7 @@
 """Chooses a reference among the clips that a model was trained on."""
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -14,7 +15,7 @@ from sinhala_assets.names import DATASET
 from sinhala_assets.settings import Settings
 from sinhala_assets.speech.f5.reference import LONGEST_REFERENCE
 from sinhala_assets.store import Store
-from sinhala_assets.store.trained_data import DatasetClip
+from sinhala_assets.store.trained_data import DatasetClip, list_clips
 from sinhala_assets.text.parts import letters
 from sinhala_assets.train.models import SavedModel, distinct, heard_speakers
 from sinhala_assets.verdicts import Status
@@ -50,13 +51,20 @@ def choose_reference(
 
 
 def _intact_files(store: Store, clips: list[DatasetClip]) -> dict[DatasetClip, Path]:
-    datasets = filter(None, (store.find(DATASET, key) for key in {clip.dataset for clip in clips}))
-    damaged = {dataset.key: set(dataset.rehash()) for dataset in datasets}
-    return {
-        clip: store.folder(DATASET, clip.dataset) / clip.prepared
-        for clip in clips
-        if clip.dataset in damaged and clip.prepared not in damaged[clip.dataset]
-    }
+    """After a restore from a backup, a clip's own dataset is gone, and a later one has the same clip."""
+    copies: dict[object, dict[str, Path]] = defaultdict(dict)
+    for dataset in store.builds(DATASET):
+        damaged = dataset.rehash()
+        # Its lists cannot be read if they are damaged too.
+        for clip in list_clips(dataset) if all(name.endswith(".wav") for name in damaged) else ():
+            if clip.prepared not in damaged:
+                copies[_identity(clip)][dataset.key] = dataset.folder / clip.prepared
+    found = {clip: copies[_identity(clip)] for clip in clips}
+    return {clip: own.get(clip.dataset) or next(iter(own.values())) for clip, own in found.items() if own}
+
+
+def _identity(clip: DatasetClip) -> tuple[object, ...]:
+    return clip.id, clip.speaker, clip.text, round(clip.duration, 3)
 
 
 def _clearest(clips: list[DatasetClip], paths: dict[DatasetClip, Path]) -> DatasetClip | None:

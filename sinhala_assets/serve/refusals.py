@@ -33,15 +33,20 @@ class RefusalError(Exception):
         return JSONResponse({"error": error}, self.status, {**own, **(headers or {})})
 
 
-async def read_json(request: Request, model: type[M]) -> M:
-    """Whatever the content type, since `curl -d` sends a wrong one."""
+async def read_body(request: Request, most_bytes: int) -> bytearray:
+    """Reads a request's body, and refuses it as soon as it is too large."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > _MOST_BYTES:
-            raise RefusalError(
-                413, f"The request is over the limit of {_MOST_BYTES >> 10} KiB.", "request_too_large"
-            )
+        if len(body) > most_bytes:
+            message = f"The request is over the limit of {most_bytes >> 10:,} KiB."
+            raise RefusalError(413, message, "request_too_large")
+    return body
+
+
+async def read_json(request: Request, model: type[M]) -> M:
+    """Reads a request as that model, whatever its content type, since `curl -d` sends a wrong one."""
+    body = await read_body(request, _MOST_BYTES)
     try:
         return model.model_validate_json(body)
     except ValidationError as error:

@@ -139,6 +139,6 @@ class RunState(Pointer):
     # The revision of a conversion that has passed, and waits to be published.
     to_publish: str | None = None
     reused: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
     saved: bool = False

@@ -1,11 +1,12 @@
 """What a fine-tune will take: frames an update, epochs and disk."""
 
 import math
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from sinhala_assets.errors import CircumstanceError, as_time
+from sinhala_assets.errors import CircumstanceError, UserError, as_time, printable
 from sinhala_assets.files import log
 from sinhala_assets.model.architecture import MEL_SPEC
 from sinhala_assets.settings import Settings
@@ -18,6 +19,9 @@ _FEWEST_UPDATES_AN_EPOCH = 20
 _USUAL_BATCH_FRAMES = 3200
 # The trainer's state has the weights, their EMA and Adam's two moments.
 _STATE_IN_WEIGHTS = 4
+# Writing 7 GB twice takes about ten minutes on a slow drive.
+_MOST_SECONDS_TO_SAVE = 15 * 60
+_SHARE_TO_SAVE = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,22 @@ class Budget:
     accumulate: int
     tune: bool
     may_split: bool
+
+
+def seconds_in(time_limit: str) -> float:
+    """Reads a time such as 3h, 1h30m or 90s. An empty one is no limit."""
+    if not time_limit:
+        return math.inf
+    if not re.fullmatch(r"(\d{1,6}(\.\d+)?[hms] ?)+", time_limit, re.I):
+        raise UserError("`time_limit`", f"is {printable(time_limit, 30)}", "Give one such as 3h, 1h30m or 90m")
+    parts = re.findall(r"([\d.]+)([hms])", time_limit.lower())
+    return sum(float(number) * {"h": 3600, "m": 60, "s": 1}[unit] for number, unit in parts)
+
+
+def deadline_of(time_limit: str, started: float) -> float | None:
+    """Returns the time after which no update may end, which leaves the rest of the limit for saving."""
+    seconds = seconds_in(time_limit)
+    return started + seconds - min(_MOST_SECONDS_TO_SAVE, _SHARE_TO_SAVE * seconds) if time_limit else None
 
 
 def plan_training(

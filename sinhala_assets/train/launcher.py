@@ -56,6 +56,10 @@ class TrainerArguments:
     # Whether to fit the device's memory by trial and to try compiling, and whether batches may then be split.
     tune: bool = False
     may_split: bool = False
+    # It saves and ends rather than begin an update that would end after this time.
+    deadline: float | None = None
+    # The fine-tune's own folder in the setting `backup`.
+    backup: str = ""
 
     @property
     def warmup(self) -> int:

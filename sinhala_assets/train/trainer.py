@@ -3,6 +3,7 @@
 import math
 import random
 import threading
+import time
 from collections import deque
 from contextlib import nullcontext
 from itertools import islice
@@ -17,6 +18,7 @@ from sinhala_assets.errors import CircumstanceError
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.device import describe_device, is_out_of_memory, prepared
 from sinhala_assets.model.f5 import build_model
+from sinhala_assets.train.backup import back_up
 from sinhala_assets.train.batches import Batch, batches_of, epochs_of, load_batches, loading
 from sinhala_assets.train.checkpoints import Loss
 from sinhala_assets.train.clip_dataset import ClipDataset
@@ -71,10 +73,12 @@ class Trainer:
         torch.manual_seed(seed)
         random.seed(seed)
         for update in range(start + 1, args.updates + 1):
+            began = time.time()
             entry = self._update(
                 update, [batch.to(accelerator.device) for batch in islice(batches, setup.accumulate)]
             )
-            is_last = update == args.updates or not self._on_all(not stop.is_set())
+            has_time = args.deadline is None or time.time() + (time.time() - began) < args.deadline
+            is_last = update == args.updates or not self._on_all(has_time and not stop.is_set())
             saving = is_last or update % args.save_every == 0
             validating = saving or update % max(1, args.updates // 10) == 0
             if not self._on_all(not (journal and journal.add(entry, validating))):
@@ -82,6 +86,9 @@ class Trainer:
             if saving and journal:
                 state.save(update)
                 self._report(f"Saved at update {update}")
+                if args.backup:
+                    back_up(Path(args.folder).parent, Path(args.backup))
+                    self._report(f"Backed up to {args.backup}")
             if is_last:
                 break
         accelerator.wait_for_everyone()

@@ -23,6 +23,7 @@ from sinhala_assets.store.trained_data import list_clips, record_clips, recorded
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.tokens import looked_up, spell
 from sinhala_assets.text.vocab import read_vocab
+from sinhala_assets.train.backup import back_up_choices, require_own_backup
 from sinhala_assets.train.budget import plan_training
 from sinhala_assets.train.checkpoints import (
     DIVERGED,
@@ -54,7 +55,7 @@ from sinhala_assets.weights.layout import data_bytes
 from sinhala_assets.weights.writers import write_safetensors
 
 VERSION = "1"
-_FOR_THE_TRAINER = {field.name for field in fields(TrainerArguments)} - {"vocab", "architecture"}
+_FOR_THE_TRAINER = {field.name for field in fields(TrainerArguments)} - {"vocab", "architecture", "backup"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,12 @@ class Job:
     start: FinetuneRecord
     dataset: Build
     weights: Path | None
+    deadline: float | None = None
+
+    @property
+    def backup(self) -> Path | None:
+        """Its own folder in the setting `backup`, if that is set."""
+        return Path(self.settings.backup, self.settings.name) if self.settings.backup else None
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
@@ -134,7 +141,7 @@ def _needs_tokens(store: Store, settings: Settings, unknown: list[str], has_begu
 
 
 def run(job: Job, lock: int, on_start: Callable[[], None], on_progress: Callable[[], None]) -> Build | None:
-    """Trains, and returns the finished fine-tune, or None if it diverged.
+    """Trains, and returns the finished fine-tune, or None if it diverged or reached its deadline.
 
     `on_start` is called once nothing can refuse the run any more. Only then is its record changed.
     """
@@ -157,6 +164,8 @@ def _run(
         )
     done, weights = reached
     job = replace(job, start=_with_data(job, done))
+    if job.backup:
+        require_own_backup(folder, job.backup, done)
     if done < settings.updates:
         prune_checkpoints(work, done, settings.keep_saves)
         processes = _write_arguments(job, done, weights, len(gpus))
@@ -164,6 +173,8 @@ def _run(
         (work / DIVERGED).unlink(missing_ok=True)
     on_start()
     write_record(folder / FINETUNE_RECORD, job.start)
+    if job.backup:
+        back_up_choices(job.store, job.backup)
     if done < settings.updates:
         resume = f"{job.store.remedy(FINETUNED, settings.name)}, to resume it"
         try:
@@ -179,7 +190,9 @@ def _run(
         if (work / DIVERGED).exists():
             return None
         last_checkpoint = next((s for s in list_checkpoints(work) if s.update == settings.updates), None)
-        if not (last_checkpoint):
+        if not last_checkpoint and job.deadline and list_checkpoints(work):
+            return None
+        if not last_checkpoint:
             raise CircumstanceError(folder, "its trainer was told to stop", resume)
         done = last_checkpoint.update
         weights = last_checkpoint.path
@@ -243,6 +256,8 @@ def _write_arguments(job: Job, done: int, weights: Path, gpus: int) -> int:
         record=job.start,
         tune=budget.tune,
         may_split=budget.may_split,
+        deadline=job.deadline,
+        backup=str(job.backup or ""),
     )
     write_record(folder / JOB, arguments)
     return budget.processes

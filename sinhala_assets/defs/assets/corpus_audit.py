@@ -139,13 +139,13 @@ def _describe(run: Run, build: Build) -> Metadata:
     summary = manifest.summary
     rows = read_table(build.path)
     speakers = counted(len(summary.speakers), "speaker")
-    run.notice(f"{summary.kept} of {summary.rows} rows are kept: {as_time(summary.hours)}, {speakers}")
     listener = manifest.listener
     if listener.error_rate is not None:
         run.notice(f"The listener ({listener.features}) mishears {listener.error_rate:.1%} of the phonemes")
-    run.notice(enough_data_note(summary.hours))
-    run.notice(f"Audit: {build.folder / PAGE}")
-    run.notice(f"To hear and decide, run `{run.store.command('ui')}` and open {run.settings.page('review')}")
+    kept = f"{summary.kept} of {summary.rows} rows are kept: {as_time(summary.hours)}, {speakers}"
+    run.result(f"{kept}. {enough_data_note(summary.hours)}")
+    run.result(f"Audit: {build.folder / PAGE}")
+    run.result(f"To hear and decide, run `{run.store.command('ui')}` and open {run.settings.page('review')}")
     metadata: Metadata = {"review": link(run, "review"), "audit": link(run, "audit", build=build.key)}
     if manifest.ignored:
         metadata["warning"] = run.notice(f"Ignored in your decisions: {some(manifest.ignored)}")

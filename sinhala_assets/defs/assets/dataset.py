@@ -7,7 +7,7 @@ import dagster as dg
 from sinhala_assets.audio.prepare import Preparation
 from sinhala_assets.audit.table import read_table
 from sinhala_assets.dataset.split import HeldOut, hold_out
-from sinhala_assets.dataset.writing import DROPPED_COLUMNS, DatasetManifest, readings_of, write_dataset
+from sinhala_assets.dataset.writing import DROPPED_COLUMNS, LJSPEECH_LIST, DatasetManifest, readings_of, write_dataset
 from sinhala_assets.defs.assets.corpus_audit import current_audit
 from sinhala_assets.defs.assets.segments import skipped_training
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
@@ -20,7 +20,7 @@ from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, VOCAB
 from sinhala_assets.records import find_record, write_record
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.settings import Settings
-from sinhala_assets.store import Build, BuildPlan, Store, Verdict
+from sinhala_assets.store import Build, BuildPlan, Doubt, Store, Verdict
 from sinhala_assets.text.tokens import spell, visible
 from sinhala_assets.transcripts.corpus import corpus_files
 
@@ -29,7 +29,10 @@ VERSION = "3"
 
 def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
     """f5-tts loads both splits, no token in them is unknown, and the corpus and clips are unchanged."""
-    vocab = run.input(VOCAB, published=True)
+    vocab = run.optional_input(VOCAB)
+    if not vocab:
+        message = f"cannot tell: {VOCAB} has not been built. Other trainers do not need it"
+        return Verdict(False, message, doubt=Doubt.CANNOT_TELL)
     known, _ = f5_module("model.utils").get_tokenizer(str(vocab.path), "custom")
     from sinhala_assets.train.clip_dataset import ClipDataset
 
@@ -61,12 +64,11 @@ CHECKS = [Check(loads_in_f5_tts, also_reads=VOCAB)]
 @checked_asset(CHECKS, [AUDIT, VOCAB], VERSION, "finetuning", "arrow", skips=skipped_training)
 def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """f5-tts's raw.arrow and duration.json, with the spoken text and a prepared copy of each clip that the
-    audit kept. Some sentences are held out, and stay the same as data is added."""
+    audit kept, and a metadata.csv in LJSpeech's layout. Some sentences are held out, and stay the same."""
     store = pipeline.store
     settings = pipeline.settings
     audited = current_audit(pipeline)
-    # Training starts from `current`, and not from a later build that failed further down.
-    vocab = pipeline.input(VOCAB, published=True)
+    vocab = pipeline.optional_input(VOCAB)
     rows = read_table(audited.path)
     held_out = hold_out(
         readings_of(rows),
@@ -84,7 +86,10 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
         lambda: plan, lambda folder: write_dataset(folder, home, rows, held_out, how, tokenise)
     )
     write_record(store.held_out, held_out)
-    yield materialization(build, reused, _describe(store, settings, build), vocab)
+    manifest = build.manifest(DatasetManifest)
+    clips = f"{manifest.clips['training']} clips to train on and {manifest.clips['validation']} held out"
+    pipeline.result(f"The dataset has {clips}: {build.folder / LJSPEECH_LIST}")
+    yield materialization(build, reused, _describe(store, settings, build), *filter(None, [vocab]))
 
 
 def _describe(store: Store, settings: Settings, build: Build) -> Metadata:

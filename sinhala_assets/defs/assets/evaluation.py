@@ -115,18 +115,18 @@ def _describe(run: Run, build: Build) -> Metadata:
         for score in manifest.models
     }
     for label, figures in rows.items():
-        run.notice(f"{label}: " + ", ".join(f"{name} {value}" for name, value in figures.items()))
+        run.result(f"{label}: " + ", ".join(f"{name} {value}" for name, value in figures.items()))
     best = best_of(manifest.models)
     verdict = verdict_on(best, manifest.real_error_rate)
     # The summary of a command shows a check that warns by itself.
-    metadata: Metadata = {"result": run.notice(verdict.message) if verdict.passed else verdict.message}
-    metadata |= {"notes": " ".join(map(run.notice, manifest.notes))} if manifest.notes else {}
+    metadata: Metadata = {"result": run.result(verdict.message) if verdict.passed else verdict.message}
+    metadata |= {"notes": " ".join(map(run.result, manifest.notes))} if manifest.notes else {}
     metadata["listen"] = link(run, "evaluation", build=build.key)
     metadata["try it"] = link(run, "try", voice=name_of_checkpoint(best.name or "", best.update))
     metadata |= {"page": build.path, "held-out clips": manifest.clips, "sentences spoken": manifest.sentences}
     if manifest.real_cer is not None:
         metadata["CER on the real clips"] = manifest.real_cer
-        run.notice(f"The real clips: CER {manifest.real_cer:.1%}")
-    run.notice(f"Listen: {build.path}")
+        run.result(f"The real clips: CER {manifest.real_cer:.1%}")
+    run.result(f"Listen: {build.path}")
     columns = ["model", *rows["converted"]]
     return metadata | {"models": table(columns, ((label, *row.values()) for label, row in rows.items()))}

@@ -1,5 +1,7 @@
 """finetuned_model. It lives in a folder of its own, which is resumed and never pruned."""
 
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import dagster as dg
@@ -23,11 +25,13 @@ from sinhala_assets.train.checkpoints import (
     read_losses,
     validation_losses,
 )
+from sinhala_assets.train.budget import deadline_of
 from sinhala_assets.train.divergence import DivergenceDetector
 from sinhala_assets.train.models import clips_of, heard_speakers
 from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, finished_checkpoint, read_start
 
 _LEAST_GAIN = 0.005
+_TIME_LIMIT = "Save and end before the run has taken this long, such as 3h or 90m. For this run only."
 _FROM = "Start this new fine-tune from the best weights of that one, with its vocab grown. For this run only."
 
 
@@ -36,12 +40,14 @@ def did_not_diverge(run: Run, folder: Path) -> Verdict:
     stopped = find_record(folder / TRAINER_DIR / DIVERGED, Divergence)
     finished = finished_checkpoint(folder)
     if stopped and not (finished and finished.update >= run.settings.updates):
-        last = max((checkpoint.update for checkpoint in all_checkpoints(folder)), default=None)
+        last = _last_update(folder)
         stays = f"The checkpoint of update {last} stays" if last else "It had made no checkpoint"
         cause = f"training was stopped at update {stopped.update}, since {stopped.sign}. {stays}"
         raise UserError(folder, cause, "Lower `learning_rate`, and start it again to go on from there")
-    build = run.store.read(FINETUNED, folder.name)
-    updates = build.manifest(FinetuneManifest).updates
+    updates = _last_update(folder)
+    # One that stopped for its time limit has only its checkpoints.
+    if finished or not updates:
+        run.store.read(FINETUNED, folder.name)
     watch = DivergenceDetector()
     losses = [entry for entry in read_losses(folder / TRAINER_DIR) if entry.update <= updates]
     for entry in losses:
@@ -84,7 +90,7 @@ CHECKS = [Check(did_not_diverge), Check(improved, blocking=False)]
         )
     ],
     check_specs=check_specs(FINETUNED, CHECKS),
-    config_schema={"from": dg.Field(str, "", description=_FROM)},
+    config_schema={"from": dg.Field(str, "", description=_FROM), "time_limit": dg.Field(str, "", description=_TIME_LIMIT)},
     group_name="finetuning",
     can_subset=True,
     hooks={end_if_cancelled},
@@ -117,6 +123,7 @@ def _train(context: dg.AssetExecutionContext, run: Run, folder: Path, lock: int)
         parent = context.op_execution_context.op_config["from"]
         job = training.prepare_finetune(store, settings, checkpoint, dataset, parent, bool(build))
     if job:
+        job = replace(job, deadline=_deadline(context))
         build = None
         curve = LiveCurve(context, folder)
         try:
@@ -131,6 +138,19 @@ def _train(context: dg.AssetExecutionContext, run: Run, folder: Path, lock: int)
         with store.lock():
             run.record(build, reused=not job)
         yield materialization(build, not job, _describe(run, build, dataset))
+    elif not (folder / TRAINER_DIR / DIVERGED).exists():
+        saved = f"The fine-tune '{settings.name}' is saved at update {_last_update(folder)} of {settings.updates}"
+        run.result(f"The time limit is near. {saved}.")
+
+
+def _last_update(folder: Path) -> int:
+    return max((checkpoint.update for checkpoint in all_checkpoints(folder)), default=0)
+
+
+def _deadline(context: dg.AssetExecutionContext) -> float | None:
+    record = context.instance.get_run_record_by_id(context.run.run_id)
+    started = (record and record.start_time) or time.time()
+    return deadline_of(context.op_execution_context.op_config["time_limit"], started)
 
 
 def _require_own_dataset(run: Run, dataset: Build) -> None:
@@ -162,7 +182,8 @@ def export_command(store: Store, name: str, update: int | None = None, speaker: 
 def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
     manifest = build.manifest(FinetuneManifest)
     losses = validation_losses(build.folder / TRAINER_DIR)
-    metadata: Metadata = {"stand-in": STAND_IN_NOTICE} if manifest.stand_in else {}
+    run.result(f"The fine-tune '{build.key}' is finished at update {manifest.updates}: {build.path}")
+    metadata: Metadata = {"stand-in": run.result(STAND_IN_NOTICE)} if manifest.stand_in else {}
     # A setting that is left to the trainer agrees with any value.
     wanted = {
         key: value
@@ -180,11 +201,11 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
     if manifest.updates in losses:
         first = losses[min(losses)]
         last = losses[manifest.updates]
-        run.notice(
+        run.result(
             f"Validation loss: {first:.4f} at update {min(losses)}, {last:.4f} at update {manifest.updates}"
         )
     if redone := sum(bool(entry.redone) for entry in read_losses(build.folder / TRAINER_DIR)):
-        metadata["done again in float32"] = run.notice(
+        metadata["done again in float32"] = run.result(
             f"{redone} updates were not finite, and were done again in float32"
         )
     best = best_first(all_checkpoints(build.folder), losses)[0]

@@ -63,7 +63,7 @@ def sinhala_listener(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
     segments = current_segments(pipeline)
     plan, examples, encoder = _wanted(pipeline, segments)
     if encoder and encoder.notice:
-        log.warning(pipeline.notice(encoder.notice))
+        log.warning(encoder.notice)
     build, reused = pipeline.build(lambda: plan, lambda folder: write_listener(folder, examples, encoder))
     found = build.manifest(ListenerManifest)
     metadata: Metadata = {"result": str(found.skill), "minutes of speech": round(found.seconds / 60, 1)}

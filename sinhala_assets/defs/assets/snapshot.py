@@ -20,7 +20,7 @@ from sinhala_assets.files import has_digest, log
 from sinhala_assets.hub.snapshot import snapshot_files, write_snapshot
 from sinhala_assets.hub.upstream import BASE_VOCAB, find_origin, offline_origin, published_origin
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.names import SNAPSHOT, STAND_IN_NOTICE, TO_CHECKPOINT, UPSTREAM
+from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, TO_CHECKPOINT, UPSTREAM
 from sinhala_assets.reports.changes import Change, tensor_changes, token_changes
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import (
@@ -34,6 +34,7 @@ from sinhala_assets.store import (
     Verdict,
 )
 from sinhala_assets.text.vocab import read_vocab
+from sinhala_assets.train.start import read_start
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.source import is_float
@@ -108,7 +109,11 @@ def indicf5_snapshot(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
     if is_finetune(context) and not commit:
         # A fine-tune goes on with the weights that are here, and not with newer ones.
         published = published_origin(store, settings)
-        commit = (published and published.commit) or ""
+        begun = read_start(store.folder(FINETUNED, settings.name))
+        if published:
+            commit = published.commit or ""
+        elif begun and begun.source == settings.source and not settings.revision:
+            commit = begun.revision or ""
     try:
         origin = find_origin(store, settings, commit)
     except UnreachableError as error:
@@ -116,7 +121,7 @@ def indicf5_snapshot(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
             raise
         origin, offline = offline_origin(store, settings, error)
         log.warning(offline)
-        notes["offline"] = pipeline.notice(offline)
+        notes["offline"] = offline
     upstream = observe_upstream(origin, settings)
     context.instance.add_run_tags(pipeline.id, {UPSTREAM_TAG: upstream.tags[DATA_VERSION_TAG]})
     # A pinned or an offline run has not seen upstream as it is now.

@@ -15,7 +15,7 @@ from sinhala_assets.files import sha256_json, stamp
 from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.ema_layout import ema_layout, q4nx_layout
-from sinhala_assets.names import PAIR_REPORT, Q4NX, REFERENCE, REPORT
+from sinhala_assets.names import PAIR_REPORT, Q4NX, REFERENCE, REPORT, STAND_IN_NOTICE
 from sinhala_assets.records import read_record
 from sinhala_assets.reports import validation as reports
 from sinhala_assets.reports.validation import (
@@ -107,6 +107,9 @@ def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline
         lambda: BuildPlan(REPORT, VERSION, recipe(settings), inputs),
         lambda folder: write_comparison(folder, *sides, errors=errors, notes=[NO_RUNTIME]),
     )
+    if model.manifest(Q4nxManifest).stand_in:
+        pipeline.result(STAND_IN_NOTICE)
+    pipeline.result(f"Report: {build.folder / 'report.html'} (no NPU runtime loads an F5 q4nx today)")
     yield materialization(build, reused, describe_report(pipeline, build), observed)
 
 

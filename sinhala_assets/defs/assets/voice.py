@@ -70,7 +70,7 @@ def _export(run: Run, build: Build, output: Path) -> bool:
         build.save()
     copy_out(build, output)
     remember_export(run.store, output)
-    log.info(run.notice(f"Exported to {output}"))
+    run.result(f"Exported to {output}")
     return True
 
 
@@ -98,7 +98,7 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
         lambda: BuildPlan(VOICE, VERSION, recipe, inputs),
         lambda folder: write_voice(folder, voice, steps, model_card),
     )
-    pipeline.notice(f"The voice is {model.about}, and its reference is {voice.about_reference}")
+    pipeline.result(f"The voice is {model.about}, and its reference is {voice.about_reference}")
     if steps < SamplingOptions.steps:
         pipeline.notice(
             f"It speaks in {steps} steps, which its evaluation found as clear as {SamplingOptions.steps}"
@@ -135,7 +135,7 @@ def _commands(store: Store, build: Build, config: VoiceConfig) -> Metadata:
 
 def _describe(run: Run, build: Build, voice: ChosenVoice) -> Metadata:
     manifest = build.manifest(VoiceManifest)
-    metadata: Metadata = {"stand-in": run.notice(STAND_IN_NOTICE)} if manifest.stand_in else {}
+    metadata: Metadata = {"stand-in": run.result(STAND_IN_NOTICE)} if manifest.stand_in else {}
     sizes = ((name, (build.folder / name).stat().st_size) for name in build.state.files)
     return metadata | {
         "try it": link(run, "try", build=build.key),

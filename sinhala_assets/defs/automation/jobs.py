@@ -17,6 +17,11 @@ JOBS = [
         description="Cuts, measures, hears and judges the recordings. It needs no IndicF5 and no token.",
     ),
     dg.define_asset_job(
+        "dataset",
+        [*AUDITING, DATASET],
+        description="Audits, and prepares the kept clips for any trainer. It needs no IndicF5 and no token.",
+    ),
+    dg.define_asset_job(
         "finetune",
         [*AUDITING, *TO_CHECKPOINT, DATASET, FINETUNED],
         description="Audits, converts, builds the dataset and fine-tunes. Nothing starts this automatically.",

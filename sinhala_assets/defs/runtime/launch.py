@@ -40,7 +40,7 @@ class Outcome:
 
     builds: dict[str, Build]
     reused: list[str]
-    notices: list[str]
+    results: list[str]
     checks: Sequence[dg.AssetCheckEvaluation]
     errors: list[str]
 
@@ -122,7 +122,7 @@ def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance) -> Outcom
         errors.append(ours or f"{event.step_key} failed unexpectedly: {failure.error}")
     if not result.success and not errors:
         errors.append(f"Run {run_id} failed; `{store.command('ui')}` shows its log")
-    return Outcome(builds, state.reused, state.notices, result.get_asset_check_evaluations(), errors)
+    return Outcome(builds, state.reused, state.results, result.get_asset_check_evaluations(), errors)
 
 
 @contextmanager

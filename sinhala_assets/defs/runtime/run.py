@@ -18,6 +18,7 @@ from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, REP
 from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings, load_settings, save_settings
 from sinhala_assets.store import Build, BuildPlan, Store
+from sinhala_assets.train.backup import restore
 from sinhala_assets.train.own_settings import own_settings
 
 # On a run that would fail again with the same inputs.
@@ -37,6 +38,7 @@ class Run:
         self.id = run_id
         self._changes = changes
         self._conversion_lock: ExitStack | None = None
+        self._is_last_step = False
         self.cancelled = ""
 
     @contextmanager
@@ -79,6 +81,8 @@ class Run:
     def _freeze(self, context: dg.AssetExecutionContext) -> None:
         with self.store.runs.editing(self.id) as state:
             if state.settings is None:
+                if FINETUNED in steps_of(context):
+                    self._restore_backup()
                 if steps_of(context) & {DATASET, FINETUNED}:
                     state.own = own_settings(self.store, self._changes)
                 settings = load_settings(self.store.root, self._changes, state.own)
@@ -89,6 +93,14 @@ class Run:
                 state.settings = settings.model_dump(exclude_unset=True)
                 state.has_changes = dict(settings) != dict(load_settings(self.store.root))
         self.settings = Settings(**state.settings)
+        self._is_last_step = steps_of(context) <= {*state.done, context.op_def.name}
+
+    def _restore_backup(self) -> None:
+        settings = load_settings(self.store.root, self._changes)
+        if settings.backup:
+            # Not its parents: on a drive that is not mounted, the backup would end with the machine.
+            Path(settings.backup).mkdir(exist_ok=True)
+            restore(self.store, settings.name, Path(settings.backup, settings.name))
 
     def finish(self, context: dg.AssetExecutionContext, step: str) -> None:
         """Marks a step as done, and saves the settings after the last. Steps may run in several processes."""
@@ -149,6 +161,10 @@ class Run:
             raise UserError(build.path, f"{asset} has not passed its checks", self.store.remedy(asset))
         return build
 
+    def optional_input(self, asset: str) -> Build | None:
+        """Returns an input's published or newer build, or None if the data folder has never had one."""
+        return self.input(asset, published=True) if asset in self.keys() else None
+
     def has_made(self, build: Build) -> bool:
         """Says whether this run built or reused a build, and so has just compared it with its inputs."""
         return self.store.runs.read(self.id).builds.get(build.asset) == build.key
@@ -187,9 +203,16 @@ class Run:
                 state.reused.append(build.asset)
 
     def notice(self, text: str) -> str:
-        """Keeps a line for the summary that a command prints."""
+        """Logs a line, and returns it for the asset's page."""
+        log.info(text)
+        return text
+
+    def result(self, text: str) -> str:
+        """Keeps a line for the end of a command, if this is the run's last step. Otherwise it is a notice."""
+        if not self._is_last_step:
+            return self.notice(text)
         with self.store.runs.editing(self.id) as state:
-            state.notices.append(text)
+            state.results.append(text)
         return text
 
 

@@ -10,7 +10,7 @@ export function say(message, isBad = false) {
 export async function ask(address, { body, ...options } = {}) {
   let response;
   try {
-    response = await fetch(address, { ...options, body: body && JSON.stringify(body) });
+    response = await fetch(address, { ...options, body: body instanceof Blob ? body : body && JSON.stringify(body) });
   } catch (error) {
     throw error.name === "AbortError" ? error : new Error("The server does not answer. Is it still running?");
   }

@@ -1,0 +1,108 @@
+"""A time limit, and a backup from which a fresh machine resumes."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sinhala_assets import UserError
+from sinhala_assets.train import backup as backups
+from sinhala_assets.train.budget import deadline_of, seconds_in
+from sinhala_assets.train.checkpoints import read_losses
+from sinhala_assets_tests.support import ROOT, new_environment
+from sinhala_assets_tests.test_ownership import record
+
+
+def test_a_time_limit_leaves_time_to_save():
+    assert [seconds_in(text) for text in ("3h", "1h30m", "2.5H", "90s")] == [10800, 5400, 9000, 90]
+    assert [deadline_of(text, 100) for text in ("3h", "20m", "")] == [100 + 9900, 100 + 900, None]
+    for wrong in ("3", "3 days", "-1h", "h"):
+        with pytest.raises(UserError, match="such as 3h"):
+            seconds_in(wrong)
+
+
+def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(cli, project, in_process, tmp_path, monkeypatch):
+    def finetune(data, *flags):
+        return cli("finetune", "--data-dir", tmp_path / data, "--backup", drive, *flags)
+
+    def on_the_drive(*paths):
+        return any(str(path).startswith(str(drive)) for path in paths)
+
+    def rename(source, target, rename=os.replace):
+        assert not (on_the_drive(target) and Path(target).suffix in (".pt", ".safetensors"))
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", rename)
+    drive, corpus = tmp_path / "my drive", record(tmp_path / "one", "amal", 8)
+    (tmp_path / "mine.txt").write_text("exclude 0001\n")
+    project.set(batch_frames=120, write_pt=False, clip_list=str(tmp_path / "mine.txt"), save_every=1)
+    assert "Check the path" in cli("finetune", "--data-dir", project.root, "--backup", tmp_path / "a/b").err
+
+    paused = finetune("data dir", "--corpus", corpus, "--updates", 6, "--time-limit", "1s")
+    assert (paused.status, "saved at update 1 of 6" in paused.out) == (0, True), paused.err
+    assert paused.out.endswith("--time-limit=1s\n")
+    assert project.instance.get_runs()[0].is_success
+    first = read_losses(project.root / "finetunes/default/trainer")
+
+    resumed = finetune("second", "--json")
+    assert (resumed.json["finished"], "Resuming at update 1" in resumed.out + resumed.err) == (True, True)
+    assert "afresh" not in resumed.err
+    work = tmp_path / "second/finetunes/default/trainer"
+    assert (read_losses(work)[:2], read_losses(work)[-1].update) == (first, 6)
+    assert "0001" not in (Path(resumed.json["assets"]["training_dataset"]["path"]).parent / "clips.csv").read_text()
+    # At full size, the state has 5.4 GB and each of these 1.35 GB.
+    assert len(list(drive.rglob("*.safetensors"))) <= 3
+    assert not any(path.is_symlink() for path in drive.rglob("*"))
+
+    behind = finetune("data dir")
+    assert (behind.status, "has a fine-tune at update 6 that is not the one in" in behind.err) == (1, True)
+
+    # The machine ends while it writes the state. A later one has prepared its own dataset.
+    os.truncate(drive / "default/trainer/model_last.pt", 1000)
+    assert "Going on from the weights" in finetune("third", "--updates", 7).err
+    exported = cli("export", "--data-dir", tmp_path / "third", "--update", 6, "--output", tmp_path / "voice")
+    assert exported.status == 0, exported.err
+
+
+def test_a_backup_that_cannot_be_written_is_named(pristine_tuned, tmp_path):
+    (tmp_path / "drive").write_text("not a folder")
+    with pytest.raises(UserError, match="drive: cannot be written"):
+        backups.back_up(pristine_tuned / "finetunes/default", tmp_path / "drive")
+
+
+RUN_NOTEBOOK = """
+import sys, nbclient, nbformat
+notebook = nbformat.read(sys.argv[1], 4)
+notebook.cells[1].source += sys.argv[2]
+nbclient.execute(notebook, timeout=1200)
+print(nbformat.writes(notebook))
+"""
+
+
+@pytest.mark.large
+def test_the_notebook_resumes_on_a_fresh_machine(tmp_path):
+    python = new_environment(tmp_path / "colab", "nbclient", "ipykernel", "pip")
+    record(tmp_path / "wavs", "amal", 8)
+    places = {"PROJECT": ROOT, "RECORDINGS": tmp_path / "wavs", "WORK": tmp_path / "work"}
+    places |= {"BACKUP": tmp_path / "backup", "VOICE": tmp_path / "voice"}
+
+    def run(limit):
+        values = {name: str(path) for name, path in places.items()}
+        values |= {"UPDATES": 3, "TIME_LIMIT": limit, "DEMO": True}
+        changes = "".join(f"\n{name} = {value!r}" for name, value in values.items())
+        command = [python, "-c", RUN_NOTEBOOK, ROOT / "notebooks/finetune.ipynb", changes]
+        path = f"{python.parent}:{os.environ['PATH']}"
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
+        assert done.returncode == 0, done.stderr
+        outputs = [output for cell in json.loads(done.stdout)["cells"] for output in cell.get("outputs", [])]
+        assert "data:audio/mpeg;base64," in "".join(outputs[-1]["data"]["text/html"])
+        return "".join("".join(output.get("text", "")) for output in outputs)
+
+    assert "saved at update 1 of 3" in run("1s")
+    shutil.rmtree(tmp_path / "work")
+    said = run("1h")
+    assert ("Resuming at update 1" in said, "finished at update 3" in said) == (True, True)
+    assert (tmp_path / "voice.zip").stat().st_size > 0
