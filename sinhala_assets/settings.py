@@ -264,9 +264,9 @@ def load_settings(
     """The saved settings, with a fine-tune's `own` and then a run's `changes` laid over them."""
     path = data_dir / FILE_NAME
     demo = Store(data_dir).is_demo
-    saved = checked((_DEMO_DEFAULTS if demo else {}) | settings_document(data_dir).unwrap(), data_dir, path) | dict(
-        own or {}
-    )
+    saved = checked(
+        (_DEMO_DEFAULTS if demo else {}) | settings_document(data_dir).unwrap(), data_dir, path
+    ) | dict(own or {})
     changed = checked(changes or {}, data_dir, "the run's settings")
     if "source" in changed and changed["source"] != saved.get("source", Settings().source):
         # These belong to the source that they were given for.

@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 import uuid
+from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -113,11 +114,30 @@ def kokoro_hub(hub, kokoro, tmp_path, monkeypatch):
     return publish(hub, kokoro)
 
 
+def _engine_for(engines, create, address, **options):
+    if address not in engines:
+        if len(engines) > 64:
+            engines.clear()
+        engines[address] = create(address, **options)
+    return engines[address]
+
+
+def _migrations_for(known, read, config):
+    place = config.get_main_option("script_location")
+    return known.get(place) or known.setdefault(place, read(config))
+
+
 @pytest.fixture(scope="session")
 def instance_template(tmp_path_factory):
     """Creating Dagster's tables takes longer than a run does."""
+    from alembic.script import ScriptDirectory
+    from dagster._core.storage.event_log.sqlite import sqlite_event_log
+
     from sinhala_assets.defs.runtime.launch import instance_home, open_instance
 
+    # Dagster makes an engine for each event, and so compiles each statement again. They hold no connection.
+    sqlite_event_log.create_engine = partial(_engine_for, {}, sqlite_event_log.create_engine)
+    ScriptDirectory.from_config = partial(_migrations_for, {}, ScriptDirectory.from_config)
     home = instance_home(tmp_path_factory.mktemp("template"))
     open_instance(home).dispose()
     return home

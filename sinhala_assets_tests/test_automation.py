@@ -325,6 +325,7 @@ def test_what_changed_upstream(built, hub, stand_in):
     )
 
 
+@pytest.mark.large
 def test_under_a_real_daemon(built, hub, stand_in, tmp_path):
     """Cron's finest step is a minute, so this takes up to two."""
     built.set(cron="* * * * *")

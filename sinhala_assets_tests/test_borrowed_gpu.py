@@ -24,7 +24,9 @@ def test_a_time_limit_leaves_time_to_save():
             seconds_in(wrong)
 
 
-def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(cli, project, in_process, tmp_path, monkeypatch):
+def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(
+    cli, project, in_process, tmp_path, monkeypatch
+):
     def finetune(data, *flags):
         return cli("finetune", "--data-dir", tmp_path / data, "--backup", drive, *flags)
 
@@ -52,7 +54,10 @@ def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(cli, project, in
     assert "afresh" not in resumed.err
     work = tmp_path / "second/finetunes/default/trainer"
     assert (read_losses(work)[:2], read_losses(work)[-1].update) == (first, 6)
-    assert "0001" not in (Path(resumed.json["assets"]["training_dataset"]["path"]).parent / "clips.csv").read_text()
+    assert (
+        "0001"
+        not in (Path(resumed.json["assets"]["training_dataset"]["path"]).parent / "clips.csv").read_text()
+    )
     # At full size, the state has 5.4 GB and each of these 1.35 GB.
     assert len(list(drive.rglob("*.safetensors"))) <= 3
     assert not any(path.is_symlink() for path in drive.rglob("*"))

@@ -172,6 +172,7 @@ def a_pair_leaves_our_report_green(project, page, folder):
     expect_green(page, "q4nx_validation_report", checks=2)
 
 
+@pytest.mark.large
 def test_the_ui_tells_the_truth(cli, project, hub, stand_in, tmp_path):
     hub.commit_folder(stand_in)
     hub.outage = 401

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import soundfile
 import soxr
 from playwright.sync_api import expect
 
@@ -11,7 +10,7 @@ from sinhala_assets.text.parts import sentence_of
 from sinhala_assets_tests.browsers import chromium
 from sinhala_assets_tests.recordings import TEXTS, write
 from sinhala_assets_tests.servers import serving
-from sinhala_assets_tests.support import likeness, speech_like, write_clip
+from sinhala_assets_tests.support import speech_like, write_clip
 from sinhala_assets_tests.test_record import app_for, prompts_in
 
 pytestmark = [pytest.mark.browser, pytest.mark.filterwarnings("ignore:coroutine 'BaseEventLoop")]
@@ -24,7 +23,8 @@ navigator.mediaDevices.getUserMedia = async (wanted) => {
   window.settings = stream.getTracks()[0].getSettings();
   return stream;
 };
-const Node = AudioWorkletNode, press = () => document.dispatchEvent(new KeyboardEvent("keydown", { code: "Space" }));
+const Node = AudioWorkletNode;
+const press = () => document.dispatchEvent(new KeyboardEvent("keydown", { code: "Space" }));
 window.AudioWorkletNode = class extends Node {
   constructor(context, ...rest) {
     super(context, ...rest);
@@ -74,7 +74,9 @@ def test_a_hasty_reader_loses_no_syllable_and_no_take(top, kokoro, tmp_path):
         page.unroute_all()
         page.keyboard.press("Space")
         expect(sentence).to_have_text(third.text)
-        switches = page.evaluate("[settings.echoCancellation, settings.noiseSuppression, settings.autoGainControl]")
+        switches = page.evaluate(
+            "[settings.echoCancellation, settings.noiseSuppression, settings.autoGainControl]"
+        )
         assert switches == [False] * 3
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -98,7 +100,10 @@ def test_a_hasty_reader_loses_no_syllable_and_no_take(top, kokoro, tmp_path):
 
 def test_a_refused_microphone_is_explained(top, kokoro):
     app = app_for(write(top / "sentences.txt", *TEXTS), top / "wavs", kokoro)
-    with chromium("--use-fake-device-for-media-stream", "--deny-permission-prompts") as browser, serving(app) as http:
+    with (
+        chromium("--use-fake-device-for-media-stream", "--deny-permission-prompts") as browser,
+        serving(app) as http,
+    ):
         page = open_page(browser, http, [])
         page.keyboard.press("Space")
         expect(page.get_by_role("status")).to_contain_text("The browser may not use the microphone. Allow it")
@@ -121,7 +126,9 @@ def test_the_audit_keeps_twenty_real_sentences(cli, shared, top, kokoro, tmp_pat
         page = open_page(browser, http, clips)
         page.keyboard.press("Space")
         expect(page.locator("#progress")).to_contain_text("Sentences recorded: 20.", timeout=240_000)
-    result = cli("audit", "--data-dir", tmp_path / "data", "--corpus", top / "wavs/metadata.csv", "--json").json
+    result = cli(
+        "audit", "--data-dir", tmp_path / "data", "--corpus", top / "wavs/metadata.csv", "--json"
+    ).json
     assert (result["rows"], result["kept"], result["flagged"]) == (20, 20, [])
     for prompt, clip in zip(prompts_in(corpus), clips, strict=True):
         samples, rate = read_clip(top / f"wavs/{prompt.id}.wav")

@@ -68,7 +68,8 @@ def assert_clean(project):
     assert all(run.is_finished for run in project.instance.get_runs())
 
 
-@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.large)])
+@pytest.mark.large
+@pytest.mark.parametrize("stride", [1])
 def test_kill_9_at_any_moment(built, stride):
     command = [sys.executable, "-c", KILLER, built.root]
     good, outcomes = 0, set()

@@ -29,7 +29,7 @@ from sinhala_assets_tests.support import PROGRAM, ROOT, TINY, speech_like, write
 from sinhala_assets_tests.test_ownership import last_job, record
 
 # The commits that released a format: data folders, then with audits, saves and voices, then a listener.
-RELEASES = ["1d305bc", "74ae409", "795dba7"]
+RELEASES = [*(pytest.param(commit, marks=pytest.mark.large) for commit in ("1d305bc", "74ae409")), "795dba7"]
 
 
 def write_with_release(commit, code, *arguments):

@@ -113,6 +113,8 @@ def test_the_docs_name_every_setting_command_and_check(tmp_path):
     from sinhala_assets.settings import Settings
 
     settings, assets = ((ROOT / "docs" / name).read_text() for name in ("settings.md", "assets.md"))
-    assert [name for name in [*Settings.model_fields, *COMMANDS] if f"| `{name}" not in settings] == []
+    assert [
+        name for name in [*Settings.model_fields, *COMMANDS] if not re.search(f"[|,] `{name}", settings)
+    ] == []
     checks = build_definitions(tmp_path).resolve_asset_graph().asset_check_keys
     assert [key.name for key in checks if f"`{key.name}`" not in assets] == []

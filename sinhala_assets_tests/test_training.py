@@ -216,7 +216,10 @@ def test_speak_and_export_take_the_best_save(cli, tuned, tmp_path):
     said, weights = exported()
     assert ("at update 2 (the best" in said, np.array_equal(weights, best)) == (True, True)
     speak = "speak", *place, "--text", "මම", "--show"
-    assert "at update 2 (the best of its checkpoints by validation loss, 7.0000; the last is 4)" in cli(*speak).err
+    assert (
+        "at update 2 (the best of its checkpoints by validation loss, 7.0000; the last is 4)"
+        in cli(*speak).err
+    )
     assert "one of 2, 4" in cli(*speak, "--update", 3).err
 
     for name in ("manifest.json", ".build.json", "model.safetensors"):

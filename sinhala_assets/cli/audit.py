@@ -17,9 +17,7 @@ def main(arguments: Namespace) -> int:
     store = open_store(arguments)
     outcome = execute(arguments, store, Launch("audit", changes_of(arguments)))
     build = outcome.builds.get(AUDIT)
-    return print_summary(
-        arguments, outcome, store.command("finetune"), _as_json(build) if build else {}
-    )
+    return print_summary(arguments, outcome, store.command("finetune"), _as_json(build) if build else {})
 
 
 def _as_json(build: Build) -> dict[str, object]:

@@ -6,7 +6,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from pathlib import Path
 
 import dagster as dg
 
@@ -14,7 +13,6 @@ from sinhala_assets.cli import signals
 from sinhala_assets.cli.arguments import with_flags
 from sinhala_assets.defs.runtime.launch import Launch, Outcome, history_at, instance_home, launch
 from sinhala_assets.defs.runtime.metadata import full_result
-from sinhala_assets.names import REPORT
 from sinhala_assets.store import Store
 
 
@@ -64,5 +62,3 @@ def print_summary(
         failure = {"error": "\n".join(errors)} if errors else {}
         print(json.dumps({"ok": not errors, "assets": assets, "checks": results, **more_json, **failure}))
     return 1 if errors else 0
-
-

@@ -29,7 +29,9 @@ class RecordingFolder:
             remedy = "Give a new folder as `audio`. The audit can take both"
             raise UserError(self.metadata, "was not written by `record`, and will not be changed", remedy)
         require_writable(self.metadata)
-        self.seconds = {name: seconds_of(self.clip(name)) for name in self.texts() if self.clip(name).exists()}
+        self.seconds = {
+            name: seconds_of(self.clip(name)) for name in self.texts() if self.clip(name).exists()
+        }
 
     def clip(self, name: str) -> Path:
         """Returns where the take of a sentence is, or would be."""

@@ -36,8 +36,10 @@ _REMEDIES = {
 }
 
 
-def recording_app(folder: RecordingFolder, prompts: list[Prompt], voice: Voice, **notes: object) -> FastAPI:
-    """Builds the page's app. `voice` reads a sentence on request, and `notes` go to the template."""
+def recording_app(
+    folder: RecordingFolder, prompts: list[Prompt], voice: Voice, command: str, is_model_written: bool
+) -> FastAPI:
+    """Builds the page's app. `voice` reads a sentence on request, and `command` is the next step."""
     app = new_app(Access())
     app.include_router(speech_api(lambda: {"ready": Offer(voice.about, lambda: voice)}, SpeechQueue()))
     by_id = {prompt.id: prompt for prompt in prompts}
@@ -60,7 +62,7 @@ def recording_app(folder: RecordingFolder, prompts: list[Prompt], voice: Voice, 
 
     @app.get("/")
     def home(request: Request) -> Response:
-        return page(request, "record.html", folder=folder, **notes)
+        return page(request, "record.html", folder=folder, command=command, is_model_written=is_model_written)
 
     @app.get("/sentences")
     def sentences() -> dict[str, object]:

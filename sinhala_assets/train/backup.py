@@ -96,7 +96,9 @@ def require_own_backup(folder: Path, backup: Path, done: int) -> None:
     """Raises an error if the backup has training that this fine-tune, at update `done`, does not."""
     last = max((checkpoint.update for checkpoint in list_checkpoints(backup / TRAINER_DIR)), default=0)
     ours = {(entry.update, entry.loss) for entry in read_losses(folder / TRAINER_DIR)}
-    theirs = {(entry.update, entry.loss) for entry in read_losses(backup / TRAINER_DIR) if entry.update == last}
+    theirs = {
+        (entry.update, entry.loss) for entry in read_losses(backup / TRAINER_DIR) if entry.update == last
+    }
     if last and (last > done or not theirs <= ours):
         cause = f"has a fine-tune at update {last} that is not the one in {folder}"
         remedy = f"To go on from the backup, move {folder} away. Otherwise give another `name` or `backup`"

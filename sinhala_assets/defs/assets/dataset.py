@@ -7,7 +7,13 @@ import dagster as dg
 from sinhala_assets.audio.prepare import Preparation
 from sinhala_assets.audit.table import read_table
 from sinhala_assets.dataset.split import HeldOut, hold_out
-from sinhala_assets.dataset.writing import DROPPED_COLUMNS, LJSPEECH_LIST, DatasetManifest, readings_of, write_dataset
+from sinhala_assets.dataset.writing import (
+    DROPPED_COLUMNS,
+    LJSPEECH_LIST,
+    DatasetManifest,
+    readings_of,
+    write_dataset,
+)
 from sinhala_assets.defs.assets.corpus_audit import current_audit
 from sinhala_assets.defs.assets.segments import skipped_training
 from sinhala_assets.defs.runtime.checks import Check, checked_asset

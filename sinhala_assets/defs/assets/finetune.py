@@ -17,6 +17,7 @@ from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, STAND_IN
 from sinhala_assets.records import find_record, write_record
 from sinhala_assets.store import FINETUNE_RECORD, Build, Doubt, FinetuneManifest, Store, Verdict
 from sinhala_assets.train import training
+from sinhala_assets.train.budget import deadline_of
 from sinhala_assets.train.checkpoints import (
     DIVERGED,
     Divergence,
@@ -25,7 +26,6 @@ from sinhala_assets.train.checkpoints import (
     read_losses,
     validation_losses,
 )
-from sinhala_assets.train.budget import deadline_of
 from sinhala_assets.train.divergence import DivergenceDetector
 from sinhala_assets.train.models import clips_of, heard_speakers
 from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, finished_checkpoint, read_start
@@ -90,7 +90,10 @@ CHECKS = [Check(did_not_diverge), Check(improved, blocking=False)]
         )
     ],
     check_specs=check_specs(FINETUNED, CHECKS),
-    config_schema={"from": dg.Field(str, "", description=_FROM), "time_limit": dg.Field(str, "", description=_TIME_LIMIT)},
+    config_schema={
+        "from": dg.Field(str, "", description=_FROM),
+        "time_limit": dg.Field(str, "", description=_TIME_LIMIT),
+    },
     group_name="finetuning",
     can_subset=True,
     hooks={end_if_cancelled},
@@ -139,7 +142,9 @@ def _train(context: dg.AssetExecutionContext, run: Run, folder: Path, lock: int)
             run.record(build, reused=not job)
         yield materialization(build, not job, _describe(run, build, dataset))
     elif not (folder / TRAINER_DIR / DIVERGED).exists():
-        saved = f"The fine-tune '{settings.name}' is saved at update {_last_update(folder)} of {settings.updates}"
+        saved = (
+            f"The fine-tune '{settings.name}' is saved at update {_last_update(folder)} of {settings.updates}"
+        )
         run.result(f"The time limit is near. {saved}.")
 
 

@@ -22,7 +22,6 @@ from sinhala_assets.export.writing import (
     training_of,
     write_voice,
 )
-from sinhala_assets.files import log
 from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, VOICE
 from sinhala_assets.options import SamplingOptions, VoiceChoice
 from sinhala_assets.reports.card import model_card
