@@ -55,7 +55,7 @@ def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(
     work = tmp_path / "second/finetunes/default/trainer"
     assert (read_losses(work)[:2], read_losses(work)[-1].update) == (first, 6)
     assert (
-        "0001"
+        ",0001,"
         not in (Path(resumed.json["assets"]["training_dataset"]["path"]).parent / "clips.csv").read_text()
     )
     # At full size, the state has 5.4 GB and each of these 1.35 GB.

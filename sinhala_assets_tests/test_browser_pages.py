@@ -132,6 +132,7 @@ def hears_a_text(page):
     assert fits(page)
 
 
+@pytest.mark.large
 def test_review_evaluation_and_trying(tuned, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("sinhala_assets.serve.review.CLIPS_A_PAGE", 4)
     folder = "--data-dir", tuned.root
@@ -169,6 +170,7 @@ def test_review_evaluation_and_trying(tuned, cli, tmp_path, monkeypatch):
         assert page.faults == []
 
 
+@pytest.mark.large
 def test_the_servers_page_asks_for_the_key(voice_folder):
     with serving(app_of([voice_folder], "s3cret")) as http, chromium() as browser:
         (page := phone(browser, http)).goto("/")

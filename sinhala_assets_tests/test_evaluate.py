@@ -119,6 +119,7 @@ def test_the_error_rate_counts_letters_and_not_their_writing():
     assert (rate("මම, 5!", "ඔබ ට"), rate("මම පහ", "ඔබ"), rate("", "")) == (0, 1 / 7, 1)
 
 
+@pytest.mark.large
 def test_a_real_recogniser_on_real_speech():
     require_public_hub()
     clip = Path(str(files("f5_tts") / "infer/examples/basic/basic_ref_en.wav"))

@@ -69,14 +69,13 @@ def assert_clean(project):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("stride", [1])
-def test_kill_9_at_any_moment(built, stride):
+def test_kill_9_at_any_moment(built):
     command = [sys.executable, "-c", KILLER, built.root]
     good, outcomes = 0, set()
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
     ) as killer:
-        for moment in range(stride, 500, stride):
+        for moment in range(1, 500):
             built.set(seed=moment)
             print(moment, file=killer.stdin)
             if (status := int(killer.stdout.readline())) == 0:

@@ -75,7 +75,7 @@ def test_the_users_cache_serves_offline(cli, hub, project, stand_in):
     assert "in the Hugging Face cache is corrupt" in cli(*arguments).err
     flip_bit(folder / "model.safetensors")
     result = cli(*arguments)
-    assert (result.status, f"Hugging Face cache's copy of commit {commit}" in result.out) == (0, True)
+    assert (result.status, f"Hugging Face cache's copy of commit {commit}" in result.err) == (0, True)
     assert cli(*arguments, "--revision", "other").status == 1
 
 
@@ -200,7 +200,7 @@ def test_offline_a_manual_run_goes_on_and_says_so(cli, hub, project, stand_in, h
     hub.stop()
     result = cli("run", "--data-dir", project.root)
     assert result.status == 0
-    assert f"Going on with the published snapshot of commit {commit}" in result.out
+    assert f"Going on with the published snapshot of commit {commit}" in result.err
     assert "cannot be reached" in project.failure_of(project.schedule)
     assert cli("run", "--data-dir", project.root, "--revision", "v2").status == 1
     with open(snapshot, "ab") as file:

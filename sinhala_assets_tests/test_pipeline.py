@@ -57,7 +57,8 @@ def test_the_demo(cli, tmp_path, hub):
     assert (manifest["format_version"], manifest["stand_in"], manifest["tokens"]) == (1, True, 2636)
     assert "CC-BY-NC" in manifest["licence"]
     again = cli("run", "--demo", "--data-dir", tmp_path)
-    assert (again.out.count(" reused "), "stand-in" in again.out) == (5, True)
+    assert ("built: 0, reused: 5." in again.out, "stand-in" in again.out) == (True, True)
+    assert (len(again.out.strip().splitlines()), again.out.count("Next: ")) == (5, 1)
     assert len((again.out + again.err).splitlines()) < 20
     assert not hub.requests
     assert cli("run", "--demo", "--source", "ai4bharat/IndicF5").status == 2

@@ -52,6 +52,8 @@ def contents(folder):
 @pytest.mark.parametrize("commit", RELEASES)
 def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
     place, demo = ("--demo", "--data-dir", tmp_path / "data"), tmp_path / "data/demo"
+    # The demo's own stand-in is ten times as deep, and only slower.
+    write_stand_in(demo / "stand-in", TINY)
     flags = "--updates", "2", "--name", "old", "--json"
     released = write_with_release(commit, tmp_path / "code", "finetune", *place, *flags)["assets"]
     settings, current = (demo / "settings.toml").read_text(), contents(demo / "current")

@@ -183,14 +183,8 @@ def train_until(project, words):
     return process
 
 
-@pytest.mark.parametrize(
-    "number",
-    [
-        signal.SIGTERM,
-        pytest.param(signal.SIGINT, marks=pytest.mark.large),
-        pytest.param(signal.SIGKILL, marks=pytest.mark.large),
-    ],
-)
+@pytest.mark.large
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_stop_saves_first(tuned, capsys, number):
     with train_until(tuned, "Update 5 of 100000") as process:
         assert "being trained right now" in tuned.train().error

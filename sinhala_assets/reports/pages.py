@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sinhala_assets.errors import as_time
 from sinhala_assets.weights.source import Floats
 
 
+@cache
 def environment(*folders: Path) -> jinja2.Environment:
     """Loads these templates and others. HTML is escaped, and Markdown has the filter `text` for that."""
     made = jinja2.Environment(

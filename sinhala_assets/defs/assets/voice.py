@@ -99,7 +99,7 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
     )
     pipeline.result(f"The voice is {model.about}, and its reference is {voice.about_reference}")
     if steps < SamplingOptions.steps:
-        pipeline.notice(
+        pipeline.result(
             f"It speaks in {steps} steps, which its evaluation found as clear as {SamplingOptions.steps}"
         )
     if config.output and not _export(pipeline, build, Path(absolute(config.output, store.root))):

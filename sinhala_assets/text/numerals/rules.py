@@ -134,7 +134,8 @@ class Rule:
 
 def set_apart(words: str, found: Found) -> str:
     """The words that replace a match, with a space wherever they would touch another word."""
-    text, start, end = found.string, *found.span()
+    text = found.string
+    start, end = found.span()
     before = " " if start and _is_in_word(text, start - 1) else ""
     after = " " if _is_in_word(text, end) and not _is_a_sign(text, end) else ""
     return before + words + after
