@@ -50,7 +50,7 @@ def write_tiny_kokoro(folder):
 
 def publish(hub, folder):
     hub.repo = files.REPO
-    contents = {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("*/*")}
+    contents = {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("[!.]*/*")}
     hub.commit(contents, files.REVISION)
     return hub
 
