@@ -2,10 +2,12 @@ import gc
 import logging
 import os
 import shutil
+import tempfile
 import time
 import uuid
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 # Before any library reads them. Two test workers with two threads each would fight over the cores.
@@ -212,6 +214,13 @@ def log_records(monkeypatch):
     handler.emit = lambda record: lines.append(record.getMessage())
     monkeypatch.setattr(logging.getLogger("sinhala_assets"), "handlers", [handler])
     return lines
+
+
+@pytest.fixture
+def on_disk():
+    """A folder for several GB. `tmp_path` may be in memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 @pytest.fixture

@@ -88,11 +88,11 @@ print(nbformat.writes(notebook))
 
 
 @pytest.mark.large
-def test_the_notebook_resumes_on_a_fresh_machine(tmp_path):
-    python = new_environment(tmp_path / "colab", "nbclient", "ipykernel", "pip")
-    record(tmp_path / "wavs", "amal", 8)
-    places = {"PROJECT": ROOT, "RECORDINGS": tmp_path / "wavs", "WORK": tmp_path / "work"}
-    places |= {"BACKUP": tmp_path / "backup", "VOICE": tmp_path / "voice"}
+def test_the_notebook_resumes_on_a_fresh_machine(on_disk):
+    python = new_environment(on_disk / "colab", "nbclient", "ipykernel", "pip")
+    record(on_disk / "wavs", "amal", 8)
+    places = {"PROJECT": ROOT, "RECORDINGS": on_disk / "wavs", "WORK": on_disk / "work"}
+    places |= {"BACKUP": on_disk / "backup", "VOICE": on_disk / "voice"}
 
     def run(limit):
         values = {name: str(path) for name, path in places.items()}
@@ -107,7 +107,7 @@ def test_the_notebook_resumes_on_a_fresh_machine(tmp_path):
         return "".join("".join(output.get("text", "")) for output in outputs)
 
     assert "saved at update 1 of 3" in run("1s")
-    shutil.rmtree(tmp_path / "work")
+    shutil.rmtree(on_disk / "work")
     said = run("1h")
     assert ("Resuming at update 1" in said, "finished at update 3" in said) == (True, True)
-    assert (tmp_path / "voice.zip").stat().st_size > 0
+    assert (on_disk / "voice.zip").stat().st_size > 0

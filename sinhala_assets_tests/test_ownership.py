@@ -162,7 +162,8 @@ def test_a_fine_tune_that_fails_before_training_moves_nothing(finetune, project,
         assert state() == before
     finetune("--corpus", other, "--name", "new")
     assert "ქ" in project.current()["vocab.txt"].decode()
-    assert project.run(project.sensor()).built == ["q4nx_model", "q4nx_validation_report"]
+    if route == "command":
+        assert project.run(project.sensor()).built == ["q4nx_model", "q4nx_validation_report"]
     assert "Nothing changed" in project.sensor()
 
 

@@ -132,7 +132,7 @@ def test_the_light_install_speaks_and_names_what_it_lacks(real, hub, tmp_path, s
 
     publish(hub, real)
     assert run("--version").stdout.startswith("sinhala-assets-lite ")
-    assert run("normalize", "--phonemes", input="මම 2").stdout == "m a m ə | d e k ə\n"
+    assert run("normalize", "--phonemes", input="මම 2\n").stdout == "m a m ə | d e k ə\n"
     spoken = run("speak", "--text", "Google මිල රු. 5යි.", "--output", "out.mp3")
     assert (spoken.returncode, "The ready voice" in spoken.stdout) == (0, True), spoken.stderr
     assert len(decoded((tmp_path / "out.mp3").read_bytes())[0]) > 24000

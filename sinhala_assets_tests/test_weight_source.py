@@ -203,14 +203,14 @@ def test_the_writers_agree_with_the_libraries(tmp_path_factory, layout):
 
 
 @pytest.mark.large
-def test_a_pt_past_4_gib_loads(tmp_path):
+def test_a_pt_past_4_gib_loads(on_disk):
     block = np.arange(1 << 22, dtype=np.float32)
     layout = {"huge": ("F32", (260, 1 << 22)), "after": ("F32", (1, 1 << 22))}
-    write_pt(tmp_path / "w.pt", layout, lambda name: [block.data] * layout[name][1][0], "state_dict")
-    assert (tmp_path / "w.pt").stat().st_size > 4 << 30
+    write_pt(on_disk / "w.pt", layout, lambda name: [block.data] * layout[name][1][0], "state_dict")
+    assert (on_disk / "w.pt").stat().st_size > 4 << 30
     for mmap in (False, True):
-        state = torch.load(tmp_path / "w.pt", weights_only=True, mmap=mmap)["state_dict"]
+        state = torch.load(on_disk / "w.pt", weights_only=True, mmap=mmap)["state_dict"]
         assert np.array_equal(state["huge"][-1], block)
         assert np.array_equal(state["after"][0], block)
-    assert np.array_equal(open_weights(tmp_path / "w.pt").load("after")[0], block)
-    (tmp_path / "w.pt").unlink()
+    assert np.array_equal(open_weights(on_disk / "w.pt").load("after")[0], block)
+    (on_disk / "w.pt").unlink()
