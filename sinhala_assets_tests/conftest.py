@@ -72,7 +72,9 @@ def hub_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HF_HUB_CACHE", str(folder))
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder.with_name(f"{folder.name}-own")))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder))
-    return folder
+    yield folder
+    for cache in folder.parent.glob(f"{folder.name}*"):
+        shutil.rmtree(cache, ignore_errors=True)
 
 
 @pytest.fixture(autouse=True)

@@ -88,7 +88,8 @@ print(nbformat.writes(notebook))
 
 
 @pytest.mark.large
-def test_the_notebook_resumes_on_a_fresh_machine(on_disk):
+def test_the_notebook_resumes_on_a_fresh_machine(on_disk, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(on_disk / "cache"))
     python = new_environment(on_disk / "colab", "nbclient", "ipykernel", "pip")
     record(on_disk / "wavs", "amal", 8)
     places = {"PROJECT": ROOT, "RECORDINGS": on_disk / "wavs", "WORK": on_disk / "work"}

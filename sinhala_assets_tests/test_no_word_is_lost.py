@@ -164,3 +164,9 @@ def test_no_line_of_the_corpora_is_a_legacy_font_and_the_misread_cases_are_read(
 def test_a_lexicons_header_is_no_entry_and_an_entry_no_header(tmp_path, first, is_an_entry):
     (path := tmp_path / "words.tsv").write_text(f"{first}\nTV\tටීවී\n")
     assert [*read_lexicon(path).entries] == [first.split("\t")[0]] * is_an_entry + ["TV"]
+
+
+@pytest.mark.parametrize("header", ["Reading\tWord", "උච්චාරණය\tවචනය"])
+def test_a_header_may_put_the_reading_first(tmp_path, header):
+    (path := tmp_path / "words.tsv").write_text(f"{header}\nටීවී\tTV\nවෛද්‍ය\tවෛ.\n")
+    assert read_lexicon(path).entries == {"TV": "ටීවී", "වෛ.": "වෛද්‍ය"}

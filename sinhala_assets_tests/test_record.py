@@ -98,7 +98,7 @@ def test_no_take_is_lost_and_a_restart_resumes(http, top, kokoro, audited):
 
 def test_another_metadata_file_is_never_changed(top):
     write(top / "metadata.csv", "a|මම")
-    with pytest.raises(UserError, match="was not written by `record`"):
+    with pytest.raises(UserError, match="line that `record` wrote"):
         RecordingFolder(top)
 
 

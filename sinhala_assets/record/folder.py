@@ -14,7 +14,7 @@ from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.transcripts.utterance import Utterance
 from sinhala_assets.weights.source import Floats
 
-_row = re.compile(r'"?(s[0-9a-f]{10})\|(.*)').fullmatch
+_row = re.compile(r'[\s"]*(s[0-9a-f]{10})[\s"]*\|(.*)').fullmatch
 
 
 class RecordingFolder:
@@ -26,8 +26,9 @@ class RecordingFolder:
         # Hidden, so that the audit passes over it.
         self.other_takes = root / ".takes"
         if self._lines() and not self.texts():
-            remedy = "Give a new folder as `audio`. The audit can take both"
-            raise UserError(self.metadata, "was not written by `record`, and will not be changed", remedy)
+            cause = "has no `id|text` line that `record` wrote, and will not be changed"
+            remedy = "If a spreadsheet saved it, put the bars back. Otherwise give a new folder as `audio`"
+            raise UserError(self.metadata, cause, remedy)
         require_writable(self.metadata)
         self.seconds = {
             name: seconds_of(self.clip(name)) for name in self.texts() if self.clip(name).exists()

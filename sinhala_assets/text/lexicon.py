@@ -119,15 +119,20 @@ def read_lexicon(path: Path) -> Lexicon:
     separator = max(counts, key=counts.__getitem__) if 2 * max(counts.values()) >= len(lines) - 1 else ""
     readings: dict[str, str] = {}
     has_header = False
+    direction = 1
     remedy = "Write a word, a tab and its reading in Sinhala script on each line"
     for number, line in lines:
-        cells = _cells(line, separator if counts.get(separator) else "")
+        cells = _cells(line, separator if counts.get(separator) else "")[::direction]
         is_pair = len(cells) == 2 and bool(has_sinhala(cells[1]) or _phonemes_in(cells[1]))
         if len(cells) == 2 and cells[1].startswith("/") and not is_pair:
             cause = f"line {number} has a symbol that is no phoneme: {printable(cells[1], 60)}"
             raise UserError(path, cause, f"Use these, with spaces between them: {' '.join(PHONEMES)}")
         if not readings and _names_words(cells[0]) and (not is_pair or _names_readings(cells[1])):
             has_header = True
+            continue
+        if not readings and _names_words(cells[-1]) and (not is_pair or _names_readings(cells[0])):
+            has_header = True
+            direction = -1
             continue
         if not readings and len(cells) < 3 and not is_pair:
             log.warning("%s line %d is taken for a title: %s", path, number, printable(line, 60))
