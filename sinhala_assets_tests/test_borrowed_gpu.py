@@ -4,14 +4,23 @@ import json
 import os
 import shutil
 import subprocess
+import threading
+import time
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from sinhala_assets import UserError
+from sinhala_assets.records import write_record
+from sinhala_assets.settings import load_settings, save_settings
+from sinhala_assets.store import Store
 from sinhala_assets.train import backup as backups
 from sinhala_assets.train.budget import deadline_of, seconds_in
-from sinhala_assets.train.checkpoints import read_losses
+from sinhala_assets.train.checkpoints import list_checkpoints, read_losses
+from sinhala_assets.train.own_settings import own_settings
+from sinhala_assets.train.start import read_start
 from sinhala_assets_tests.support import ROOT, new_environment
 from sinhala_assets_tests.test_ownership import record
 
@@ -72,10 +81,69 @@ def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(
     assert exported.status == 0, exported.err
 
 
+def test_a_restored_fine_tune_keeps_its_own_settings_and_leaves_the_users(cli, project, in_process, tmp_path):
+    def finetune(data, *flags):
+        done = cli("finetune", "--data-dir", data, "--name", "b", "--backup", drive, *flags)
+        assert done.status == 0, done.err
+        return read_start(data / "finetunes/b").settings
+
+    drive, home = tmp_path / "drive", tmp_path / "home"
+    project.set(batch_frames=120, write_pt=False, save_every=1, keep_builds=5)
+    shutil.copytree(project.root, home)
+    theirs = ["--corpus", record(tmp_path / "two", "bimal", 8), "--updates", 2, "--learning-rate", "3e-4"]
+    assert cli("finetune", "--data-dir", project.root, "--name", "b", *theirs).status == 0
+    # It is backed up, though nothing is left to train.
+    own = finetune(project.root)
+    assert (drive / "b/trainer/model_last.pt").exists()
+
+    # The machine ended before the last weights and the state had arrived.
+    for name in ("saves/2.safetensors", "model_last.pt"):
+        os.truncate(drive / "b/trainer" / name, 1000)
+    ours = {"corpus": [str(record(tmp_path / "one", "amal", 8))], "updates": 3, "keep_builds": 7}
+    save_settings(home, ours)
+    assert finetune(home) == own
+    assert load_settings(home).keep_builds == 7
+    assert all(checkpoint.is_intact() for checkpoint in list_checkpoints(drive / "b/trainer"))
+
+    # Beside a fine-tune that was last used before it.
+    (home / "finetunes/b").rename(home / "finetunes/a")
+    earlier = read_start(home / "finetunes/a")
+    write_record(home / "finetunes/a/finetune.json", replace(earlier, settings=own | ours, used=1))
+    save_settings(home, ours)
+    assert own_settings(Store(home), {"name": "b"}) == {}
+    backups.restore(Store(home), "b", drive / "b")
+    restored = own_settings(Store(home), {"name": "b"})
+    assert (restored["corpus"], restored["updates"]) == (own["corpus"], 2)
+
+
+def test_it_stops_after_a_slow_checkpoint_and_says_why_it_stopped(
+    cli, project, in_process, tmp_path, monkeypatch
+):
+    from sinhala_assets.train import trainer
+
+    def finetune():
+        flags = ["--corpus", corpus, "--updates", 9, "--time-limit", "3h", "--backup", tmp_path / "drive"]
+        return cli("finetune", "--data-dir", project.root, *flags)
+
+    corpus, clock = record(tmp_path / "one", "amal", 8), SimpleNamespace(time=time.time)
+    project.set(batch_frames=120, write_pt=False, save_every=1)
+    monkeypatch.setattr(trainer, "time", clock)
+    monkeypatch.setattr(trainer, "back_up", lambda *_: setattr(clock, "time", lambda: time.time() + 10_000))
+    assert "The time limit is near. The fine-tune 'default' is saved at update 1 of 9" in finetune().out
+
+    stop = threading.Event()
+    clock.time = time.time
+    monkeypatch.setattr(trainer, "back_up", lambda *_: stop.set())
+    monkeypatch.setattr(trainer, "threading", SimpleNamespace(Event=lambda: stop))
+    assert "its trainer was told to stop" in finetune().err
+
+
 def test_a_backup_that_cannot_be_written_is_named(pristine_tuned, tmp_path):
     (tmp_path / "drive").write_text("not a folder")
-    with pytest.raises(UserError, match="drive: cannot be written"):
-        backups.back_up(pristine_tuned / "finetunes/default", tmp_path / "drive")
+    for backup in (tmp_path / "drive", tmp_path / "unmounted/default"):
+        with pytest.raises(UserError, match=f"{backup.name}: cannot be written"):
+            backups.back_up(pristine_tuned / "finetunes/default", backup)
+    assert not (tmp_path / "unmounted").exists()
 
 
 RUN_NOTEBOOK = """

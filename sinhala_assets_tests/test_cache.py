@@ -59,12 +59,23 @@ def test_released_caches_move_into_it(tmp_path):
     store = Store(tmp_path)
     cut = f"corpus/cuts/{sha256_json(['a recording'])[:32]}.json"
     encoder = f"encoders/{sha256_json('openai/whisper-tiny')[:16]}-0123.safetensors"
-    for name in (cut, encoder, "decoded/a.flac", "memos/a.json", "corpus/held_out.json", "review/takes/a"):
+    learnt = ("corpus/cuts/talk.scores", "corpus/cuts/mel.heads")
+    for name in (
+        cut,
+        encoder,
+        *learnt,
+        "decoded/a.flac",
+        "memos/a.json",
+        "corpus/held_out.json",
+        "review/takes/a",
+    ):
         (store.state / name).parent.mkdir(parents=True, exist_ok=True)
         (store.state / name).write_text(json.dumps(name))
     migrate(store)
     assert store.cache.read("cuts", ["a recording"], str) == cut
     assert len(store.cache.files("encoders", "openai/whisper-tiny")) == 1
+    assert store.cache.path("scores", "talk").exists()
+    assert store.cache.path("cuts", "mel", ".heads").exists()
     outside = [
         str(path.relative_to(store.state)) for path in contents(store.state) if "cache" not in path.parts
     ]

@@ -53,11 +53,15 @@ def _move_caches(store: Store) -> None:
     """Until 795dba7, each cache had its own place. What needs a download or much time is kept."""
     for old, kind in _OLD_CACHES.items():
         for path in (store.state / old).glob("*"):
-            name = path.stem[:KEY_LENGTH] + ".json" if path.suffix == ".json" else path.name
+            target = {
+                ".json": store.cache.root / kind / f"{path.stem[:KEY_LENGTH]}.json",
+                ".heads": store.cache.path("cuts", path.stem, ".heads"),
+                ".scores": store.cache.path("scores", path.stem),
+            }.get(path.suffix, store.cache.root / kind / path.name)
             # Another process may be moving it too.
             with suppress(OSError):
-                (store.cache.root / kind).mkdir(parents=True, exist_ok=True)
-                path.rename(store.cache.root / kind / name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                path.rename(target)
     for old in (*_OLD_CACHES, "memos", "playing", "corpus/heard"):
         shutil.rmtree(store.state / old, ignore_errors=True)
     for old in ("utterances.parquet", "measurements.parquet", "parsed.json"):

@@ -7,12 +7,16 @@ A file that was cut short is told by its checksum, as in the fine-tune's own fol
 import filecmp
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.files import copy, log, read_chunks
 from sinhala_assets.names import ARCHITECTURE, FINETUNED, VOCAB_FILE
-from sinhala_assets.settings import FILE_NAME, save_settings, settings_document
+from sinhala_assets.records import write_record
+from sinhala_assets.settings import FILE_NAME, Settings, save_settings, settings_document
 from sinhala_assets.store import FINETUNE_RECORD, Store
 from sinhala_assets.train.checkpoints import (
     LOSSES,
@@ -21,9 +25,11 @@ from sinhala_assets.train.checkpoints import (
     best_first,
     list_checkpoints,
     read_losses,
+    state_is_intact,
     validation_losses,
 )
-from sinhala_assets.train.start import HELD_OUT, TRAINER_DIR
+from sinhala_assets.train.own_settings import OWN_SETTINGS, USED_ELSEWHERE
+from sinhala_assets.train.start import HELD_OUT, TRAINER_DIR, read_start
 
 # Files of the data folder. A folder that has one of this name is never searched for transcripts.
 _SHARED = ".state"
@@ -31,11 +37,27 @@ _SHARED = ".state"
 _LAST_CHECKPOINTS = 2
 
 
+def backup_of(settings: Settings) -> Path | None:
+    """Returns a fine-tune's own folder in the setting `backup`, if that is set."""
+    return Path(settings.backup, settings.name) if settings.backup else None
+
+
+@contextmanager
+def _writing(backup: Path) -> Iterator[None]:
+    try:
+        # Not its parents: once the drive is no longer mounted, they would be made on the machine's own disk.
+        backup.mkdir(exist_ok=True)
+        yield
+    except OSError as error:
+        remedy = "Free some space there or mount it again, then start it again to resume"
+        raise CircumstanceError(backup, f"cannot be written ({error.strerror})", remedy) from None
+
+
 def back_up_choices(store: Store, backup: Path) -> None:
     """Copies the settings, the review decisions and the choice of held-out sentences."""
-    _replace(backup / _SHARED / FILE_NAME, settings_document(store.root).as_string().encode())
-    for path in (store.decisions, store.held_out):
-        if path.exists():
+    with _writing(backup):
+        _replace(backup / _SHARED / FILE_NAME, settings_document(store.root).as_string().encode())
+        for path in filter(Path.exists, (store.decisions, store.held_out)):
             _replace(backup / _SHARED / path.name, path.read_bytes())
 
 
@@ -46,11 +68,11 @@ def back_up(folder: Path, backup: Path) -> None:
     best = best_first(checkpoints, validation_losses(work))[:1]
     kept = {checkpoint.update: checkpoint for checkpoint in (*best, *checkpoints[-_LAST_CHECKPOINTS:])}
     small = [folder / FINETUNE_RECORD, folder / VOCAB_FILE, folder / ARCHITECTURE, work / LOSSES]
-    small += [*work.glob("data/*.json"), *filter(Path.is_file, (folder / HELD_OUT).rglob("*"))]
-    try:
-        for path in small:
+    small += [*work.glob("data/*.json"), *(folder / HELD_OUT).rglob("*")]
+    with _writing(backup):
+        for path in filter(Path.is_file, small):
             target = backup / path.relative_to(folder)
-            if not (target.exists() and filecmp.cmp(path, target, shallow=False)):
+            if _is_behind(target, path):
                 _replace(target, path.read_bytes())
         # The weights come first. If the state is then cut short, training goes on from them.
         for checkpoint in kept.values():
@@ -60,19 +82,24 @@ def back_up(folder: Path, backup: Path) -> None:
                 # A drive's bin would keep its bytes, and count them.
                 os.truncate(path, 0)
                 path.unlink()
-        if (work / TRAINER_STATE).exists():
-            _overwrite(work / TRAINER_STATE, backup / TRAINER_DIR / TRAINER_STATE)
-    except OSError as error:
-        remedy = "Free some space there or mount it again, then start it again to resume"
-        raise CircumstanceError(backup, f"cannot be written ({error.strerror})", remedy) from None
+        state = backup / TRAINER_DIR / TRAINER_STATE
+        if _is_behind(state, work / TRAINER_STATE) and state_is_intact(work / TRAINER_STATE):
+            _overwrite(work / TRAINER_STATE, state)
+
+
+def _is_behind(target: Path, source: Path) -> bool:
+    return source.exists() and not (target.exists() and filecmp.cmp(source, target, shallow=False))
 
 
 def _back_up_checkpoint(checkpoint: Checkpoint, target: Path) -> None:
-    record = checkpoint.path.with_suffix(".json").read_bytes()
-    is_there = target.exists() and target.with_suffix(".json").exists()
-    if checkpoint.path.exists() and not (is_there and target.with_suffix(".json").read_bytes() == record):
+    """Its record has its hash, so weights that are there in full need not be read."""
+    if not checkpoint.path.exists():
+        return
+    record = checkpoint.path.with_suffix(".json")
+    is_full = target.exists() and target.stat().st_size == checkpoint.path.stat().st_size
+    if (not is_full or _is_behind(target.with_suffix(".json"), record)) and checkpoint.is_intact():
         _overwrite(checkpoint.path, target)
-        _replace(target.with_suffix(".json"), record)
+        _replace(target.with_suffix(".json"), record.read_bytes())
 
 
 def _replace(target: Path, content: bytes) -> None:
@@ -94,7 +121,11 @@ def _overwrite(source: Path, target: Path) -> None:
 
 def require_own_backup(folder: Path, backup: Path, done: int) -> None:
     """Raises an error if the backup has training that this fine-tune, at update `done`, does not."""
-    last = max((checkpoint.update for checkpoint in list_checkpoints(backup / TRAINER_DIR)), default=0)
+    checkpoints = list_checkpoints(backup / TRAINER_DIR)
+    # A later one that never arrived whole is no training that could be lost.
+    last = max(
+        (saved.update for saved in checkpoints if saved.update <= done or saved.is_intact()), default=0
+    )
     ours = {(entry.update, entry.loss) for entry in read_losses(folder / TRAINER_DIR)}
     theirs = {
         (entry.update, entry.loss) for entry in read_losses(backup / TRAINER_DIR) if entry.update == last
@@ -116,12 +147,23 @@ def restore(store: Store, name: str, backup: Path) -> None:
         if (shared / path.name).exists() and not path.exists():
             copy(shared / path.name, path)
     if not any(folder.parent.glob(f"*/{TRAINER_DIR}")):
-        saved = settings_document(shared).unwrap()
-        save_settings(store.root, saved | {"backup": str(backup.parent)})
+        _restore_settings(store, shared)
     partial = store.state / "restoring"
     shutil.rmtree(partial, ignore_errors=True)
     for path in sorted(filter(Path.is_file, backup.rglob("*"))):
         if shared not in path.parents:
             copy(path, partial / path.relative_to(backup))
+    if record := read_start(partial):
+        write_record(partial / FINETUNE_RECORD, replace(record, used=USED_ELSEWHERE))
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial.rename(folder)
+
+
+def _restore_settings(store: Store, shared: Path) -> None:
+    """Adds those that neither the data folder nor the fine-tune's own record has."""
+    here = {*settings_document(store.root), *OWN_SETTINGS, "backup"}
+    if "source" in here:
+        here |= {"revision", "base_vocab"}
+    absent = {key: value for key, value in settings_document(shared).unwrap().items() if key not in here}
+    if restored := save_settings(store.root, absent):
+        log.info("Restored to settings.toml: %s", ", ".join(restored))

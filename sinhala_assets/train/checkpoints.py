@@ -16,6 +16,8 @@ from sinhala_assets.store import FinetuneRecord
 TRAINER_STATE = "model_last.pt"
 LOSSES = "losses.jsonl"
 DIVERGED = "diverged.json"
+# An empty file that says why the trainer stopped early.
+OUT_OF_TIME = "out_of_time"
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,14 @@ _TRAINING = {
     "adam_8bit", "save_every", "keep_saves", "seed", "validation_share", "resample", "trim_silence",
     "even_level",
 }  # fmt: skip
+OWN_SETTINGS = {"speaker", *_CORPUS, *_TRAINING}
+# A record's time of use after a restore, when this data folder's settings.toml has never had its values.
+USED_ELSEWHERE = -1.0
 
 
 def settings_to_record(settings: Settings) -> dict[str, Any]:
     """Returns the settings that a fine-tune keeps as its own."""
-    return settings.model_dump(include={"speaker", *_CORPUS, *_TRAINING})
+    return settings.model_dump(include=OWN_SETTINGS)
 
 
 def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,7 +36,8 @@ def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     record = records.get(name)
     if not record:
         return {}
-    last = max(filter(None, records.values()), key=lambda record: record.used).settings
+    latest = max(filter(None, records.values()), key=lambda record: record.used)
+    last = saved if latest.used == USED_ELSEWHERE else latest.settings
     edited = {key for key in _CORPUS | _TRAINING if saved[key] != last.get(key, saved[key])}
     # The corpus and what describes it change together.
     edited |= _CORPUS if edited & _CORPUS else set()

@@ -20,7 +20,7 @@ from sinhala_assets.model.device import describe_device, is_out_of_memory, prepa
 from sinhala_assets.model.f5 import build_model
 from sinhala_assets.train.backup import back_up
 from sinhala_assets.train.batches import Batch, batches_of, epochs_of, load_batches, loading
-from sinhala_assets.train.checkpoints import Loss
+from sinhala_assets.train.checkpoints import OUT_OF_TIME, Loss
 from sinhala_assets.train.clip_dataset import ClipDataset
 from sinhala_assets.train.journal import Journal, report_progress
 from sinhala_assets.train.launcher import LESS_MEMORY, TrainerArguments
@@ -77,8 +77,8 @@ class Trainer:
             entry = self._update(
                 update, [batch.to(accelerator.device) for batch in islice(batches, setup.accumulate)]
             )
-            has_time = args.deadline is None or time.time() + (time.time() - began) < args.deadline
-            is_last = update == args.updates or not self._on_all(has_time and not stop.is_set())
+            seconds = time.time() - began
+            is_last = update == args.updates or not self._goes_on(stop, seconds)
             saving = is_last or update % args.save_every == 0
             validating = saving or update % max(1, args.updates // 10) == 0
             if not self._on_all(not (journal and journal.add(entry, validating))):
@@ -89,9 +89,17 @@ class Trainer:
                 if args.backup:
                     back_up(Path(args.folder).parent, Path(args.backup))
                     self._report(f"Backed up to {args.backup}")
-            if is_last:
+            # A checkpoint may itself have used the time up, and then there is none for another.
+            if is_last or (saving and not self._goes_on(stop, seconds)):
                 break
         accelerator.wait_for_everyone()
+
+    def _goes_on(self, stop: threading.Event, seconds: float) -> bool:
+        """Says whether every rank may begin another update, which takes so many seconds."""
+        has_time = self._args.deadline is None or time.time() + seconds < self._args.deadline
+        if not has_time:
+            Path(self._args.folder, OUT_OF_TIME).touch()
+        return self._on_all(has_time and not stop.is_set())
 
     def _set_up(self, start: int) -> Setup:
         tuner = Tuner(self._loss, self._clips, self._args, self._report, self._on_all)

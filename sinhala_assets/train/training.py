@@ -23,10 +23,11 @@ from sinhala_assets.store.trained_data import list_clips, record_clips, recorded
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.text.tokens import looked_up, spell
 from sinhala_assets.text.vocab import read_vocab
-from sinhala_assets.train.backup import back_up_choices, require_own_backup
+from sinhala_assets.train.backup import back_up, back_up_choices, backup_of, require_own_backup
 from sinhala_assets.train.budget import plan_training
 from sinhala_assets.train.checkpoints import (
     DIVERGED,
+    OUT_OF_TIME,
     TRAINER_STATE,
     add_checkpoint,
     checkpoint_path,
@@ -69,11 +70,6 @@ class Job:
     dataset: Build
     weights: Path | None
     deadline: float | None = None
-
-    @property
-    def backup(self) -> Path | None:
-        """Its own folder in the setting `backup`, if that is set."""
-        return Path(self.settings.backup, self.settings.name) if self.settings.backup else None
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
@@ -164,17 +160,21 @@ def _run(
         )
     done, weights = reached
     job = replace(job, start=_with_data(job, done))
-    if job.backup:
-        require_own_backup(folder, job.backup, done)
+    backup = backup_of(settings)
+    if backup:
+        require_own_backup(folder, backup, done)
     if done < settings.updates:
         prune_checkpoints(work, done, settings.keep_saves)
         processes = _write_arguments(job, done, weights, len(gpus))
         _save_the_finished_voice(job)
         (work / DIVERGED).unlink(missing_ok=True)
+        (work / OUT_OF_TIME).unlink(missing_ok=True)
     on_start()
     write_record(folder / FINETUNE_RECORD, job.start)
-    if job.backup:
-        back_up_choices(job.store, job.backup)
+    if backup:
+        back_up_choices(job.store, backup)
+        if done:
+            back_up(folder, backup)
     if done < settings.updates:
         resume = f"{job.store.remedy(FINETUNED, settings.name)}, to resume it"
         try:
@@ -190,7 +190,7 @@ def _run(
         if (work / DIVERGED).exists():
             return None
         last_checkpoint = next((s for s in list_checkpoints(work) if s.update == settings.updates), None)
-        if not last_checkpoint and job.deadline and list_checkpoints(work):
+        if not last_checkpoint and (work / OUT_OF_TIME).exists():
             return None
         if not last_checkpoint:
             raise CircumstanceError(folder, "its trainer was told to stop", resume)
@@ -199,14 +199,27 @@ def _run(
     return _finish(job, done, weights)
 
 
-def with_settings(record: FinetuneRecord, settings: Settings) -> FinetuneRecord:
+def use_finished(store: Store, settings: Settings, build: Build, on_start: Callable[[], None]) -> None:
+    """Takes the place of `run` where nothing is left to train: it records the settings, and backs up."""
+    backup = backup_of(settings)
+    if backup:
+        require_own_backup(build.folder, backup, max(c.update for c in all_checkpoints(build.folder)))
+    on_start()
+    if record := read_start(build.folder):
+        write_record(build.folder / FINETUNE_RECORD, _with_settings(record, settings))
+    if backup:
+        back_up_choices(store, backup)
+        back_up(build.folder, backup)
+
+
+def _with_settings(record: FinetuneRecord, settings: Settings) -> FinetuneRecord:
     """Returns the record as used now, with these settings."""
     return replace(record, settings=settings_to_record(settings), used=time.time())
 
 
 def _with_data(job: Job, done: int) -> FinetuneRecord:
     """Returns the record to train under: the data that it has heard, and the dataset that is next."""
-    record = with_settings(job.start, job.settings)
+    record = _with_settings(job.start, job.settings)
     key = job.dataset.key
     heard = next(
         (checkpoint.data for checkpoint in all_checkpoints(job.folder) if checkpoint.update == done),
@@ -257,7 +270,7 @@ def _write_arguments(job: Job, done: int, weights: Path, gpus: int) -> int:
         tune=budget.tune,
         may_split=budget.may_split,
         deadline=job.deadline,
-        backup=str(job.backup or ""),
+        backup=str(backup_of(settings) or ""),
     )
     write_record(folder / JOB, arguments)
     return budget.processes

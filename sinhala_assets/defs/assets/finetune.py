@@ -14,8 +14,8 @@ from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, end_if_cancel
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, STAND_IN_NOTICE
-from sinhala_assets.records import find_record, write_record
-from sinhala_assets.store import FINETUNE_RECORD, Build, Doubt, FinetuneManifest, Store, Verdict
+from sinhala_assets.records import find_record
+from sinhala_assets.store import Build, Doubt, FinetuneManifest, Store, Verdict
 from sinhala_assets.train import training
 from sinhala_assets.train.budget import deadline_of
 from sinhala_assets.train.checkpoints import (
@@ -28,7 +28,7 @@ from sinhala_assets.train.checkpoints import (
 )
 from sinhala_assets.train.divergence import DivergenceDetector
 from sinhala_assets.train.models import clips_of, heard_speakers
-from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, finished_checkpoint, read_start
+from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, finished_checkpoint
 
 _LEAST_GAIN = 0.005
 _TIME_LIMIT = "Save and end before the run has taken this long, such as 3h or 90m. For this run only."
@@ -134,9 +134,8 @@ def _train(context: dg.AssetExecutionContext, run: Run, folder: Path, lock: int)
         finally:
             if not build:
                 curve.show()
-    elif record := read_start(folder):
-        run.commit(for_finetune=True)
-        write_record(folder / FINETUNE_RECORD, training.with_settings(record, settings))
+    elif build:
+        training.use_finished(store, settings, build, lambda: run.commit(for_finetune=True))
     if build:
         with store.lock():
             run.record(build, reused=not job)

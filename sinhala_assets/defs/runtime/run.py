@@ -18,7 +18,7 @@ from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, REP
 from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings, load_settings, save_settings
 from sinhala_assets.store import Build, BuildPlan, Store
-from sinhala_assets.train.backup import restore
+from sinhala_assets.train.backup import backup_of, restore
 from sinhala_assets.train.own_settings import own_settings
 
 # On a run that would fail again with the same inputs.
@@ -97,10 +97,10 @@ class Run:
 
     def _restore_backup(self) -> None:
         settings = load_settings(self.store.root, self._changes)
-        if settings.backup:
+        if backup := backup_of(settings):
             # Not its parents: on a drive that is not mounted, the backup would end with the machine.
-            Path(settings.backup).mkdir(exist_ok=True)
-            restore(self.store, settings.name, Path(settings.backup, settings.name))
+            backup.parent.mkdir(exist_ok=True)
+            restore(self.store, settings.name, backup)
 
     def finish(self, context: dg.AssetExecutionContext, step: str) -> None:
         """Marks a step as done, and saves the settings after the last. Steps may run in several processes."""

@@ -93,7 +93,9 @@ async function start() {
 
 async function stop(wasForced = false) {
   show("busy");
-  take = { rate: microphone.rate, samples: await microphone.stop(), wasForced };
+  // Set before the wait, so that the page cannot be closed in it without a question.
+  take = { rate: microphone.rate, wasForced };
+  take.samples = await microphone.stop();
   await save();
 }
 
