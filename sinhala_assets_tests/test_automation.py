@@ -156,6 +156,7 @@ def outcome_of(tick):
         return str(error)
 
 
+@pytest.mark.large
 def test_a_download_that_keeps_failing_waits_a_few_ticks_at_most(built, hub, stand_in):
     good, waits = built.current(), []
     hub.commit(weights(stand_in, 1))

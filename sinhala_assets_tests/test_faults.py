@@ -137,6 +137,7 @@ def test_a_full_disk(built, tmp_path):
         subprocess.run(["umount", "--lazy", builds], check=True)
 
 
+@pytest.mark.large
 def test_two_runs_at_once_end_with_both_their_settings(built, tmp_path):
     (tmp_path / "c2.txt").write_text("මම\n", encoding="utf-8")
     with built.store.lock():

@@ -81,6 +81,7 @@ def test_wrong_texts_are_dropped_and_small_changes_need_no_learning(audit, proje
     assert "(offset +2)" in slipped.checks["corpus_audit.text_matches_audio"].description
 
 
+@pytest.mark.large
 def test_learning_is_seeded_and_a_sentence_is_judged_by_the_other_head(audit, project, tmp_path, monkeypatch):
     say(tmp_path / "wavs/c60.wav", sentence(5) + " ")
     result = audit({60: sentence(5)}).json
@@ -106,6 +107,7 @@ def test_texts_that_cannot_be_learnt_block(audit, project):
     assert audit().status == 0
 
 
+@pytest.mark.large
 def test_a_batch_that_misfits_blocks_and_its_offset_is_named(audit, project, tmp_path):
     for n in range(12):
         say(tmp_path / f"two/n{n}.wav", sentence(100 + n))
@@ -165,6 +167,7 @@ def test_an_encoder_from_a_folder_or_the_hub_is_kept(tmp_path, hub, stand_in):
         find_encoder(store, str(stand_in))
 
 
+@pytest.mark.large
 def test_the_error_rate_orders_real_speech_damaged_speech_and_the_stand_in(
     cli, audit, project, in_process, tmp_path, monkeypatch
 ):

@@ -58,6 +58,7 @@ def last_job(project, name):
     return job | {"speakers": {clip.speaker for clip in clips}}
 
 
+@pytest.mark.large
 def test_another_fine_tune_does_not_change_how_one_resumes(finetune, export, project, tmp_path):
     record(tmp_path / "one", "amal", 6)
     corpus = record(tmp_path / "one", "bimal", 4, first=6)
@@ -118,6 +119,7 @@ def test_an_excluded_or_dropped_clip_never_ships(cli, finetune, export, project,
     assert "all are excluded, dropped or gone" in export()
 
 
+@pytest.mark.large
 def test_each_save_has_its_own_data(finetune, export, project, tmp_path):
     first = record(tmp_path / "one", "amal")
     finetune("--corpus", first)

@@ -137,7 +137,7 @@ def _review_in(header: list[str], cells: list[str]) -> Review:
     if word not in tuple(Choice):
         raise ValueError(f"'{word}' is neither keep nor drop")
     for key in ("start", "end", "line"):
-        if not re.fullmatch(r"([0-9]{1,9}([.,][0-9]+)?(e[-+][0-9]{1,2})?)?", row[key], re.I):
+        if not re.fullmatch(r"([0-9]{1,9}([.,][0-9]+)?(e-[0-9]+|e\+0[0-9])?)?", row[key], re.I):
             raise ValueError(f"its {key} is '{row[key]}', and not a number")
     start, end, line = (
         float(row[key].replace(",", ".")) if row[key] else None for key in ("start", "end", "line")
