@@ -172,3 +172,5 @@ def test_other_trainers_get_ljspeechs_layout_without_indicf5(cli, top, tmp_path)
         assert all((split / f"wavs/{name}.wav").is_file() and text == spoken for name, text, spoken in rows)
         texts += [row[2] for row in rows]
     assert sorted(texts) == ["අපි", "ඔබ පහ", "මම ඔබ"]
+    again = cli("dataset", "--data-dir", tmp_path / "data", "--json").json
+    assert (again["ok"], again["assets"]["training_dataset"]["reused"]) == (True, True)

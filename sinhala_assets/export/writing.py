@@ -14,15 +14,7 @@ from sinhala_assets.files import sha256_file
 from sinhala_assets.model.vocoder import VocoderSize
 from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE, WEIGHTS
 from sinhala_assets.records import MANIFEST, find_record
-from sinhala_assets.speech.f5.folder import (
-    CARD,
-    CLIP,
-    CLIP_TEXT,
-    LEXICON,
-    VOCODER,
-    Training,
-    VoiceManifest,
-)
+from sinhala_assets.speech.f5.folder import CARD, CLIP, CLIP_TEXT, LEXICON, VOCODER, Training, VoiceManifest
 from sinhala_assets.speech.f5.reference import read_reference
 from sinhala_assets.store import Build, Store
 from sinhala_assets.train.checkpoints import validation_losses

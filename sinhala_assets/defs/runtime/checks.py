@@ -140,8 +140,8 @@ def _run_checks(context: dg.AssetExecutionContext, run: Run, checks: list[Check]
 def _still_passes(check: Check, run: Run, known: dict[str, Verdict]) -> bool:
     verdict = known.get(check.name)
     if verdict and check.also_reads:
-        other = run.input(check.also_reads, published=True)
-        return verdict.passed and verdict.data.get(check.also_reads) == other.identity
+        other = run.optional_input(check.also_reads)
+        return bool(other and verdict.passed and verdict.data.get(check.also_reads) == other.identity)
     return bool(verdict and verdict.passed)
 
 
