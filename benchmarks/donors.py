@@ -34,7 +34,8 @@ from sinhala_assets.model.f5 import build_model
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.train import trainer
 from sinhala_assets.train.batches import load_batches
-from sinhala_assets.train.checkpoints import TRAINER_STATE, validation_losses
+from sinhala_assets.train.checkpoints import TRAINER_STATE
+from sinhala_assets.train.journal import validation_losses
 from sinhala_assets.train.launcher import TrainerArguments
 from sinhala_assets.train.loss import held_out_loss
 from sinhala_assets.weights.q4nx.codec import decode, from_tiles

@@ -106,7 +106,7 @@ def measure(work: Path, is_ours: bool, kind: str, **job: object) -> dict:
 
 def prepare(work: Path, source: Path, transcript: Path) -> list:
     """Writes the release, a voice and a dataset. Returns the dataset's examples, the shortest first."""
-    from sinhala_assets.audio import read_clip, resample, write_wav
+    from sinhala_assets.audio.io import read_clip, resample, write_wav
     from sinhala_assets.dataset.arrow import Example, write_split
     from sinhala_assets.files import sha256_file
     from sinhala_assets.model.architecture import load_architecture

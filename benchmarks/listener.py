@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sinhala_assets.audio import read_clip, resample
+from sinhala_assets.audio.io import read_clip, resample
+from sinhala_assets.audit.judge import drop_mismatches
 from sinhala_assets.audit.listening import ListenerManifest, hear_rows, open_listener
-from sinhala_assets.audit.mismatches import drop_mismatches
 from sinhala_assets.audit.rows import measure_rows
 from sinhala_assets.hub.encoder import find_encoder
 from sinhala_assets.listen.align import RATE

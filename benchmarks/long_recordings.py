@@ -18,7 +18,8 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from sinhala_assets.audio import find_activity, read_clip, resample
+from sinhala_assets.audio.activity import find_activity
+from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.segments.clip_index import audio_files
 
 RATE, OPENING, UNREAD, UNSCRIPTED = 24000, 5, 0.05, 0.025

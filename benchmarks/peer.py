@@ -14,7 +14,7 @@ from long_recordings import Said, report
 from torchaudio.functional import forced_align
 from transformers import AutoTokenizer, Wav2Vec2ForCTC
 
-from sinhala_assets.audio import stream_mono
+from sinhala_assets.audio.io import stream_mono
 from sinhala_assets.listen.phonemes import PHONEMES, listener_phonemes
 from sinhala_assets.segments.clip_index import audio_files
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from sinhala_assets import Voice, verbalize
-from sinhala_assets.audio import read_clip, resample
+from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.hub.encoder import find_encoder
 from sinhala_assets.listen.features import Features
 from sinhala_assets.listen.listener import Listener

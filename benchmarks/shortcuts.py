@@ -23,9 +23,9 @@ from sinhala_assets.model.f5 import load_model, tokenise
 from sinhala_assets.speech.f5.flow import Flow, Item
 from sinhala_assets.speech.f5.precision_choice import Probe
 from sinhala_assets.train import trainer
-from sinhala_assets.train.batches import load_batch
-from sinhala_assets.train.checkpoints import checkpoint_path, validation_losses
-from sinhala_assets.train.clip_dataset import ClipDataset
+from sinhala_assets.train.batches import ClipDataset, load_batch
+from sinhala_assets.train.checkpoints import checkpoint_path
+from sinhala_assets.train.journal import validation_losses
 from sinhala_assets.train.launcher import TrainerArguments
 
 HELD_OUT = 200

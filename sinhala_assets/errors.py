@@ -100,7 +100,7 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
     while left:
         endings = {path: "/".join(parts[-count:]) for path, parts in left.items()}
         uses = Counter(endings.values())
-        count = count + 1
+        count += 1
         names |= endings
         left = {path: parts for path, parts in left.items() if uses[endings[path]] > 1}
     return names

@@ -11,6 +11,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from sinhala_assets.errors import UserError, from_os_error
 
@@ -144,8 +145,8 @@ class Output:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[int]:
-    """Yields a descriptor. `path` gets the whole of what is written to it, or stays as it was."""
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yields a file to write. `path` gets the whole of what is written to it, or stays as it was."""
     if path.exists() and not path.is_file():
         raise UserError(path, "is a folder or a device, not a file", "Name a file to write")
     # One fixed name, so that the next writer takes over what a killed one left.
@@ -154,7 +155,8 @@ def replacing(path: Path) -> Iterator[int]:
         with locked(partial) as descriptor:
             try:
                 os.ftruncate(descriptor, 0)
-                yield descriptor
+                with open(descriptor, "wb", closefd=False) as file:
+                    yield file
                 os.fsync(descriptor)
                 partial.replace(path)
             except BaseException:
@@ -174,8 +176,8 @@ def require_writable(path: Path) -> None:
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Output]:
     """As `replacing`, but yields a file that is hashed as it is written."""
-    with replacing(path) as descriptor, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as flusher:
-        yield Output(descriptor, hasher, flusher)
+    with replacing(path) as file, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as flusher:
+        yield Output(file.fileno(), hasher, flusher)
 
 
 def write_chunks(path: Path, chunks: Iterable[Bytes]) -> str:

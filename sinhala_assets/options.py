@@ -1,43 +1,34 @@
 """The options of one run of `speak`, `export` or `evaluate`. Unlike settings, they are never saved."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
 from sinhala_assets.errors import UserError, printable
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
+DEFAULT_STEPS = 32
+DEFAULT_CFG = 2.0
 _MOST_THREADS = 256
 
 
-class Choices(NamedTuple):
-    """How a caller wants a text spoken. A voice turns them into its `SamplingOptions`."""
+@dataclass(frozen=True)
+class SpeechOptions:
+    """How a text is spoken. `steps` and `cfg` are f5-tts's nfe_step and cfg_strength; None is the usual."""
 
     speed: float = 1.0
     seed: int = 0
     steps: int | None = None
     cfg: float | None = None
+    # Keeps the first parts short, so that sound starts sooner.
     quick_start: bool = False
     as_written: bool = False
 
-
-@dataclass(frozen=True)
-class SamplingOptions:
-    """`cfg` and `steps` are f5-tts's cfg_strength and nfe_step. `quick_start` keeps the first parts short."""
-
-    speed: float = 1.0
-    cfg: float = 2.0
-    steps: int = 32
-    seed: int = 0
-    quick_start: bool = False
-
     def __post_init__(self) -> None:
         for name, low, high in (("speed", 0.25, 4), ("cfg", 0, 20), ("steps", 1, 1000)):
-            if not low <= getattr(self, name) <= high:
-                raise UserError(
-                    f"`{name}`", f"is {getattr(self, name)}", f"Give a number from {low} to {high}"
-                )
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise UserError(f"`{name}`", f"is {value}", f"Give a number from {low} to {high}")
 
 
 @dataclass(frozen=True)
@@ -75,5 +66,5 @@ class EvaluationOptions(BaseModel):
     )
     asr_model: str = Field(default="", description="A speech recogniser for the character error rate.")
     sentences: int = Field(default=8, description="How many held-out sentences to speak.")
-    steps: int = Field(default=SamplingOptions.steps, description="Sampling steps.")
+    steps: int = Field(default=DEFAULT_STEPS, description="Sampling steps.")
     vocoder: str = Field(default="", description="Vocos weights, if the snapshot carries none.")

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from sinhala_assets.audio import can_seek_in, measure
+from sinhala_assets.audio import measure
+from sinhala_assets.audio.io import can_seek_in
 from sinhala_assets_tests.recordings import TEXTS, clips, outcome, write
 from sinhala_assets_tests.support import kind_of, speech_like, write_clip
 

@@ -18,9 +18,10 @@ from sinhala_assets.settings import load_settings, save_settings
 from sinhala_assets.store import Store
 from sinhala_assets.train import backup as backups
 from sinhala_assets.train.budget import deadline_of, seconds_in
-from sinhala_assets.train.checkpoints import list_checkpoints, read_losses
+from sinhala_assets.train.checkpoints import list_checkpoints
+from sinhala_assets.train.finetune import Finetune
+from sinhala_assets.train.journal import read_losses
 from sinhala_assets.train.own_settings import own_settings
-from sinhala_assets.train.start import read_start
 from sinhala_assets_tests.support import ROOT, new_environment
 from sinhala_assets_tests.test_ownership import record
 
@@ -85,7 +86,7 @@ def test_a_restored_fine_tune_keeps_its_own_settings_and_leaves_the_users(cli, p
     def finetune(data, *flags):
         done = cli("finetune", "--data-dir", data, "--name", "b", "--backup", drive, *flags)
         assert done.status == 0, done.err
-        return read_start(data / "finetunes/b").settings
+        return Finetune(data / "finetunes/b").record().settings
 
     drive, home = tmp_path / "drive", tmp_path / "home"
     project.set(batch_frames=120, write_pt=False, save_every=1, keep_builds=5)
@@ -107,7 +108,7 @@ def test_a_restored_fine_tune_keeps_its_own_settings_and_leaves_the_users(cli, p
 
     # Beside a fine-tune that was last used before it.
     (home / "finetunes/b").rename(home / "finetunes/a")
-    earlier = read_start(home / "finetunes/a")
+    earlier = Finetune(home / "finetunes/a").record()
     write_record(home / "finetunes/a/finetune.json", replace(earlier, settings=own | ours, used=1))
     save_settings(home, ours)
     assert own_settings(Store(home), {"name": "b"}) == {}

@@ -5,7 +5,8 @@ import pytest
 import soxr
 from playwright.sync_api import expect
 
-from sinhala_assets.audio import find_activity, read_clip, trimmed
+from sinhala_assets.audio.activity import find_activity, trimmed
+from sinhala_assets.audio.io import read_clip
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets_tests.browsers import chromium
 from sinhala_assets_tests.recordings import TEXTS, write
@@ -95,7 +96,9 @@ def test_a_hasty_reader_loses_no_syllable_and_no_take(top, kokoro, tmp_path):
         activity = find_activity(samples, rate)
         assert (activity.start > 0.1, activity.end < len(samples) / rate - 0.1) == (True, True)
         assert activity.end - activity.start == pytest.approx(1, abs=0.1)
-        assert trimmed(samples, rate, activity, 0).std() == pytest.approx(clip.std(), rel=0.1)
+        assert trimmed(samples, rate, activity.start, activity.end, 0).std() == pytest.approx(
+            clip.std(), rel=0.1
+        )
 
 
 def test_a_refused_microphone_is_explained(top, kokoro):
@@ -118,7 +121,8 @@ def test_the_audit_keeps_twenty_real_sentences(cli, shared, top, kokoro, tmp_pat
     speech = {}
     for path, text in single:
         samples, rate = read_clip(path)
-        spoken = soxr.resample(trimmed(samples, rate, find_activity(samples, rate), 0), rate, RATE)
+        speech = find_activity(samples, rate)
+        spoken = soxr.resample(trimmed(samples, rate, speech.start, speech.end, 0), rate, RATE)
         speech[sentence_of(text)] = 0.5 * spoken / np.abs(spoken).max()
     clips = [speech[sentence_of(prompt.text)] for prompt in prompts_in(corpus)]
     flags = microphone(tmp_path / "microphone.wav", clips)

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sinhala_assets import UserError
-from sinhala_assets.audio import resample
+from sinhala_assets.audio.io import resample
 from sinhala_assets.audio.takes import fingerprint_of, is_same_take
 from sinhala_assets.audit.decision_file import Review, read_reviews, write_reviews
 from sinhala_assets.audit.review import RowFinder

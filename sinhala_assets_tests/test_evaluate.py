@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from sinhala_assets.audio import read_clip, resample
+from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.evaluate.scores import Ears, Heard, Score, character_error_rate, load_recogniser
 from sinhala_assets.evaluate.verdict import best_of, verdict_on
 from sinhala_assets.model.f5 import f5_module

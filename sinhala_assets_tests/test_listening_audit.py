@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from sinhala_assets import UserError, Voice, open_weights
-from sinhala_assets.audio import read_clip, resample
+from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.audit.examples import TrainingExample, still_serve
 from sinhala_assets.audit.listening import open_listener, read_examples
 from sinhala_assets.evaluate.scores import Ears, listeners_error_rate
@@ -183,7 +183,7 @@ def test_the_error_rate_orders_real_speech_damaged_speech_and_the_stand_in(
     export = "export", "--data-dir", project.root, "--output", tmp_path / "voice"
     assert (cli(*export).status, Voice.load(tmp_path / "voice").synthesizer.steps) == (0, 32)
     monkeypatch.setattr(
-        "sinhala_assets.reports.evaluation_page.fewest_steps", lambda score, _: min(score.error_rates)
+        "sinhala_assets.evaluate.verdict.fewest_steps", lambda score, _: min(score.error_rates)
     )
     assert "It speaks in 7 steps" in cli(*export).out
     voice = Voice.load(tmp_path / "voice")

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from sinhala_assets import Voice, verbalize
-from sinhala_assets.audio import read_clip, resample
 from sinhala_assets.audio.activity import frame_levels
+from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.speech.kokoro import files
 from sinhala_assets.speech.kokoro.graph import faster_model
 from sinhala_assets.speech.kokoro.symbols import IDS, symbols_of

@@ -21,7 +21,7 @@ from sinhala_assets.defs.runtime.launch import open_instance
 from sinhala_assets.demo.stand_in import write_stand_in
 from sinhala_assets.serve.pages import pages_app
 from sinhala_assets.store import Store
-from sinhala_assets.train.checkpoints import read_losses
+from sinhala_assets.train.journal import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.servers import serving

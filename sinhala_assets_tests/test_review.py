@@ -137,7 +137,7 @@ def test_the_pages_serve_nothing_else_and_to_nobody_else(tuned):
 
 def test_a_decision_reaches_the_dataset_the_vocab_and_the_reference(tuned, cli):
     from sinhala_assets.dataset.arrow import read_split
-    from sinhala_assets.export.still_accepted import still_accepted
+    from sinhala_assets.export.reference_choice import still_accepted
     from sinhala_assets.train.models import find_finetuned
 
     with serving(pages_app(tuned.store)) as http:
@@ -202,7 +202,7 @@ def test_the_page_says_why_a_new_take_is_undecided(project, top):
 
 
 def test_a_dropped_clip_is_no_reference_whatever_a_spreadsheet_made_of_its_id(project, top, in_process):
-    from sinhala_assets.export.still_accepted import still_accepted
+    from sinhala_assets.export.reference_choice import still_accepted
     from sinhala_assets.train.models import find_finetuned
 
     clips(top, "0011.wav", "0012.wav", "0013.wav")

@@ -15,7 +15,6 @@ from sinhala_assets import UserError, Voice
 from sinhala_assets.evaluate.scores import Score
 from sinhala_assets.evaluate.verdict import fewest_steps
 from sinhala_assets.model.f5 import f5_module
-from sinhala_assets.speech.f5.sampler import seconds_for
 from sinhala_assets_tests.support import SENTENCES, VARIANTS, random_model
 
 
@@ -73,7 +72,7 @@ def test_a_voice_gives_f5_ttss_samples(voice_folder, level):
         sampler._vocoder,
         progress=None,
         nfe_step=7,
-        fix_duration=len(audio) / 24000 + seconds_for("මම ගියා", reference, 1),
+        fix_duration=len(audio) / 24000 + reference.seconds_for("මම ගියා", 1),
         streaming=True,
         chunk_size=10**9,
     )

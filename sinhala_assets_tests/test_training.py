@@ -17,15 +17,8 @@ from sinhala_assets.settings import Settings
 from sinhala_assets.store import FinetuneRecord
 from sinhala_assets.train import launcher
 from sinhala_assets.train.budget import Budget, plan_training
-from sinhala_assets.train.checkpoints import (
-    Loss,
-    add_checkpoint,
-    checkpoint_path,
-    list_checkpoints,
-    read_losses,
-    write_losses,
-)
-from sinhala_assets.train.divergence import DivergenceDetector
+from sinhala_assets.train.checkpoints import add_checkpoint, checkpoint_path, list_checkpoints
+from sinhala_assets.train.journal import DivergenceDetector, Loss, read_losses, write_losses
 from sinhala_assets.train.launcher import TrainerArguments
 
 

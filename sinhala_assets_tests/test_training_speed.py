@@ -15,7 +15,7 @@ from sinhala_assets.model.device import choose_device, claimed_gpus
 from sinhala_assets.model.f5 import build_model, f5_module
 from sinhala_assets.records import read_record
 from sinhala_assets.train import launcher
-from sinhala_assets.train.checkpoints import read_losses, write_losses
+from sinhala_assets.train.journal import read_losses, write_losses
 from sinhala_assets.train.launcher import TrainerArguments
 from sinhala_assets_tests.project import wait_for
 from sinhala_assets_tests.support import VARIANTS, random_model

@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from sinhala_assets import UserError, normalize
 from sinhala_assets.model.f5 import f5_module
-from sinhala_assets.text.donors import donor_table, donors
 from sinhala_assets.text.tokens import SINHALA, looked_up
-from sinhala_assets.text.vocab import read_vocab
+from sinhala_assets.text.vocab import donor_table, donors, read_vocab
 from sinhala_assets_tests.support import SENTENCES
 
 

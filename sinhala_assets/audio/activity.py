@@ -49,12 +49,11 @@ def find_activity(samples: Floats, rate: int) -> Activity:
     last = starts[-1] + _SHORTEST_SOUND_FRAMES
     paused = np.maximum(np.diff(starts) - _SHORTEST_SOUND_FRAMES - _LONGEST_PAUSE_FRAMES, 0).sum()
     level = 10 * np.log10(np.mean(10 ** (windows[starts] / 10)))
-    seconds = (float(frames * frame) for frames in (first, last, last - first - paused))
-    start, end, speaking = seconds
+    start, end, speaking = (float(frames * frame) for frames in (first, last, last - first - paused))
     # Noise is steady. With no pause, the quietest frames are soft speech, and the noise is lower still.
     return Activity(start, end, speaking, float(level), floor if above - floor < 4 else 2 * floor - above)
 
 
-def trimmed(samples: Floats, rate: int, activity: Activity, margin: float) -> Floats:
-    """The speech with a margin, since its first and last sounds may be too soft to be found."""
-    return samples[max(0, round((activity.start - margin) * rate)) : round((activity.end + margin) * rate)]
+def trimmed(samples: Floats, rate: int, start: float, end: float, margin: float) -> Floats:
+    """Returns the speech with a margin, since its first and last phonemes may be too soft to be found."""
+    return samples[max(0, round((start - margin) * rate)) : round((end + margin) * rate)]

@@ -91,7 +91,7 @@ def write_audio(path: Path, pieces: Iterable[Floats], name: str) -> float:
     """Writes a file with its length in its header, and returns the seconds written."""
     if name == "wav":
         return write_wav(path, pieces)
-    with replacing(path) as descriptor, open(descriptor, "wb", closefd=False) as file:
+    with replacing(path) as file:
         return sum(_write(file, pieces, FORMATS[name])) / SAMPLE_RATE
 
 
@@ -113,7 +113,7 @@ def _write(file: IO[bytes], pieces: Iterable[Floats], kind: Format) -> Iterator[
                 frame = av.AudioFrame.from_ndarray(np.frombuffer(as_pcm(piece), "<i2")[None], "s16", "mono")
                 frame.sample_rate = SAMPLE_RATE
                 frame.pts = done
-                done = done + len(piece)
+                done += len(piece)
                 container.mux(stream.encode(frame))
                 yield len(piece)
             container.mux(stream.encode(None))

@@ -43,6 +43,9 @@ _TAG_BYTES = 256
 _PADDING_SECONDS = 0.25
 # Its groups are the count of the MP3's bytes.
 _length_header = re.compile(b"(?:Xing|Info).{8}(.{4})|VBRI.{6}(.{4})", re.S).search
+# A start and an end in a longer recording, in seconds.
+Times = tuple[float | None, float | None]
+WHOLE = (None, None)
 # The samples, their rate, how many were asked for, and the share of them that the file lacks.
 _Read = tuple[Floats, int, int, float]
 
@@ -64,26 +67,21 @@ class Audio:
     rate: int
     lost: float
 
-    @property
-    def mono(self) -> Floats:
-        """The mean of the channels, or the loudest one if they cancel each other."""
-        mixed: Floats = self.samples.mean(axis=1)
-        if self.samples.shape[1] == 1:
-            return mixed
-        powers = self.samples.var(axis=0)
-        return (
-            mixed
-            if mixed.var() > powers.mean() / (2 * len(powers))
-            else self.samples[:, powers.argmax()].copy()
-        )
+
+def as_mono(samples: Floats) -> Floats:
+    """Returns the mean of the channels, or the loudest one if they cancel each other."""
+    mixed: Floats = samples.mean(axis=1)
+    if samples.shape[1] == 1:
+        return mixed
+    powers = samples.var(axis=0)
+    is_cancelled = mixed.var() <= powers.mean() / (2 * len(powers))
+    return samples[:, powers.argmax()].copy() if is_cancelled else mixed
 
 
-def read_audio(
-    path: Path, longest: float = LONGEST, start: float | None = None, end: float | None = None
-) -> Audio:
+def read_audio(path: Path, longest: float = LONGEST, times: Times = WHOLE) -> Audio:
     """Reads a clip, or a span of a longer recording. Raises ClipError if it is unusable."""
     try:
-        read = _read_with_libsndfile(path, longest, start, end)
+        read = _read_with_libsndfile(path, longest, *times)
         samples, rate, wanted, lost = read or _read_with_ffmpeg(path, longest)
     except (OSError, TypeError, ValueError, soundfile.SoundFileError):
         finding = Finding(Reason.UNREADABLE if path.is_file() else Reason.MISSING)
@@ -94,12 +92,11 @@ def read_audio(
         seconds = (wanted if len(samples) > longest * rate else len(samples)) / rate
         finding = Finding(Reason.WRONG_LENGTH, {"seconds": seconds})
         raise ClipError(path, finding, "Give a clip of one whole sentence", seconds)
-    audio = Audio(samples, rate, max(0.0, lost))
-    peak = float(np.ptp(audio.mono)) / 2
+    peak = float(np.ptp(as_mono(samples))) / 2
     if peak < _SILENT_PEAK:
         finding = Finding(Reason.SILENT, {"level": float(20 * np.log10(peak + 1e-6))})
         raise ClipError(path, finding, "Give a clip with speech in it", len(samples) / rate)
-    return audio
+    return Audio(samples, rate, max(0.0, lost))
 
 
 def _read_with_libsndfile(path: Path, longest: float, start: float | None, end: float | None) -> _Read | None:
@@ -150,7 +147,7 @@ def _read_with_ffmpeg(path: Path, longest: float) -> _Read:
     with decoding(path) as (rate, claimed, stream):
         for piece in stream:
             pieces.append(piece)
-            count = count + len(piece)
+            count += len(piece)
             if count > longest * rate:
                 return np.concatenate(pieces), rate, max(count, round(claimed * rate)), 0
     # A container's own length is a little off, by the codec's padding.
@@ -195,25 +192,24 @@ def stream_mono(path: Path, to: int, start: float = 0, end: float | None = None)
             left -= file.seek(round(start * rate))
         while left > 0 and len(piece := file.read(min(left, 4 * rate), "float32", always_2d=True)):
             left -= len(piece)
-            yield resampler.resample_chunk(Audio(np.nan_to_num(piece), rate, 0).mono)
+            yield resampler.resample_chunk(as_mono(np.nan_to_num(piece)))
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def decode_to_flac(path: Path, output: Path) -> None:
     """Writes any recording as FLAC, a piece at a time."""
-    with decoding(path) as (rate, _, stream), replacing(output) as descriptor:
+    with decoding(path) as (rate, _, stream), replacing(output) as file:
         first = next(stream, np.zeros((0, 1), np.float32))
-        with soundfile.SoundFile(
-            descriptor, "w", rate, first.shape[1], "PCM_16", format="FLAC", closefd=False
-        ) as file:
+        channels = first.shape[1]
+        with soundfile.SoundFile(file.fileno(), "w", rate, channels, format="FLAC", closefd=False) as flac:
             for piece in chain([first], stream):
-                file.write(np.clip(piece, -1, 1))
+                flac.write(np.clip(piece, -1, 1))
 
 
-def read_clip(path: Path, longest: float = LONGEST) -> tuple[Floats, int]:
-    """Reads a clip as mono samples and their rate."""
-    audio = read_audio(path, longest)
-    return audio.mono, audio.rate
+def read_clip(path: Path, longest: float = LONGEST, times: Times = WHOLE) -> tuple[Floats, int]:
+    """As `read_audio`, but returns mono samples and their rate."""
+    audio = read_audio(path, longest, times)
+    return as_mono(audio.samples), audio.rate
 
 
 def resample(samples: Floats, rate: int, to: int = SAMPLE_RATE) -> Floats:
@@ -229,11 +225,7 @@ def as_pcm(samples: Floats) -> bytes:
 
 def write_wav(path: Path, pieces: Iterable[Floats], rate: int = SAMPLE_RATE) -> float:
     """Writes each piece as it comes, and returns the seconds written."""
-    with (
-        replacing(path) as descriptor,
-        open(descriptor, "wb", closefd=False) as file,
-        wave.open(file, "wb") as output,
-    ):
+    with replacing(path) as file, wave.open(file, "wb") as output:
         output.setparams((1, 2, rate, 0, "NONE", ""))
         for piece in pieces:
             output.writeframesraw(as_pcm(piece))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sinhala_assets.audio.activity import FRAME_SECONDS, find_activity, frame_levels
-from sinhala_assets.audio.io import ClipError, read_audio
+from sinhala_assets.audio.io import WHOLE, ClipError, Times, as_mono, read_audio
 from sinhala_assets.verdicts import Finding, Reason
 from sinhala_assets.weights.source import Floats
 
@@ -43,13 +43,13 @@ class Measurement:
     outline: str = ""
 
 
-def measure(path: Path, start: float | None = None, end: float | None = None) -> Measurement:
+def measure(path: Path, times: Times = WHOLE) -> Measurement:
     """Measures a clip, or a span of a recording. An unusable one gets a `fault`."""
     try:
-        clip = read_audio(path, start=start, end=end)
+        clip = read_audio(path, times=times)
     except ClipError as error:
         return Measurement(error.finding, error.duration)
-    samples = clip.mono
+    samples = as_mono(clip.samples)
     rate = clip.rate
     activity = find_activity(samples, rate)
     levels = frame_levels(samples, rate)

@@ -163,9 +163,8 @@ def _restored(path: Path, rows: list[tuple[int, Review]], earlier: list[Review])
             correction = _or_earlier(review.correction, was.correction)
             review = was._replace(decision=review.decision, correction=correction, notes=notes)
         for column in ("correction", "text"):
-            if _is_lost(getattr(review, column)) and not (
-                was and getattr(was, column) == getattr(review, column)
-            ):
+            cell = getattr(review, column)
+            if _is_lost(cell) and cell != getattr(was, column, None):
                 cause = f"line {line} lost the Sinhala of its {column} when it was saved"
                 raise UserError(path, cause, "Type it again and save as CSV UTF-8, or delete that line")
         yield review

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from sinhala_assets.audio import resample
-from sinhala_assets.audio.prepare import audio_of
+from sinhala_assets.audio.clips import clip_of
+from sinhala_assets.audio.io import resample
 from sinhala_assets.audit.examples import TrainingExample, seconds_in, sentence_hash
 from sinhala_assets.errors import CircumstanceError
 from sinhala_assets.files import log, sha256_json, write_json
@@ -155,5 +155,4 @@ def _key(row: Utterance) -> str:
 
 
 def _samples(row: Utterance) -> Floats:
-    audio = audio_of(row)
-    return resample(audio.mono, audio.rate, RATE)
+    return resample(*clip_of(row), RATE)

@@ -4,7 +4,6 @@ A decision knows its clip by three things: its place, its take and its text. Any
 find it again, so it survives a move, a new encoding or a new cut. It never passes to a new take.
 """
 
-import io
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,12 +14,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from sinhala_assets.audio import LONGEST, ClipError
-from sinhala_assets.audio.io import read_audio
-from sinhala_assets.audio.prepare import span_of
+from sinhala_assets.audio.clips import clip_of, span_of
+from sinhala_assets.audio.io import LONGEST, ClipError, read_clip
 from sinhala_assets.audio.takes import Fingerprint, fingerprint_of, is_same_take
 from sinhala_assets.audit.decision_file import Review, plain, read_reviews
-from sinhala_assets.files import sha256_json, stamp, write_chunks
+from sinhala_assets.files import replacing, sha256_json, stamp
 from sinhala_assets.segments.clip_index import bare
 from sinhala_assets.store import Store
 from sinhala_assets.text.normalize import normalize
@@ -50,10 +48,7 @@ class RowFinder:
     def __init__(self, rows: Sequence[Any], store: Store) -> None:
         self._rows = rows
         self._store = store
-        # A table has a row's own text apart, if it was corrected.
-        self._texts = [
-            plain(row.corrected_from if _is_text(row.corrected_from) else row.text) for row in rows
-        ]
+        self._texts = [*map(_own_text, rows)]
         self._hashes: dict[Path, tuple[object, str]] = {}
         self._by_id: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = defaultdict(list)
@@ -65,16 +60,8 @@ class RowFinder:
     def review_of(self, at: int, decision: Choice, correction: str) -> Review:
         """Describes a row so that it can be found again, and remembers its take."""
         row = self._rows[at]
-        review = Review(
-            decision,
-            row.id,
-            correction,
-            self._texts[at],
-            row.clip,
-            *span_of(row),
-            row.line,
-            self._sound_at(at),
-        )
+        place = row.clip, *span_of(row), row.line
+        review = Review(decision, row.id, correction, self._texts[at], *place, self._sound_at(at))
         self.remember_take(review, at)
         return review
 
@@ -98,16 +85,11 @@ class RowFinder:
     def remember_take(self, review: Review, at: int) -> None:
         """Keeps a fingerprint of a row's clip as the decision's take, unless there is one."""
         path = self._take_of(review)
-        if path.exists() or not review.sound:
-            return
-        row = self._rows[at]
-        buffer = io.BytesIO()
-        # An unusable clip leaves an empty file, which no usable one is the same take as.
-        with suppress(ClipError):
-            audio = read_audio(Path(row.audio), LONGEST, *span_of(row))
-            frames, harmonics = fingerprint_of(audio.mono, audio.rate)
-            np.savez(buffer, frames=frames, harmonics=harmonics.astype(np.float16))
-        write_chunks(path, [buffer.getbuffer()])
+        if review.sound and not path.exists():
+            # An unusable clip leaves an empty file, which no usable one is the same take as.
+            with replacing(path) as file, suppress(ClipError):
+                frames, harmonics = fingerprint_of(*clip_of(self._rows[at]))
+                np.savez(file, frames=frames, harmonics=harmonics.astype(np.float16))
 
     def _sound_at(self, at: int) -> str:
         row = self._rows[at]
@@ -152,18 +134,14 @@ class RowFinder:
 
     def _sounds_the_same(self, review: Review, row: Any) -> bool:
         start, end = span_of(row)
+        wider = start and max(0, start - _MARGIN_SECONDS), end and end + _MARGIN_SECONDS
         try:
-            audio = read_audio(
-                Path(row.audio),
-                LONGEST + 2 * _MARGIN_SECONDS,
-                start and max(0, start - _MARGIN_SECONDS),
-                end and end + _MARGIN_SECONDS,
-            )
+            samples, rate = read_clip(Path(row.audio), LONGEST + 2 * _MARGIN_SECONDS, wider)
             with np.load(self._take_of(review)) as saved:
                 earlier = Fingerprint(saved["frames"], saved["harmonics"].astype(np.float32))
         except (ClipError, ValueError, EOFError, BadZipFile):
             return False
-        return is_same_take(earlier, audio.mono, audio.rate)
+        return is_same_take(earlier, samples, rate)
 
     def _take_of(self, review: Review) -> Path:
         return (
@@ -178,9 +156,9 @@ class RowFinder:
         return min(ends) - max(start, review.start) >= (max(ends) - min(start, review.start)) / 2
 
 
-def _is_text(value: object) -> bool:
-    """pandas has NaN for a missing text."""
-    return isinstance(value, str)
+def _own_text(row: Any) -> str:
+    """A table has the transcript's text apart if it was corrected, and NaN there if not."""
+    return plain(row.corrected_from if isinstance(row.corrected_from, str) else row.text)
 
 
 def _plain_id(name: str) -> str:

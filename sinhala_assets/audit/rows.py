@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from sinhala_assets.audio.clips import span_of
 from sinhala_assets.audio.measure import MEASURE_VERSION, WORKERS, Measurement, measure
 from sinhala_assets.audit.clip_list import Listed, apply_decisions, read_clip_list
 from sinhala_assets.audit.judge import judge
@@ -126,5 +127,5 @@ def _measure(rows: list[Utterance]) -> Iterator[Measurement]:
         # A few at a time, so that Ctrl-C need not wait for them all.
         for at in range(0, len(rows), _CLIPS_AT_ONCE):
             batch = rows[at : at + _CLIPS_AT_ONCE]
-            yield from pool.map(lambda row: measure(Path(row.audio), row.start, row.end), batch)
+            yield from pool.map(lambda row: measure(Path(row.audio), span_of(row)), batch)
             progress.advance(len(batch))

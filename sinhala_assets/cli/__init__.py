@@ -11,6 +11,7 @@ from sinhala_assets.cli import signals
 from sinhala_assets.cli.arguments import parse, with_flags
 from sinhala_assets.errors import UserError, explained
 
+_JOBS = ("run", "audit", "dataset", "finetune", "evaluate", "export")
 # Their silence is no work: they wait for a client, or for standard input.
 _WAIT_FOR_OTHERS = ("serve", "ui", "record", "normalize")
 
@@ -59,16 +60,16 @@ def main(argv: list[str] | None = None) -> int:
         error = with_flags(str(explained(caught)), arguments)
         print(f"error: {error}", file=sys.stderr)
         if getattr(arguments, "json", False):
-            is_job = arguments.command in ("run", "audit", "dataset", "finetune", "evaluate", "export")
-            empty: dict[str, object] = {"assets": {}, "checks": []} if is_job else {}
+            empty: dict[str, object] = {"assets": {}, "checks": []} if arguments.command in _JOBS else {}
             print(json.dumps({"ok": False, "error": error, **empty}))
         return 1
 
 
 def _run(arguments: Namespace) -> int:
     def run() -> int:
-        module = import_module(f"sinhala_assets.cli.{arguments.command.replace('-', '_')}")
-        return int(module.main(arguments))
+        name = arguments.command.replace("-", "_")
+        module, function = ("jobs", name) if name in _JOBS else (name, "main")
+        return int(getattr(import_module(f"sinhala_assets.cli.{module}"), function)(arguments))
 
     # `check` takes less time than importing the log would.
     if arguments.command == "check":

@@ -181,7 +181,7 @@ def _export(parser: ArgumentParser) -> None:
 
 def _speak(parser: ArgumentParser) -> None:
     from sinhala_assets.audio.encode import FORMATS
-    from sinhala_assets.options import SamplingOptions
+    from sinhala_assets.options import DEFAULT_CFG
 
     parser.epilog = _NO_VOICE
     add = parser.add_argument
@@ -203,7 +203,7 @@ def _speak(parser: ArgumentParser) -> None:
     add("--model", choices=("converted", "finetuned"), help="default: the fine-tuned one if there is one")
     _voice_choice(parser)
     add("--speed", type=float, default=1.0, help="from 0.25 to 4 (default 1)")
-    add("--cfg", type=float, help=f"an F5 voice's strength of guidance (default {SamplingOptions.cfg})")
+    add("--cfg", type=float, help=f"an F5 voice's strength of guidance (default {DEFAULT_CFG})")
     add("--seed", type=int, default=0, help="of an F5 voice's noise (default 0)")
     _hardware(parser)
     _force(parser)
@@ -247,7 +247,7 @@ def _stand_in(parser: ArgumentParser) -> None:
     _settings(parser, "architecture", defaults=True)
 
 
-# name: (its flags, what it does). Each has a module of its name in this package.
+# name: (its flags, what it does). jobs.py has those that run a job, and each other has its own module.
 COMMANDS = {
     "run": (_run, "convert IndicF5 through Dagster, with every check"),
     "ui": (_ui, "serve the Dagster UI, its schedule and sensor, and the pages, on loopback"),

@@ -8,7 +8,7 @@ from sinhala_assets.cli.voices import default_voice
 from sinhala_assets.errors import UserError, some
 from sinhala_assets.files import log
 from sinhala_assets.names import API_KEY_VARIABLE
-from sinhala_assets.options import Choices, Hardware
+from sinhala_assets.options import Hardware, SpeechOptions
 from sinhala_assets.serve.guard import Access, as_origin, is_loopback
 from sinhala_assets.serve.server import address_of, listen, run
 from sinhala_assets.serve.voices import by_name, voices_app
@@ -67,4 +67,4 @@ def _set_steps(voices: list[Voice], steps: int) -> None:
     if not own:
         raise KokoroSynthesizer.refusal("steps")
     for synthesizer in own:
-        synthesizer.steps = synthesizer.options(Choices(steps=steps)).steps
+        synthesizer.steps = SpeechOptions(steps=steps).steps

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sinhala_assets.audio import AUDIO_SUFFIXES
 from sinhala_assets.audio.encode import FORMATS, encode, format_of, write_audio
+from sinhala_assets.audio.io import AUDIO_SUFFIXES
 from sinhala_assets.cli.normalize import lines_of, name_of
 from sinhala_assets.cli.voices import default_voice
 from sinhala_assets.errors import UserError
@@ -24,7 +24,7 @@ from sinhala_assets.options import Hardware
 from sinhala_assets.speech.timings import SUFFIXES, Timing, write_timings
 from sinhala_assets.speech.voice import SpokenSentence, Voice
 from sinhala_assets.text.lexicon import Lexicon
-from sinhala_assets.text.names import name_if_alone
+from sinhala_assets.text.verbalize import name_if_alone
 from sinhala_assets.weights.source import Floats
 
 _MOST_CHARACTERS = 5_000_000
@@ -157,7 +157,7 @@ def _read(file: str) -> str:
     size = 0
     for _, line in lines_of(file):
         lines.append(line.rstrip("\r\n"))
-        size = size + len(line)
+        size += len(line)
         if size > _MOST_CHARACTERS:
             raise UserError(
                 name_of(file), f"is over the limit of {_MOST_CHARACTERS:,} characters", "Divide it"
@@ -178,15 +178,9 @@ def _by_line(text: str, folder: Path, suffix: str) -> dict[Path, str]:
 
 
 def _open_voice(arguments: Namespace) -> Voice:
+    hardware = Hardware(arguments.device, arguments.precision, arguments.threads)
     if not arguments.voice:
-        return default_voice(arguments, Hardware(arguments.device, arguments.precision, arguments.threads))
-    return Voice.load(
-        arguments.voice,
-        speaker=arguments.speaker or "",
-        lexicon=arguments.lexicon,
-        ref_audio=arguments.ref_audio,
-        ref_text=arguments.ref_text or "",
-        device=arguments.device,
-        precision=arguments.precision,
-        threads=arguments.threads,
-    )
+        return default_voice(arguments, hardware)
+    names = ("speaker", "lexicon", "ref_audio", "ref_text")
+    given: dict[str, Any] = {key: getattr(arguments, key) or "" for key in names}
+    return Voice.load(arguments.voice, **given, **vars(hardware))

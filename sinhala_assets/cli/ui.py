@@ -69,12 +69,6 @@ def _start_pages(data_dir: Path, listener: socket.socket) -> None:
     """This process becomes Dagster's, and keeps a pipe open. When it ends, in any way, the pages end too."""
     reading, writing = os.pipe()
     os.set_inheritable(writing, True)
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "sinhala_assets.serve.pages_process",
-        str(data_dir),
-        str(listener.fileno()),
-    ]
+    command = [sys.executable, "-P", "-m", "sinhala_assets.serve.pages"]
+    command += [str(data_dir), str(listener.fileno())]
     subprocess.Popen(command, stdin=reading, pass_fds=[listener.fileno()], start_new_session=True)

@@ -15,7 +15,7 @@ from sinhala_assets.files import Bytes
 from sinhala_assets.model.architecture import EMBEDDING, Architecture
 from sinhala_assets.weights.header import nbytes
 from sinhala_assets.weights.source import Floats, WeightSource
-from sinhala_assets.weights.writers import write_pt, write_safetensors
+from sinhala_assets.weights.writers import FOR_TORCH, write_pt, write_safetensors
 
 LICENCE_NOTE = (
     "IndicF5 is declared MIT by AI4Bharat, but was fine-tuned from F5-TTS weights that are CC-BY-NC. "
@@ -75,7 +75,7 @@ class Conversion:
         """Writes the checkpoint in the format that the suffix names, and returns its sha256."""
         if path.suffix == ".pt":
             return write_pt(path, self.plan.layout, self._produce, "ema_model_state_dict")
-        return write_safetensors(path, self.plan.layout, self._produce, {"format": "pt"})
+        return write_safetensors(path, self.plan.layout, self._produce, FOR_TORCH)
 
     def record(self) -> ConversionRecord:
         """Describes the conversion for a manifest."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sinhala_assets.text.donors import donors
+from sinhala_assets.text.vocab import donors
 from sinhala_assets.weights.source import Floats
 
 

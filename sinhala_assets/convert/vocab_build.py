@@ -10,9 +10,8 @@ from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings
 from sinhala_assets.sheets import csv_output
 from sinhala_assets.store import Build, SnapshotManifest, Store
-from sinhala_assets.text.donors import donors
 from sinhala_assets.text.tokens import looked_up
-from sinhala_assets.text.vocab import build_vocab, inspect_vocab, read_vocab, warn_if_stock
+from sinhala_assets.text.vocab import build_vocab, donors, inspect_vocab, read_vocab, warn_if_stock
 from sinhala_assets.transcripts.corpus import parsed_corpus
 from sinhala_assets.transcripts.survey import REPORT_COLUMNS, survey_corpus
 

@@ -7,8 +7,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
+from sinhala_assets.audio.clips import Preparation, prepare_clip
 from sinhala_assets.audio.measure import WORKERS
-from sinhala_assets.audio.prepare import Preparation, prepare_clip
 from sinhala_assets.audit.table import AuditTable, usable
 from sinhala_assets.dataset.arrow import CLIPS, Example, Tokeniser, write_split
 from sinhala_assets.dataset.split import HeldOut, SpokenSentence

@@ -14,7 +14,7 @@ from sinhala_assets.names import STAND_IN_MARKER, STAND_IN_NOTICE
 from sinhala_assets.text.normalize import ZWJ
 from sinhala_assets.text.vocab import Vocab
 from sinhala_assets.weights.header import Layout, Shape
-from sinhala_assets.weights.writers import write_safetensors
+from sinhala_assets.weights.writers import FOR_TORCH, write_safetensors
 
 # As many layers as IndicF5, and so the same 447 names.
 SMALL = Architecture(
@@ -79,4 +79,4 @@ def write_stand_in(
     write_text(folder / "architecture.yaml", architecture.as_yaml())
     own_vocab = "".join(token + "\n" for token in base_tokens()).encode()
     write_chunks(folder / "checkpoints/vocab.txt", [vocab.raw if vocab else own_vocab])
-    write_safetensors(folder / "model.safetensors", layout, produce, {"format": "pt"})
+    write_safetensors(folder / "model.safetensors", layout, produce, FOR_TORCH)

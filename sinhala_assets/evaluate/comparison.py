@@ -6,44 +6,41 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
-from sinhala_assets.audio import read_clip, resample
+from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.audit.listening import ListenerManifest, open_listener
 from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.evaluate.scores import (
     Ears,
     Heard,
-    Score,
     character_error_rate,
     evaluate,
     listeners_error_rate,
     load_recogniser,
 )
+from sinhala_assets.evaluate.verdict import EvaluationManifest
 from sinhala_assets.export.reference_choice import choose_reference
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.names import MEL, STAND_IN_NOTICE
-from sinhala_assets.options import EvaluationOptions, SamplingOptions
+from sinhala_assets.options import EvaluationOptions, SpeechOptions
 from sinhala_assets.settings import Settings, absolute
 from sinhala_assets.speech.f5.reference import Reference, read_reference
-from sinhala_assets.speech.f5.sampler import most_letters
 from sinhala_assets.store import Build, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips
 from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.train.finetune import VALIDATION_FRAMES, Finetune
 from sinhala_assets.train.models import SavedModel, heard_speakers
-from sinhala_assets.train.start import VALIDATION_FRAMES, own_held_out
+
+PAGE = "evaluation.html"
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The losses are over all `clips`. `real` and each result have one entry for each of `texts`."""
+    """`real`, and each model's `speech`, have one entry for each of `texts`."""
 
     texts: list[str]
     real: list[Heard]
-    results: list[tuple[Score, list[Heard]]]
-    clips: int
-    real_cer: float | None
-    real_error_rate: float | None
-    asr_model: str
-    notes: list[str]
+    speech: list[list[Heard]]
+    manifest: EvaluationManifest
 
 
 def compare(
@@ -55,12 +52,11 @@ def compare(
     models: list[SavedModel],
 ) -> Evaluation:
     """Scores each model. A sentence is spoken in its own speaker's voice, if the last model knows it."""
-    options = SamplingOptions(steps=config.steps, seed=settings.seed)
-    own = own_held_out(models[-1].folder)
+    options = SpeechOptions(steps=config.steps, seed=settings.seed)
+    own = Finetune(models[-1].folder).held_out()
     # The clips and batches that training measured on, so that a checkpoint has one loss everywhere.
-    held_out = (
-        (own.folder, own.plan.recipe["frames"]) if own else (dataset.folder / "validation", VALIDATION_FRAMES)
-    )
+    folder = own.folder if own else dataset.folder / "validation"
+    frames = own.plan.recipe["frames"] if own else VALIDATION_FRAMES
     clips = [clip for clip in list_clips(dataset) if clip.held_out]
     speakers = heard_speakers(models[-1].clips)
 
@@ -69,12 +65,11 @@ def compare(
         clip, text, _ = choose_reference(store, settings, models[-1], speaker if speaker in speakers else "")
         return read_reference(clip, text)
 
+    def fits(clip: DatasetClip) -> bool:
+        return len(clip.text) <= reference_of(clip.speaker).most_letters(speed=1)
+
     sentences = list({sentence_of(clip.text): clip for clip in clips}.values())
-    spoken = _spread(
-        sentences,
-        config.sentences,
-        lambda clip: len(clip.text) <= most_letters(reference_of(clip.speaker), 1),
-    )
+    spoken = _spread(sentences, config.sentences, fits)
     texts = [clip.text for clip in spoken]
     prompts = [(reference_of(clip.speaker), clip.text) for clip in spoken]
     vocoders = [model.vocoder(store, absolute(config.vocoder, store.root)) for model in models]
@@ -83,22 +78,23 @@ def compare(
     ears = Ears(recogniser, open_listener(listener, encoder) if listener else None)
     real = [ears.hear(resample(*read_clip(dataset.folder / clip.prepared)), clip.text) for clip in spoken]
     results = [
-        evaluate(model, vocoder, held_out, prompts, options, ears)
+        evaluate(model, vocoder, (folder, frames), prompts, options, ears)
         for model, vocoder in zip(models, vocoders, strict=True)
     ]
     notes = [STAND_IN_NOTICE] if any(model.origin.stand_in for model in models) else []
     notes += filter(None, dict.fromkeys(_may_have_heard(model, sentences) for model in models[1:]))
-    real_cer = character_error_rate(texts, real)
-    return Evaluation(
-        texts,
-        real,
-        results,
-        len(read_split(held_out[0])),
-        real_cer,
-        listeners_error_rate(real),
-        config.asr_model,
-        notes,
+    scores, speech = map(list, zip(*results, strict=True))
+    manifest = EvaluationManifest(
+        main=PAGE,
+        files={},
+        clips=len(read_split(folder)),
+        sentences=len(texts),
+        models=scores,
+        real_cer=character_error_rate(texts, real),
+        notes=notes,
+        real_error_rate=listeners_error_rate(real),
     )
+    return Evaluation(texts, real, speech, manifest)
 
 
 def _spread(clips: list[DatasetClip], count: int, fits: Callable[[DatasetClip], bool]) -> list[DatasetClip]:

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
-from sinhala_assets.audio import LONGEST, SAMPLE_RATE, resample
+from sinhala_assets.audio.io import LONGEST, SAMPLE_RATE, resample
 from sinhala_assets.errors import CircumstanceError, printable
 from sinhala_assets.files import Progress
 from sinhala_assets.listen.align import RATE
 from sinhala_assets.listen.hearing import Hearing
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.options import Hardware, SamplingOptions
+from sinhala_assets.options import DEFAULT_STEPS, Hardware, SpeechOptions
 from sinhala_assets.speech.f5.reference import Reference
 from sinhala_assets.speech.f5.sampler import Sampler, read_model_files
 from sinhala_assets.text.normalize import normalize
@@ -97,11 +98,8 @@ class Ears:
     def hear(self, samples: Floats, text: str) -> Heard:
         """Has each recogniser that is there hear the samples."""
         transcript = self.recogniser(samples) if self.recogniser else None
-        return Heard(
-            samples,
-            transcript,
-            self.listener(_for_a_recogniser(samples, RATE), text, "") if self.listener else None,
-        )
+        hearing = self.listener(_for_a_recogniser(samples, RATE), text, "") if self.listener else None
+        return Heard(samples, transcript, hearing)
 
 
 def listeners_error_rate(heard: list[Heard]) -> float | None:
@@ -112,7 +110,6 @@ def listeners_error_rate(heard: list[Heard]) -> float | None:
 
 def character_error_rate(texts: list[str], heard: list[Heard]) -> float | None:
     """The error rate over all sentences, with numbers in words and without case, spaces or punctuation."""
-    from torchaudio.functional import edit_distance
 
     def plain(text: str) -> str:
         return sentence_of(expand(normalize(text))).casefold()
@@ -120,7 +117,7 @@ def character_error_rate(texts: list[str], heard: list[Heard]) -> float | None:
     if any(one.transcript is None for one in heard):
         return None
     pairs = [(plain(text), plain(one.transcript or "")) for text, one in zip(texts, heard, strict=True)]
-    return float(sum(edit_distance(*pair) for pair in pairs) / sum(len(text) for text, _ in pairs))
+    return sum(Levenshtein.distance(*pair) for pair in pairs) / sum(len(text) for text, _ in pairs)
 
 
 def evaluate(
@@ -128,7 +125,7 @@ def evaluate(
     vocoder: Vocoder,
     held_out: tuple[Path, int],
     prompts: list[tuple[Reference, str]],
-    options: SamplingOptions,
+    options: SpeechOptions,
     ears: Ears,
 ) -> tuple[Score, list[Heard]]:
     """Measures a model's losses on a folder of clips in batches of so many frames, and has it speak."""
@@ -150,32 +147,25 @@ def evaluate(
             progress.advance(1)
         return heard
 
-    heard = speak(options.steps, ears)
+    usual_steps = options.steps or DEFAULT_STEPS
+    heard = speak(usual_steps, ears)
     rates = {}
     if ears.listener and model.name:
-        fewer = {
-            steps: speak(steps, Ears(None, ears.listener)) for steps in _FEWER_STEPS if steps < options.steps
-        }
-        rates = {
-            steps: listeners_error_rate(own) or 0 for steps, own in (fewer | {options.steps: heard}).items()
-        }
+        for steps in (steps for steps in _FEWER_STEPS if steps < usual_steps):
+            rates[steps] = listeners_error_rate(speak(steps, Ears(None, ears.listener))) or 0
+        rates[usual_steps] = listeners_error_rate(heard) or 0
     batches = load_batches(*held_out, sampler.model.vocab_char_map)
-    loss, shuffled_loss = (
-        held_out_loss(sampler.model, own)
-        for own in (batches, with_other_texts(batches, sampler.tokens_of(prompts[0][0].text)))
+    shuffled = with_other_texts(batches, spare=sampler.tokens_of(prompts[0][0].text))
+    score = Score(
+        name=model.name,
+        update=model.checkpoint.update,
+        loss=held_out_loss(sampler.model, batches),
+        shuffled_loss=held_out_loss(sampler.model, shuffled),
+        silent=sum(one.is_silent for one in heard),
+        clipped=sum(one.is_clipped for one in heard),
+        cer=character_error_rate(texts, heard),
+        error_rate=listeners_error_rate(heard),
+        error_rates=rates,
+        sha256=files.sha256,
     )
-    silent = sum(one.is_silent for one in heard)
-    clipped = sum(one.is_clipped for one in heard)
-    cer = character_error_rate(texts, heard)
-    return Score(
-        model.name,
-        model.checkpoint.update,
-        loss,
-        shuffled_loss,
-        silent,
-        clipped,
-        cer,
-        listeners_error_rate(heard),
-        rates,
-        files.sha256,
-    ), heard
+    return score, heard

@@ -6,7 +6,7 @@ from pathlib import Path
 from sinhala_assets.errors import UserError, printable, some
 from sinhala_assets.export.reference_choice import choose_reference
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.options import Hardware, SamplingOptions, VoiceChoice
+from sinhala_assets.options import DEFAULT_STEPS, Hardware, VoiceChoice
 from sinhala_assets.settings import Settings
 from sinhala_assets.speech.f5.sampler import read_model_files
 from sinhala_assets.speech.f5.synthesizer import F5Synthesizer, as_reference_text
@@ -36,7 +36,7 @@ class ChosenVoice:
             return str(self.clip)
         return f"{self.clip}, of the speaker {printable(self.speaker)} (--speaker also takes {some(others)})"
 
-    def load(self, hardware: Hardware, steps: int = SamplingOptions.steps) -> Voice:
+    def load(self, hardware: Hardware, steps: int = DEFAULT_STEPS) -> Voice:
         """Returns the voice, ready to speak."""
         files = read_model_files(self.model.folder, self.model.checkpoint.path, self.model.checkpoint.sha256)
         synthesizer = F5Synthesizer(files, self.vocoder, self.clip, self.text, hardware, steps)

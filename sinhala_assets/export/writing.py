@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sinhala_assets import files
-from sinhala_assets.audio import write_wav
+from sinhala_assets.audio.io import write_wav
 from sinhala_assets.convert.conversion import LICENCE_NOTE
 from sinhala_assets.errors import CircumstanceError, UserError, some
 from sinhala_assets.export.choice import ChosenVoice
@@ -17,9 +17,8 @@ from sinhala_assets.records import MANIFEST, find_record
 from sinhala_assets.speech.f5.folder import CARD, CLIP, CLIP_TEXT, LEXICON, VOCODER, Training, VoiceManifest
 from sinhala_assets.speech.f5.reference import read_reference
 from sinhala_assets.store import Build, Store
-from sinhala_assets.train.checkpoints import validation_losses
+from sinhala_assets.train.finetune import Finetune
 from sinhala_assets.train.models import distinct, heard_speakers
-from sinhala_assets.train.start import TRAINER_DIR
 
 _EXPORTS = "voices/exports.json"
 
@@ -27,8 +26,8 @@ _EXPORTS = "voices/exports.json"
 def training_of(voice: ChosenVoice) -> Training:
     """Describes how a voice was trained, for its manifest and its card."""
     model = voice.model
-    clips = distinct(voice.model.clips)
-    losses = validation_losses(model.folder / TRAINER_DIR)
+    clips = distinct(model.clips)
+    losses = Finetune(model.folder).losses()
     update = model.checkpoint.update
     return Training(
         name=model.name or "",
@@ -49,7 +48,7 @@ def write_voice(
 ) -> VoiceManifest:
     """Writes every file of a voice folder. `card` gives the text of its model card."""
     model = voice.model
-    origin = voice.model.origin
+    origin = model.origin
     write_wav(folder / CLIP, [read_reference(voice.clip, voice.text).samples])
     hashes = {name: files.copy(model.folder / name, folder / name) for name in (VOCAB_FILE, ARCHITECTURE)}
     hashes |= {
@@ -61,18 +60,8 @@ def write_voice(
     }
     # A path would tell of the user's machine.
     source = "local weights" if os.path.isabs(origin.source) else origin.source
-    source_sha256 = model.snapshot.sha256 if model.snapshot else None
-    manifest = VoiceManifest(
-        WEIGHTS,
-        hashes,
-        source,
-        origin.revision,
-        origin.stand_in,
-        source_sha256,
-        LICENCE_NOTE,
-        training_of(voice),
-        steps,
-    )
+    lineage = source, origin.revision, origin.stand_in, model.snapshot.sha256 if model.snapshot else None
+    manifest = VoiceManifest(WEIGHTS, hashes, *lineage, LICENCE_NOTE, training_of(voice), steps)
     hashes[CARD] = files.write_text(folder / CARD, card(manifest, voice.vocoder.size))
     return manifest
 

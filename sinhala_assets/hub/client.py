@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -25,6 +26,7 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 12.0
 # The Hub's rate limits have five-minute windows.
 _LONGEST_WAIT_SECONDS = 310
+_CLIENT_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, RuntimeError, ImportError)
 _address = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.ASCII).fullmatch
 _is_digest = re.compile("[0-9a-f]{40}|[0-9a-f]{64}").fullmatch
 
@@ -71,11 +73,9 @@ class Hub:
 
         def fetch() -> bytes:
             # httpx drops the token when it is redirected to another host.
-            session = hf.get_session()
+            all_headers = build_hf_headers() | headers
             part = bytearray()
-            with session.stream(
-                "GET", url, headers=build_hf_headers() | headers, timeout=TIMEOUT_SECONDS
-            ) as answer:
+            with hf.get_session().stream("GET", url, headers=all_headers, timeout=TIMEOUT_SECONDS) as answer:
                 # A mirror may ignore the range.
                 skip = 0 if answer.raise_for_status().status_code == 206 else offset
                 for chunk in answer.iter_bytes():
@@ -146,14 +146,7 @@ class Hub:
                 return call()
             except _TransientError as caught:
                 error: UserError = caught
-            except (
-                httpx.HTTPError,
-                httpx.InvalidURL,
-                OSError,
-                ValueError,
-                RuntimeError,
-                ImportError,
-            ) as caught:
+            except _CLIENT_ERRORS as caught:
                 error = _explain(caught, subject, self._endpoint)
                 if isinstance(caught, OfflineModeIsEnabled) or (downloading and _retried_by_client(caught)):
                     raise error from None
@@ -199,13 +192,25 @@ class CachedHub(Hub):
         return newest.commit_hash, [str(f.file_path.relative_to(newest.snapshot_path)) for f in newest.files]
 
     def file(self, repo: str, revision: str | None, name: str) -> RemoteFile:
-        """Describes a cached file. `revision` must be a commit."""
-        return cached_file(repo, str(revision), name)
+        """Describes a cached file."""
+        return cached_file(repo, self.listing(repo, revision)[0], name)
 
     def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
         """Reads a part of a cached file."""
         with open(str(_cached_path(file.repo, file.commit, file.name)), "rb") as stream:
             return os.pread(stream.fileno(), count, offset)
+
+
+def online_or_cached(subject: str, ask: Callable[[Hub], T]) -> T:
+    """Asks the Hub, or the user's cache if the Hub cannot be reached."""
+    try:
+        return ask(Hub(attempts=2))
+    except UnreachableError as error:
+        with suppress(UserError):
+            found = ask(CachedHub())
+            log.warning("Using the copy of %s in the Hugging Face cache, since %s.", subject, error.cause)
+            return found
+        raise
 
 
 class _LoggedBar(tqdm):  # type: ignore[misc]

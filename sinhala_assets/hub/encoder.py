@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError
+from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.files import locked
 from sinhala_assets.names import DEFAULT_LISTENER, MEL, WEIGHTS
 from sinhala_assets.store import Store
@@ -16,7 +16,7 @@ from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.writers import write_safetensors
 
 _PINNED = {DEFAULT_LISTENER: "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"}
-# A model's last layers serve its decoder, and tell sounds apart less well.
+# A model's last layers serve its decoder, and tell phonemes apart less well.
 _FEWEST_LAYERS = 4
 _SHARE_OF_LAYERS = 0.75
 
@@ -41,13 +41,12 @@ def find_encoder(store: Store, name: str) -> Encoder:
     if name == MEL or (store.is_demo and not is_local):
         return Encoder(MEL)
     key = [store.digest(file) for file in local_files(Path(name))] if is_local else name
-    download = store.cache.path("encoders", key, ".download")
     with locked(store.state / "encoder.lock"):
         for path in store.cache.files("encoders", key):
             if store.cache.is_whole(path, store.digest(path)):
                 return Encoder(name, path)
         try:
-            source = Path(name) if is_local else _download(name, download)
+            source = Path(name) if is_local else _download(name)
             path = store.cache.add_file("encoders", key, ".safetensors", partial(_extract, source, name))
         except CircumstanceError as error:
             if name != DEFAULT_LISTENER:
@@ -55,26 +54,15 @@ def find_encoder(store: Store, name: str) -> Encoder:
                 raise CircumstanceError(name, error.cause, remedy) from None
             notice = f"{name} is not available ({error.cause}), so the listener uses mel and misses more"
             return Encoder(MEL, notice=notice)
-        finally:
-            download.unlink(missing_ok=True)
     return Encoder(name, path)
 
 
-def _download(name: str, path: Path) -> Path:
-    from sinhala_assets.hub.client import CachedHub, Hub
+def _download(name: str) -> Path:
+    from sinhala_assets.hub.client import online_or_cached
 
     repo, _, given = name.partition("@")
     revision = given or _PINNED.get(repo)
-    try:
-        file = Hub(attempts=2).file(repo, revision, WEIGHTS)
-    except UnreachableError as error:
-        try:
-            cache = CachedHub()
-            file = cache.file(repo, cache.listing(repo, revision)[0], WEIGHTS)
-        except UserError:
-            raise error from None
-    Hub().download(file, path)
-    return path
+    return online_or_cached(name, lambda hub: hub.cached(hub.file(repo, revision, WEIGHTS)))
 
 
 def _extract(source: Path, name: str, path: Path) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from sinhala_assets.errors import CircumstanceError, UnreachableError, UserError, some
+from sinhala_assets.errors import CircumstanceError, UserError, some
 from sinhala_assets.files import log
-from sinhala_assets.hub.client import CachedHub, Hub, cached_file
+from sinhala_assets.hub.client import Hub, cached_file, online_or_cached
 
 _address = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/?", re.ASCII).fullmatch
 _LARGE_FILE = 10**7
@@ -21,21 +21,13 @@ def download_voice(address: str, names: Sequence[str]) -> Path:
     repo = found[1]
     revision = unquote(found[2]) if found[2] else None
     try:
-        try:
-            return _download(Hub(attempts=2), repo, revision, names)
-        except UnreachableError as error:
-            try:
-                folder = _download(CachedHub(), repo, revision, names)
-            except UserError:
-                raise error from None
-            log.warning("Using the copy of %s in the Hugging Face cache, since %s.", address, error.cause)
-            return folder
+        return online_or_cached(address, lambda hub: _download(hub, repo, revision, names))
     except CircumstanceError as error:
-        remedy = "Check the address and the connection. A private voice needs `hf auth login` or HF_TOKEN"
         # The client's remedies for the Hub are about IndicF5.
-        raise type(error)(
-            error.subject, error.cause, remedy if "Hub" in error.cause else error.remedy
-        ) from None
+        if "Hub" not in error.cause:
+            raise
+        remedy = "Check the address and the connection. A private voice needs `hf auth login` or HF_TOKEN"
+        raise type(error)(error.subject, error.cause, remedy) from None
 
 
 def fetch_file(repo: str, revision: str, name: str, sha256: str = "") -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-from sinhala_assets.audio import LONGEST
+from sinhala_assets.audio.io import LONGEST
 from sinhala_assets.listen.align import FRAMES_A_SECOND, best_phonemes
 from sinhala_assets.listen.locate import locate
 from sinhala_assets.listen.pauses import SHORTEST_PAUSE, Span, pause_lengths
@@ -106,8 +106,8 @@ def passages_of(words: list[Word]) -> list[range]:
         left = sum(len(word.phonemes) for word in words[first:last])
         count = 0
         for at in range(first, last):
-            count = count + len(words[at].phonemes)
-            left = left - len(words[at].phonemes)
+            count += len(words[at].phonemes)
+            left -= len(words[at].phonemes)
             is_full = count > _PASSAGE_PHONEMES / (2 if words[at].ending else 1) and left > _PASSAGE_PHONEMES
             if is_full or at + 1 == last:
                 passages.append(range(first, at + 1))

@@ -8,7 +8,7 @@ from sinhala_assets.errors import UserError, printable
 from sinhala_assets.model.architecture import MEL_SPEC, VOCODER_PREFIX, plain_name
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.header import Layout
-from sinhala_assets.weights.writers import write_safetensors
+from sinhala_assets.weights.writers import FOR_TORCH, write_safetensors
 
 _FIRST_LAYER = "backbone.convnext.0.pwconv1.weight"
 _REMEDY = "Set `vocoder` to IndicF5's model.safetensors, or charactr/vocos-mel-24khz's pytorch_model.bin"
@@ -42,7 +42,7 @@ class Vocoder:
             path,
             layout,
             lambda short: [self._weights.load_float32(self._names[short]).data],
-            {"format": "pt"},
+            FOR_TORCH,
         )
 
     def load(self) -> Any:

@@ -4,7 +4,7 @@ import re
 from itertools import count
 from pathlib import Path
 
-from sinhala_assets.audio import seconds_of, write_wav
+from sinhala_assets.audio.io import seconds_of, write_wav
 from sinhala_assets.audio.measure import measure
 from sinhala_assets.audit.judge import judge_edges, judge_quality
 from sinhala_assets.errors import UserError

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sinhala_assets.audio import SAMPLE_RATE, ClipError
-from sinhala_assets.audio.playback import audible
+from sinhala_assets.audio.clips import audible
+from sinhala_assets.audio.io import SAMPLE_RATE, ClipError
 from sinhala_assets.audit.listening import ListenerManifest
 from sinhala_assets.audit.pairing import PairingResult, check_pairing
 from sinhala_assets.audit.summary import AuditManifest, Summary, enough_data_note, summarise

@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 import soundfile
 
-from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.audio.io import SAMPLE_RATE
 from sinhala_assets.errors import as_time
 from sinhala_assets.weights.source import Floats
 
@@ -45,7 +45,7 @@ def as_date(moment: time.struct_time) -> str:
 def _marked(text: str, words: tuple[int, int]) -> list[str]:
     """Cuts a text into what is before some words, those words, and what is after."""
     every = text.split()
-    (first, last) = words
+    first, last = words
     return [" ".join(part) for part in (every[:first], every[first:last], every[last:])]
 
 

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
-from sinhala_assets.audio import AUDIO_SUFFIXES
-from sinhala_assets.audio.io import has_sound
+from sinhala_assets.audio.io import AUDIO_SUFFIXES, has_sound
 from sinhala_assets.transcripts.corpus import TRANSCRIPT_SUFFIXES, walk
 
 # Label Studio puts eight digits of its own before the name of a file that is uploaded.
@@ -40,11 +39,20 @@ def path_beside(transcript: str, name: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(transcript), name))
 
 
-def _folded(index: dict[str, list[str]]) -> dict[str, list[str]]:
-    folded: dict[str, list[str]] = {}
-    for name, stems in index.items():
-        folded.setdefault(name.casefold(), []).extend(stems)
-    return folded
+class _Paths:
+    """Finds what was added under a path, by another path that ends with it or that it ends with."""
+
+    def __init__(self) -> None:
+        self._whole: dict[str, list[str]] = {}
+        self._endings: dict[str, list[str]] = {}
+
+    def add(self, parts: Sequence[str], stem: str) -> None:
+        for start in range(len(parts)):
+            (self._endings if start else self._whole).setdefault("/".join(parts[start:]), []).append(stem)
+
+    def find(self, parts: list[str]) -> list[str]:
+        whole = (self._whole.get("/".join(parts[start:])) for start in range(len(parts)))
+        return next(filter(None, whole), self._endings.get("/".join(parts), []))
 
 
 class ClipIndex:
@@ -52,8 +60,9 @@ class ClipIndex:
 
     def __init__(self, folders: Iterable[Path]) -> None:
         self._formats: dict[str, list[str]] = {}
-        self._by_path: dict[str, list[str]] = {}
-        self._by_ending: dict[str, list[str]] = {}
+        self._exact = _Paths()
+        # Windows and macOS ignore case, so a transcript made there may not have the files' own.
+        self._in_any_case = _Paths()
         for folder in folders:
             for file in sorted(audio_files(folder), key=_preference):
                 # One recording may be there in several formats.
@@ -65,13 +74,10 @@ class ClipIndex:
                     # A suffix that is not known stays on a name that has it.
                     if stem == str(file) and file.suffix:
                         self._add(relative.parts, stem)
-        self._folded_paths = _folded(self._by_path)
-        self._folded_endings = _folded(self._by_ending)
 
     def _add(self, parts: tuple[str, ...], stem: str) -> None:
-        self._by_path.setdefault("/".join(parts), []).append(stem)
-        for start in range(1, len(parts)):
-            self._by_ending.setdefault("/".join(parts[start:]), []).append(stem)
+        self._exact.add(parts, stem)
+        self._in_any_case.add([part.casefold() for part in parts], stem)
 
     def find(self, name: str, transcript: str) -> list[str]:
         """Finds the clips that a name may mean. One path must end with the other: a/001 is not b/001."""
@@ -79,14 +85,8 @@ class ClipIndex:
             return []
         beside = path_beside(transcript, name)
         parts = [part for part in bare(name).split("/")[-20:] if part != "."]
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        if bare(beside) in self._formats:
-            stems = [bare(beside)]
-        else:
-            stems = next(
-                filter(None, map(self._by_path.get, endings)), self._by_ending.get("/".join(parts), [])
-            )
-        stems = stems or self._in_any_case(parts)
+        stems = [bare(beside)] if bare(beside) in self._formats else self._exact.find(parts)
+        stems = stems or self._in_any_case.find([part.casefold() for part in parts])
         if not stems and name.lower().endswith(AUDIO_SUFFIXES) and os.path.isfile(beside):
             return [beside]
         if not stems and (upload := _uploaded(name)):
@@ -96,11 +96,6 @@ class ClipIndex:
             stem + suffix if stem + suffix in self._formats[stem] else self._formats[stem][0]
             for stem in stems
         ]
-
-    def _in_any_case(self, parts: list[str]) -> list[str]:
-        """Windows and macOS ignore case, so a transcript made there may not have the files' own."""
-        whole = (self._folded_paths.get("/".join(parts[start:]).casefold()) for start in range(len(parts)))
-        return next(filter(None, whole), self._folded_endings.get("/".join(parts).casefold(), []))
 
     def recording_of(self, transcript: str) -> list[str]:
         """Finds the recording of talk.srt, talk.si.srt or talk_labels.txt."""

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from sinhala_assets.audio import can_seek_in, decode_to_flac
+from sinhala_assets.audio.io import can_seek_in, decode_to_flac
 from sinhala_assets.files import Progress, log, write_chunks, write_text
 from sinhala_assets.store import Store
 from sinhala_assets.transcripts.layouts.parquet import embedded_audio

@@ -11,8 +11,8 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from sinhala_assets.audio import ClipError, resample
-from sinhala_assets.audio.prepare import audio_of
+from sinhala_assets.audio.clips import clip_of
+from sinhala_assets.audio.io import ClipError, resample
 from sinhala_assets.files import log, write_chunks
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.listen.align import FRAMES_A_SECOND, RATE
@@ -131,8 +131,7 @@ class Cutter:
         lexicon = self._settings.read_lexicon()
         for row in self._clips[:: max(1, round(self._clip_seconds / seconds))] if seconds > 0 else ():
             with suppress(ClipError):
-                audio = audio_of(row)
-                yield features(resample(audio.mono, audio.rate, RATE)), spoken_phonemes(row.text, lexicon)
+                yield features(resample(*clip_of(row), RATE)), spoken_phonemes(row.text, lexicon)
 
 
 def _batches(recordings: list[Recording], wanted: int) -> list[list[Recording]]:
@@ -145,6 +144,6 @@ def _batches(recordings: list[Recording], wanted: int) -> list[list[Recording]]:
             batches.append([])
             seconds = 0
         batches[-1].append(recording)
-        seconds = seconds + recording.seconds
-        left = left - recording.seconds
+        seconds += recording.seconds
+        left -= recording.seconds
     return batches

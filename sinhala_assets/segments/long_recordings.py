@@ -7,7 +7,7 @@ from functools import partial
 from itertools import accumulate, groupby
 from pathlib import Path
 
-from sinhala_assets.audio import can_seek_in, seconds_of, stream_mono
+from sinhala_assets.audio.io import can_seek_in, seconds_of, stream_mono
 from sinhala_assets.audio.measure import Measurement
 from sinhala_assets.listen.align import FRAMES_A_SECOND, RATE
 from sinhala_assets.listen.cuts import Cutting, Ending, Piece, Recording, Word
@@ -17,7 +17,7 @@ from sinhala_assets.segments.lookup import Lookup
 from sinhala_assets.segments.scripts import Phrase, read_script, spoken_phonemes
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Store
-from sinhala_assets.transcripts.layouts.annotations import WHISPER
+from sinhala_assets.transcripts.layouts.json_records import WHISPER
 from sinhala_assets.transcripts.layouts.timed import SRT, WEBVTT
 from sinhala_assets.transcripts.utterance import Utterance
 from sinhala_assets.verdicts import Reason

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
-from sinhala_assets.audio import AUDIO_SUFFIXES, LONGEST, seconds_of
+from sinhala_assets.audio.io import AUDIO_SUFFIXES, LONGEST, seconds_of
 from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.segments.clip_index import ClipIndex, Nearness, audio_files, bare, path_beside
 from sinhala_assets.settings import Settings

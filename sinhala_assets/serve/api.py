@@ -9,10 +9,10 @@ import numpy as np
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, BeforeValidator
 
-from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.audio.encode import FORMATS
+from sinhala_assets.audio.io import SAMPLE_RATE
 from sinhala_assets.errors import UserError, printable, some
-from sinhala_assets.options import Choices, SamplingOptions
+from sinhala_assets.options import SpeechOptions
 from sinhala_assets.serve.refusals import RefusalError, read_json
 from sinhala_assets.serve.streaming import Reply, SpeechQueue, SpeechResponse
 from sinhala_assets.speech.script import Script
@@ -68,13 +68,11 @@ def _script_for(wanted: _SpeechRequest, voice: Voice, quick_start: bool = False)
         )
         raise RefusalError(400, over, "string_above_max_length", "input")
     try:
-        speed = SamplingOptions(SamplingOptions.speed if wanted.speed is None else wanted.speed).speed
+        options = SpeechOptions(1 if wanted.speed is None else wanted.speed, quick_start=quick_start)
+        return voice.script(wanted.input, options, may_be_empty=True)
     except UserError as error:
-        raise RefusalError(400, error, "invalid_value", "speed") from None
-    try:
-        return voice.script(wanted.input, Choices(speed, quick_start=quick_start), may_be_empty=True)
-    except UserError as error:
-        raise RefusalError(400, error, "invalid_value", "input") from None
+        param = "speed" if error.subject == "`speed`" else "input"
+        raise RefusalError(400, error, "invalid_value", param) from None
 
 
 def _reply_to(wanted: _SpeechRequest, offers: dict[str, Offer], cancel: threading.Event) -> Reply:

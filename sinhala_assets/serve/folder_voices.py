@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 
+from sinhala_assets.evaluate.verdict import steps_for
 from sinhala_assets.export.choice import choose_voice
 from sinhala_assets.export.writing import list_exports
-from sinhala_assets.files import is_locked, stamp
-from sinhala_assets.names import FINETUNED, READY_VOICE, STAND_IN_NOTICE, VOICE
+from sinhala_assets.files import stamp
+from sinhala_assets.names import READY_VOICE, STAND_IN_NOTICE, VOICE
 from sinhala_assets.options import Hardware, VoiceChoice
 from sinhala_assets.records import MANIFEST, find_record
-from sinhala_assets.reports.evaluation_page import steps_for
 from sinhala_assets.serve.api import Offer
 from sinhala_assets.settings import load_settings
 from sinhala_assets.speech.f5.folder import VoiceManifest, files_of
 from sinhala_assets.speech.kokoro.synthesizer import SPEAKERS, about_speaker
 from sinhala_assets.speech.voice import Voice
 from sinhala_assets.store import Store
-from sinhala_assets.train.checkpoints import Checkpoint, best_first, name_of_checkpoint, validation_losses
+from sinhala_assets.train.checkpoints import Checkpoint, name_of_checkpoint
+from sinhala_assets.train.finetune import all_finetunes
 from sinhala_assets.train.models import find_finetuned
-from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, read_start
 
 # Two can be compared without loading them again. Each takes 1.4 GB.
 _KEPT_LOADED = 2
@@ -38,8 +38,8 @@ class FolderVoices:
         dated = [*self._exported_offers(), *self._saved_offers()]
         offers = {name: offer for _, name, offer in sorted(dated, key=lambda found: -found[0])}
         for speaker in SPEAKERS:
-            notes = [about_speaker(speaker), "Its first use downloads 326 MB."]
-            offers[speaker] = Offer(" ".join(notes), partial(self._ready, speaker))
+            about = f"{about_speaker(speaker)} Its first use downloads 326 MB."
+            offers[speaker] = Offer(about, partial(self._ready, speaker))
         return offers
 
     def name_of_build(self, key: str) -> str:
@@ -63,22 +63,17 @@ class FolderVoices:
 
     def _saved_offers(self) -> Iterator[tuple[float, str, Offer]]:
         """A fine-tune's checkpoints stay together, the best first."""
-        for folder in sorted(self._store.folder(FINETUNED, "").glob("*")):
-            losses = validation_losses(folder / TRAINER_DIR)
-            start = read_start(folder)
-            checkpoints = [
-                checkpoint for checkpoint in all_checkpoints(folder) if start and checkpoint.path.exists()
-            ]
-            made = max((checkpoint.path.stat().st_mtime for checkpoint in checkpoints), default=0)
-            for checkpoint in best_first(checkpoints, losses):
-                notes = (
-                    [f"Its validation loss is {losses[checkpoint.update]:.4f}."]
-                    if checkpoint.update in losses
-                    else []
-                )
-                notes += [STAND_IN_NOTICE] if start and start.stand_in else []
-                offer = Offer(" ".join(notes), partial(self._saved, folder.name, checkpoint))
-                yield made, name_of_checkpoint(folder.name, checkpoint.update), offer
+        for finetune in all_finetunes(self._store):
+            losses = finetune.losses()
+            record = finetune.record()
+            checkpoints = [saved for saved in finetune.checkpoints() if record and saved.path.exists()]
+            made = max((saved.path.stat().st_mtime for saved in checkpoints), default=0)
+            for saved in checkpoints:
+                loss = losses.get(saved.update)
+                notes = [] if loss is None else [f"Its validation loss is {loss:.4f}."]
+                notes += [STAND_IN_NOTICE] if record and record.stand_in else []
+                offer = Offer(" ".join(notes), partial(self._saved, finetune.name, saved))
+                yield made, name_of_checkpoint(finetune.name, saved.update), offer
 
     def _ready(self, speaker: str) -> Voice:
         lexicon = load_settings(self._store.root).lexicon
@@ -101,16 +96,15 @@ class FolderVoices:
 
     def _get(self, source: Path | tuple[str, int, int], version: object) -> Voice:
         # Training fills the GPU's memory, and must not be the one to run out.
-        is_training = any(map(is_locked, self._store.folder(FINETUNED, "").glob("*/.lock")))
+        is_training = any(finetune.is_training() for finetune in all_finetunes(self._store))
         with self._loading:
             return self._cached(source, "cpu" if is_training else "auto", repr(version))
 
     def _load(self, source: Path | tuple[str, int, int], device: str, _version: str) -> Voice:
         if isinstance(source, Path):
             return Voice.load(source, device=device)
-        (name, update, steps) = source
-        store = self._store
+        name, update, steps = source
         settings = load_settings(self._store.root)
-        model = find_finetuned(store, name, update)
-        chosen = choose_voice(store, settings, model, VoiceChoice(), settings.read_lexicon())
+        model = find_finetuned(self._store, name, update)
+        chosen = choose_voice(self._store, settings, model, VoiceChoice(), settings.read_lexicon())
         return chosen.load(Hardware(device), steps)

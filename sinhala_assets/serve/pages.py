@@ -1,4 +1,10 @@
-"""The pages of one data folder, which `ui` serves beside Dagster's."""
+"""The pages of one data folder, as a program to which `ui` hands a socket. It ends when its input closes."""
+
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
@@ -7,10 +13,10 @@ from sinhala_assets.errors import encodable
 from sinhala_assets.serve.api import MOST_CHARACTERS, speech_api
 from sinhala_assets.serve.folder_voices import FolderVoices
 from sinhala_assets.serve.guard import Access
-from sinhala_assets.serve.ports import send_on_if_foreign
+from sinhala_assets.serve.ports import earlier_listeners, send_on_if_foreign
 from sinhala_assets.serve.reports import report_page
 from sinhala_assets.serve.review import review_routes
-from sinhala_assets.serve.server import new_app, page, templates
+from sinhala_assets.serve.server import new_app, page, run, templates
 from sinhala_assets.serve.streaming import SpeechQueue
 from sinhala_assets.store import Store
 
@@ -42,3 +48,23 @@ def pages_app(store: Store) -> FastAPI:
         return report_page(store, name, request)
 
     return app
+
+
+def _end_with_the_ui() -> None:
+    sys.stdin.buffer.read()
+    # Every write is atomic, and a sentence that is being spoken could take minutes.
+    os._exit(0)
+
+
+def main(data_dir: str, descriptor: str) -> None:
+    """Serves the pages on the socket with that descriptor."""
+    threading.Thread(target=_end_with_the_ui, daemon=True).start()
+    store = Store(Path(data_dir))
+    listener = socket.socket(fileno=int(descriptor))
+    run(
+        pages_app(store), [listener, *earlier_listeners(store, listener.getsockname()[0])], log_requests=False
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

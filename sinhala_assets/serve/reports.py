@@ -11,10 +11,10 @@ from fastapi.responses import HTMLResponse
 
 from sinhala_assets.audit.table import read_table
 from sinhala_assets.errors import UserError, encodable, some
+from sinhala_assets.evaluate.verdict import EvaluationManifest
 from sinhala_assets.files import stamp
-from sinhala_assets.names import AUDIT, EVALUATION, FINETUNED, PAIR_REPORT, Q4NX, REPORT, SEGMENTS
+from sinhala_assets.names import AUDIT, EVALUATION, PAIR_REPORT, Q4NX, REPORT, SEGMENTS
 from sinhala_assets.records import MANIFEST
-from sinhala_assets.reports.evaluation_page import EvaluationManifest
 from sinhala_assets.reports.pages import as_date
 from sinhala_assets.reports.validation import local_pair_files
 from sinhala_assets.segments.build import read_segments
@@ -22,7 +22,7 @@ from sinhala_assets.serve.refusals import RefusalError
 from sinhala_assets.serve.server import page, templates
 from sinhala_assets.settings import load_settings
 from sinhala_assets.store import Build, Store
-from sinhala_assets.train.start import all_checkpoints
+from sinhala_assets.train.finetune import finetune_named
 from sinhala_assets.transcripts.corpus import corpus_recipe
 
 _REPORTS = {
@@ -39,7 +39,7 @@ def report_page(store: Store, name: str, request: Request) -> Response:
     if name not in _REPORTS:
         raise RefusalError(404, "There is no such page.", "not_found")
     asset, file = _REPORTS[name]
-    latest = store.latest().builds.get(asset)
+    latest = store.latest().get(asset)
     key = request.query_params.get("build", latest)
     if not key:
         message = f"{store.unfinished(asset)} {store.remedy(asset)}."
@@ -74,13 +74,12 @@ def _changes_since(store: Store, build: Build, made: float) -> Iterator[str]:
                 return
         yield "Its files have changed or are gone."
     elif build.asset == REPORT:
-        model = store.find(Q4NX, store.latest().builds.get(Q4NX))
-        if not model or model.rehash() or model.identity != build.plan.inputs[Q4NX]:
+        model = store.find_intact(Q4NX, store.latest().get(Q4NX))
+        if not model or model.identity != build.plan.inputs[Q4NX]:
             yield "The q4nx file has changed since."
         reference = recipe["reference"]
-        if reference != load_settings(store.root).q4nx_reference or (
-            reference and stamp(Path(reference)) != recipe["stamp"]
-        ):
+        was_written = reference and stamp(Path(reference)) != recipe["stamp"]
+        if was_written or reference != load_settings(store.root).q4nx_reference:
             yield "The reference has changed since."
     elif build.asset == EVALUATION:
         yield from _changed_finetunes(store, build, made)
@@ -92,7 +91,7 @@ def _changed_finetunes(store: Store, build: Build, made: float) -> Iterator[str]
     changed: dict[str, None] = {}
     for score in build.manifest(EvaluationManifest).models:
         if score.name:
-            checkpoints = all_checkpoints(store.folder(FINETUNED, score.name))
+            checkpoints = finetune_named(store, score.name).checkpoints()
             hashes = {checkpoint.sha256 for checkpoint in checkpoints}
             is_gone = bool(score.sha256) and score.sha256 not in hashes
             if is_gone or any(_written_after(checkpoint.path, made) for checkpoint in checkpoints):

@@ -12,8 +12,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel
 
-from sinhala_assets.audio import ClipError, write_wav
-from sinhala_assets.audio.playback import audible
+from sinhala_assets.audio.clips import audible
+from sinhala_assets.audio.io import ClipError, write_wav
 from sinhala_assets.audit.decision_file import Review
 from sinhala_assets.errors import UserError, encodable
 from sinhala_assets.files import locked, stamp
@@ -100,7 +100,7 @@ def review_routes(store: Store) -> APIRouter:
 
     @router.get("/review")
     def review(request: Request) -> Response:
-        key = store.latest().builds.get(AUDIT)
+        key = store.latest().get(AUDIT)
         if not key:
             return page(request, "message.html", title="No audit yet", message=f"{store.remedy(AUDIT)}.")
         audit = audit_of(key)

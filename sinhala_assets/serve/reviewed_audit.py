@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sinhala_assets.audio import LONGEST
+from sinhala_assets.audio.io import LONGEST
 from sinhala_assets.audit.decision_file import MOST_CHARACTERS, Review, read_reviews, write_reviews
 from sinhala_assets.audit.review import Placement, RowFinder
 from sinhala_assets.audit.table import read_table

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.audio.io import SAMPLE_RATE
 from sinhala_assets.weights.source import Floats
 
 _FADE = int(0.02 * SAMPLE_RATE)

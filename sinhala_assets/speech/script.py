@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sinhala_assets.errors import UserError, printable, some
 from sinhala_assets.files import log
-from sinhala_assets.options import SamplingOptions
+from sinhala_assets.options import SpeechOptions
 from sinhala_assets.speech.synthesizer import Synthesizer
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon
@@ -31,7 +31,7 @@ class Script:
     """`guesses` are the readings of Latin words in no lexicon, and `left_out` the characters not said."""
 
     sentences: list[CutSentence]
-    options: SamplingOptions
+    options: SpeechOptions
     guesses: dict[str, str]
     left_out: list[str]
 
@@ -41,12 +41,11 @@ class Script:
         return [part for sentence in self.sentences for part in sentence.parts]
 
 
-def write_script(
-    text: str, lexicon: Lexicon, synthesizer: Synthesizer, options: SamplingOptions, as_written: bool
-) -> Script:
+def write_script(text: str, lexicon: Lexicon, synthesizer: Synthesizer, options: SpeechOptions) -> Script:
     """Reads a text aloud and cuts it into parts. It refuses one in a legacy font, or one too long."""
     text = normalize(text.encode(errors="replace").decode())
     reader = Reader(lexicon)
+    as_written = options.as_written
     sentences = list(sentences_of(text if as_written else reader.with_name(text), lexicon))
     spoken = [sentence.text if as_written else reader.read_sentence(sentence.text) for sentence in sentences]
     if legacy := next(filter(None, map(legacy_text_in, spoken) if as_written else reader.legacy), ""):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sinhala_assets.options import Choices, SamplingOptions
+from sinhala_assets.options import SpeechOptions
 from sinhala_assets.text.parts import Part
 from sinhala_assets.weights.source import Floats
 
@@ -24,8 +24,8 @@ class Synthesizer(Protocol):
     def files(self) -> list[Path]:
         """Lists the files that it reads, which no output may replace."""
 
-    def options(self, chosen: Choices) -> SamplingOptions:
-        """Completes the caller's options, and refuses those that this model does not have."""
+    def check(self, options: SpeechOptions) -> None:
+        """Refuses the options that this model does not have."""
 
     def can_say(self, character: str) -> bool:
         """Says whether the model knows a character. Others are left out of the text."""
@@ -37,6 +37,6 @@ class Synthesizer(Protocol):
         """Estimates how long a part takes to say."""
 
     def synthesize(
-        self, parts: Sequence[Part], options: SamplingOptions, cancel: threading.Event | None
+        self, parts: Sequence[Part], options: SpeechOptions, cancel: threading.Event | None
     ) -> Iterator[Floats]:
         """Yields each part's samples at SAMPLE_RATE. Raises CancelledError soon after `cancel` is set."""

@@ -9,13 +9,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.audio.encode import encode
+from sinhala_assets.audio.io import SAMPLE_RATE
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
 from sinhala_assets.install import explaining
-from sinhala_assets.names import READY_VOICE, STAND_IN_NOTICE
-from sinhala_assets.options import Choices, Hardware
+from sinhala_assets.names import READY_VOICE
+from sinhala_assets.options import Hardware, SpeechOptions
 from sinhala_assets.speech.f5 import folder as f5_folder
 from sinhala_assets.speech.joins import join
 from sinhala_assets.speech.kokoro.files import is_kokoro
@@ -88,34 +88,20 @@ class Voice:
                 return voice
             if speaker:
                 raise UserError("`speaker`", f"is not a choice of the voice {folder}", "Leave it out")
-            return cls._exported(f5_folder.locate(folder), lexicon, ref_audio, ref_text, hardware)
+            folder = f5_folder.locate(folder)
+            manifest = f5_folder.verify(folder)
+            # The light install lacks what this imports.
+            from sinhala_assets.speech.f5.synthesizer import as_reference_text, exported_synthesizer
+
+            words = read_lexicon(folder / f5_folder.LEXICON).overlaid(lexicon)
+            reference = (Path(ref_audio), as_reference_text(ref_text, words)) if ref_audio else None
+            return cls(exported_synthesizer(folder, manifest, reference, hardware), words, manifest.about)
 
     @classmethod
     def ready(cls, place: str, speaker: str, lexicon: Lexicon, hardware: Hardware) -> Self:
         """The ready voice, which needs none of its files until it speaks."""
         synthesizer = KokoroSynthesizer(place, speaker, lexicon, hardware)
         return cls(synthesizer, lexicon, synthesizer.about)
-
-    @classmethod
-    def _exported(
-        cls,
-        folder: Path,
-        lexicon: str | PathLike[str] | None,
-        clip: str | PathLike[str] | None,
-        clip_text: str,
-        hardware: Hardware,
-    ) -> Self:
-        manifest = f5_folder.verify(folder)
-        # The light install lacks what this imports.
-        from sinhala_assets.speech.f5.synthesizer import F5Synthesizer, as_reference_text
-
-        if manifest.stand_in:
-            log.warning(STAND_IN_NOTICE)
-        words = read_lexicon(folder / f5_folder.LEXICON).overlaid(lexicon)
-        synthesizer = F5Synthesizer.from_folder(
-            folder, manifest, hardware, Path(clip) if clip else None, as_reference_text(clip_text, words)
-        )
-        return cls(synthesizer, words, manifest.about)
 
     def speak(
         self,
@@ -134,7 +120,7 @@ class Voice:
         `steps` and `cfg` are an F5 voice's, which has its own defaults. `quick_start` keeps the first parts
         short. Once `cancel` is set, it soon raises concurrent.futures.CancelledError.
         """
-        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return Speech(np.concatenate(list(self.perform(script, cancel))), SAMPLE_RATE)
 
     def stream(
@@ -150,7 +136,7 @@ class Voice:
         cancel: threading.Event | None = None,
     ) -> Iterator[Floats]:
         """As `speak`, but yields the samples in pieces. A text that cannot be said is refused at once."""
-        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return self.perform(script, cancel)
 
     def sentences(
@@ -166,7 +152,7 @@ class Voice:
         cancel: threading.Event | None = None,
     ) -> Iterator[SpokenSentence]:
         """As `stream`, but yields each sentence with its written text and its times."""
-        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return _with_times(script.sentences, self.perform(script, cancel))
 
     def encode(
@@ -183,7 +169,7 @@ class Voice:
         cancel: threading.Event | None = None,
     ) -> Iterator[bytes]:
         """As `stream`, but yields the bytes of mp3, opus, aac, flac, wav or pcm."""
-        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return encode(self.perform(script, cancel), format, is_one_piece=len(script.parts) == 1)
 
     def parts(
@@ -198,17 +184,17 @@ class Voice:
         as_written: bool = False,
     ) -> list[str]:
         """Returns the words that it would say, as they would be cut."""
-        script = self.script(text, Choices(speed, seed, steps, cfg, quick_start, as_written))
+        script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return [part.text for part in script.parts]
 
     def guesses(self, text: str) -> dict[str, str]:
         """Returns the Latin words of a text that are in no lexicon, each with the reading that is guessed."""
-        return self.script(text, Choices(), may_be_empty=True).guesses
+        return self.script(text, SpeechOptions(), may_be_empty=True).guesses
 
-    def script(self, text: str, choices: Choices, may_be_empty: bool = False) -> Script:
+    def script(self, text: str, options: SpeechOptions, may_be_empty: bool = False) -> Script:
         """Reads a text without speaking it, for `perform`."""
-        options = self.synthesizer.options(choices)
-        script = write_script(text, self.lexicon, self.synthesizer, options, choices.as_written)
+        self.synthesizer.check(options)
+        script = write_script(text, self.lexicon, self.synthesizer, options)
         if not (script.sentences or may_be_empty):
             raise UserError("the text", "is empty, or has no words", "Give the words in Sinhala script")
         return script

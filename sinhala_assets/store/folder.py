@@ -106,6 +106,11 @@ class Store:
             return Build(asset, self.folder(asset, key)) if key else None
         return None
 
+    def find_intact(self, asset: str, key: str | None) -> Build | None:
+        """As `find`, but also None if one of its files has changed."""
+        build = self.find(asset, key)
+        return build if build and not build.rehash() else None
+
     def open(self, asset: str, key: str | None) -> Build:
         """As `find`, but raises an error that says how to build it."""
         if key is None:
@@ -132,14 +137,17 @@ class Store:
         found = [self.find(asset, folder.name) for folder in self.folder(asset, "").glob("*")]
         return sorted(filter(None, found), key=lambda build: -build.state.used)
 
+    def intact_builds(self, asset: str) -> Iterator[Build]:
+        """Yields those of `builds` whose files are as they were written."""
+        return (build for build in self.builds(asset) if not build.rehash())
+
     def get_or_build(self, plan: BuildPlan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
         """The build for a plan, written if it is absent or damaged, and whether it was reused."""
         partial = self.root / f"builds/.{plan.asset}.partial"
-        key = plan.key
         shutil.rmtree(partial, ignore_errors=True)
-        build = self.find(plan.asset, key)
-        folder = self.folder(plan.asset, key)
-        if build and not build.rehash():
+        build = self.find_intact(plan.asset, plan.key)
+        folder = self.folder(plan.asset, plan.key)
+        if build:
             build.state.used = time.time()
             build.save()
             return build, True
@@ -192,13 +200,13 @@ class Store:
             return (self.state / "attempts" / asset).read_text(encoding="utf-8")
         return ""
 
-    def latest(self) -> Pointer:
-        """Returns the last build of each asset, whether or not it passed."""
-        return find_record(self.state / "latest.json", Pointer) or Pointer()
+    def latest(self) -> dict[str, str]:
+        """Returns the key of each asset's last build, whether or not it passed."""
+        return (find_record(self.state / "latest.json", Pointer) or Pointer()).builds
 
     def set_latest(self, build: Build) -> None:
         """Makes a build the last of its asset."""
-        write_record(self.state / "latest.json", Pointer(self.latest().builds | {build.asset: build.key}))
+        write_record(self.state / "latest.json", Pointer(self.latest() | {build.asset: build.key}))
 
     def publication(self) -> Publication:
         """Returns the builds that `current` was last moved to."""
@@ -256,10 +264,8 @@ class Store:
             if not is_starting and not find_record(work.with_name(FINETUNE_RECORD), Pointer):
                 log.warning("%s is damaged or gone, so no build is pruned.", work.with_name(FINETUNE_RECORD))
                 return
-        paths += [
-            *self.root.glob(f"finetunes/*/{FINETUNE_RECORD}"),
-            *self.root.glob("finetunes/*/trainer/saves/*.json"),
-        ]
+        paths += self.root.glob(f"finetunes/*/{FINETUNE_RECORD}")
+        paths += self.root.glob("finetunes/*/trainer/saves/*.json")
         pointers = filter(None, (find_record(path, Pointer) for path in paths))
         builds = self.builds(asset)
         kept = {self.current.resolve().name, *(pointer.builds.get(asset) for pointer in pointers)}

@@ -4,6 +4,7 @@ Each step looks for what it fixes, so it is safe to run on every opening and to 
 """
 
 import json
+import math
 import re
 import shutil
 from collections.abc import Sequence
@@ -72,13 +73,7 @@ def upgraded_table(table: Any) -> Any:
     """Returns an audit's DataFrame with the columns that its release did not write. Its file stays."""
     if "findings" in table:
         return table
-    defaults = {
-        "heard": "",
-        "misfit": float("nan"),
-        "decision": "",
-        "corrected_from": None,
-        "doubted": (0, 0),
-    }
+    defaults = {"heard": "", "misfit": math.nan, "decision": "", "corrected_from": None, "doubted": (0, 0)}
     absent = {name: [default] * len(table) for name, default in defaults.items() if name not in table}
     names = {reason.label: reason.name for reason in reversed(Reason)}
     findings = [
@@ -129,7 +124,7 @@ def _add_file(build: Build, name: str, header: Sequence[str], rows: list[list[An
 
 def _add_held_out_record(store: Store) -> None:
     """1d305bc did not record which sentences it held out, and they must stay held out."""
-    last = store.find(DATASET, store.latest().builds.get(DATASET))
+    last = store.find(DATASET, store.latest().get(DATASET))
     if last and last.plan.version == "1" and not store.held_out.exists() and not last.rehash():
         texts = [clip.text for clip in list_clips(last) if clip.held_out]
         split = {key: last.plan.recipe[key] for key in ("share", "seed")}
@@ -138,9 +133,9 @@ def _add_held_out_record(store: Store) -> None:
 
 def _add_origin(store: Store, folder: Path, record: FinetuneRecord) -> None:
     """A fine-tune of 1d305bc names no source, and was measured on its dataset's own held-out clips."""
-    dataset = store.find(DATASET, record.builds.get(DATASET))
+    dataset = store.find_intact(DATASET, record.builds.get(DATASET))
     job = find_record(folder / "trainer/job.json", dict)
-    if job and dataset and dataset.plan.version == "1" and not dataset.rehash():
+    if job and dataset and dataset.plan.version == "1":
         dataset.copy_part("validation/", folder / "trainer/held_out", {"frames": job["batch_frames"]})
     checkpoint = store.find(CHECKPOINT, record.builds.get(CHECKPOINT))
     if origin := find_record((checkpoint.folder if checkpoint else folder) / MANIFEST, ModelManifest):
@@ -161,8 +156,7 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
     record.settings = {
         name: job[name] for name in (*names, "checkpoint_activations", "adam_8bit") if name in job
     }
-    finished = store.find(FINETUNED, folder.name)
-    finished = finished if finished and not finished.rehash() else None
+    finished = store.find_intact(FINETUNED, folder.name)
     if finished and finished.plan.recipe["updates"] == job.get("updates"):
         # The trainer's own batch size may have been raised to fit a clip.
         record.settings |= finished.plan.recipe
@@ -193,8 +187,8 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
 
 
 def _record_dataset(store: Store, folder: Path, key: str | None) -> list[str]:
-    dataset = store.find(DATASET, key)
-    if not dataset or dataset.rehash():
+    dataset = store.find_intact(DATASET, key)
+    if not dataset:
         return []
     own = folder / "trainer/held_out"
     unheard = {sentence_of(row["text"]) for row in arrow_rows(own)} if (own / "raw.arrow").exists() else ()

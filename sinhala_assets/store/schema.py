@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from sinhala_assets.files import RemoteFile, sha256_json
 from sinhala_assets.records import Contents, ModelManifest
@@ -82,6 +82,11 @@ class Verdict:
     message: str
     data: dict[str, Any] = field(default_factory=dict)
     doubt: Doubt | None = None
+
+    @classmethod
+    def cannot_tell(cls, why: str) -> Self:
+        """Returns the verdict of a check that has too little to go by."""
+        return cls(False, f"cannot tell: {why}", doubt=Doubt.CANNOT_TELL)
 
 
 @dataclass

@@ -68,13 +68,10 @@ def record_clips(finetune: Path, key: str, clips: list[DatasetClip], held_out: C
 
 def recorded_clips(store: Store, finetune: Path, key: str) -> list[DatasetClip]:
     """Reads what `record_clips` kept, or else the dataset itself."""
-    if found := find_record(finetune / _DATA / f"{key}.json", _ClipList):
+    path = finetune / _DATA / f"{key}.json"
+    if found := find_record(path, _ClipList):
         return found.clips
-    dataset = store.find(DATASET, key)
-    if dataset and not dataset.rehash():
+    if dataset := store.find_intact(DATASET, key):
         return list_clips(dataset)
-    log.warning(
-        "%s is damaged or gone, so some of what it was trained on is not known.",
-        finetune / _DATA / f"{key}.json",
-    )
+    log.warning("%s is damaged or gone, so some of what it was trained on is not known.", path)
     return []

@@ -1,1 +1,1 @@
-"""Sinhala transcripts, their safe repairs, and the vocab."""
+"""Sinhala text: documents, repairs, reading aloud, phonemes and vocabs."""

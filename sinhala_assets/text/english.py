@@ -14,10 +14,12 @@ _ROMANISED = readings("romanised")
 _spellings = re.compile(any_of(_ROMANISED)).findall
 _SIGNS = dict(zip("අආඇඈඉඊඋඌඑඒඔඕ", ("", *"ාැෑිීුූෙේොෝ"), strict=True))
 _VOWELS = "".join(_SIGNS)
-_GLIDES = dict.fromkeys("ඉඊඑඒිීෙේ", "ය්") | dict.fromkeys("උඌඔඕුූොෝ", "ව්")
+# Two vowels are parted by a glide, which is ය් but for these. A nasal before a vowel keeps its g.
+_GLIDES = dict.fromkeys("උඌඔඕුූොෝ", "ව්") | {"ං": "ග්"}
 _camel_case = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+").findall
 # Letters of a word's spelling that are one vowel. A last e is silent, and so is that of -es and -ed.
 _vowels_in = re.compile("[aeiou]+[wy]?(?![aeiou])|[aeiou]+|y(?![aeiou])").findall
+_has_no_vowel = re.compile("[b-df-hj-np-tv-xz]{2,}", re.I).fullmatch
 _TITLES = ("mr", "mrs", "dr", "ltd")
 _SHORTEST_HALF = 4
 _LONGEST_WORD = 40
@@ -59,13 +61,8 @@ def by_letter(word: str) -> str:
 
 def in_sinhala(word: str) -> str:
     """Guesses how a Latin word is written in Sinhala letters."""
-    plain = _ascii(word).replace("’", "'")
-    if (
-        len(plain) > 1
-        and plain.isalpha()
-        and not re.search("[aeiouy]", plain, re.I)
-        and plain.lower() not in _TITLES
-    ):
+    plain = _ascii(word)
+    if _has_no_vowel(plain) and plain.lower() not in _TITLES:
         return by_letter(plain)
     if phonemes := _dictionary().get(plain.lower()):
         return _from_phonemes(plain.lower(), phonemes.split())
@@ -85,10 +82,8 @@ def in_sinhala(word: str) -> str:
 
 
 def _ascii(word: str) -> str:
-    word = word.translate(
-        str.maketrans({"ø": "o", "Ø": "O", "ß": "ss", "ł": "l", "Ł": "L", "æ": "ae", "’": "'"})
-    )
-    return unicodedata.normalize("NFKD", word).encode("ascii", "ignore").decode()
+    plain = str.maketrans({"ø": "o", "Ø": "O", "ß": "ss", "ł": "l", "Ł": "L", "æ": "ae", "’": "'"})
+    return unicodedata.normalize("NFKD", word.translate(plain)).encode("ascii", "ignore").decode()
 
 
 def _from_phonemes(word: str, phonemes: list[str]) -> str:
@@ -100,32 +95,18 @@ def _from_phonemes(word: str, phonemes: list[str]) -> str:
     spellings = iter(spelt if len(spelt) == count else ())
     said = []
     for phoneme, following in zip(phonemes, [*phonemes[1:], ""], strict=True):
-        facts = {
-            "",
-            f"before {following}",
-            "" if following else "last",
-            "stressed" if phoneme[-1] == "1" else "",
-        }
-        facts |= {next(spellings, "")} if phoneme[-1].isdigit() else set()
-        said.append(
-            next(
-                row["said"]
-                for row in _PHONEMES
-                if row["phoneme"] == phoneme.rstrip("012") and row["when"] in facts
-            )
-        )
+        facts = {"", f"before {following}" if following else "last"}
+        if phoneme[-1].isdigit():
+            facts |= {next(spellings, ""), "stressed" if phoneme[-1] == "1" else ""}
+        rows = (row for row in _PHONEMES if row["phoneme"] == phoneme.rstrip("012"))
+        said.append(next(row["said"] for row in rows if row["when"] in facts))
     return _joined(said)
 
 
 def _joined(phonemes: Iterable[str]) -> str:
     """Joins vowel letters and bare consonants into Sinhala's syllables."""
     word = "".join(phonemes)
-    # Two vowels are parted by a glide, and a nasal before a vowel keeps its g.
-    word = re.sub(
-        f"(?<=[^්\u200d])(?=[{_VOWELS}])",
-        lambda found: _GLIDES.get(word[found.start() - 1], "ග්" if word[found.start() - 1] == "ං" else "ය්"),
-        word,
-    )
+    word = re.sub(f"[^්\u200d](?=[{_VOWELS}])", lambda found: found[0] + _GLIDES.get(found[0], "ය්"), word)
     word = re.sub("(?<=[^රය]්)ය්(?=[උඌ])", "ඉය්", word)
     word = re.sub(f"(?<=[කගටඩතදපබෆශෂ]්)(?=ර්[{_VOWELS}])", "\u200d", word)
     return re.sub(f"්([{_VOWELS}])", lambda found: _SIGNS[found[1]], re.sub("(?:^|(?<=්))ං", "න්", word))

@@ -3,7 +3,7 @@
 import re
 
 from sinhala_assets.text.english import is_english, is_pronounceable
-from sinhala_assets.text.numerals.rules import UNITS
+from sinhala_assets.text.numerals.units import UNITS
 from sinhala_assets.text.tokens import has_sinhala
 
 _runs = re.compile("[^\u0d80-\u0dff\n]+").findall
@@ -25,12 +25,8 @@ _is_a_symbol = re.compile(r"(?:[A-Z][a-z]?){2,}|[a-z]{1,2}[A-Z]{2,}|[(<]?[A-Za-z
 
 def _is_ordinary(word: str) -> bool:
     """English or romanised Sinhala, an acronym or a unit."""
-    return (
-        bool(_is_romanised(word))
-        or (word.isupper() and word.replace(".", "").isalpha())
-        or is_english(word)
-        or word in UNITS
-    )
+    is_an_acronym = word.isupper() and word.replace(".", "").isalpha()
+    return is_an_acronym or bool(_is_romanised(word)) or is_english(word) or word in UNITS
 
 
 def _is_a_list(word: str) -> bool:

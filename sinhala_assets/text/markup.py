@@ -3,7 +3,7 @@
 import html
 import re
 
-from sinhala_assets.text.wordlists import any_of, context
+from sinhala_assets.text.wordlists import any_word
 
 # Marks a line that was not wrapped. It counts as a space.
 LINE_END = "\x1f"
@@ -54,7 +54,7 @@ _LINK = re.compile(rf"\[([^\[\]]{{0,300}}+)\]{_ADDRESS}|\[\[(?:[^\[\]|]{{0,300}}
 # Several numbers that stand apart from the word before them are a list or an interval.
 _CITATION = re.compile(
     r"(?: ?\[(?:\^?\d{1,3}|[a-z]|\^\w{1,30}|(?:note|සටහන)\s\d{1,3}|"
-    + any_of(context("citation")).replace("\u200d", "\u200d?")
+    + any_word("citation").replace("\u200d", "\u200d?")
     + r")\]|(?<=\S)\[\d{1,3}(?:\s?[,–-]\s?\d{1,3}){1,9}\])(?!\()"
 )
 # Between two digits or two spaces, a star is a sign. In a Latin word, an underscore is a part of an address.

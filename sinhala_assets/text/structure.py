@@ -15,7 +15,7 @@ from sinhala_assets.text.markup import (
 )
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.tokens import LATIN, LETTER
-from sinhala_assets.text.wordlists import any_of, context, readings
+from sinhala_assets.text.wordlists import any_of, any_word, context, readings
 
 # Seconds of silence before a sentence.
 SENTENCE_PAUSE = 0.3
@@ -25,18 +25,12 @@ LINE_BREAK = re.compile("\r\n|[\n\r\u2028\u2029]")
 _STOPS = ".!?…෴।"
 _CLOSERS = "”’)\\]"
 _SYLLABLE = "[\u0d85-\u0dc6](?:\u0dca\u200d[රය])?[\u0dcf-\u0ddf\u0dca\u0d82]?"
-_OPEN_SYLLABLE = f"(?!{any_of(context('closing'))}\\.){_SYLLABLE}"
+_OPEN_SYLLABLE = f"(?!{any_word('closing')}\\.){_SYLLABLE}"
 _INITIALS = [*readings("letters", "said"), *readings("letters", "also")]
+_SHORT = [*readings("abbreviations"), *readings("money"), *readings("scales", "after money"), "sq.", "cu."]
 _DOTTED = [
-    *(written for table in ("abbreviations", "money") for written in readings(table) if "." in written),
-    *(
-        written[:-1]
-        for written in readings("abbreviations")
-        if written.endswith(".") and written.count(".") > 1
-    ),
-    "sq.",
-    "cu.",
-    *(written for written in readings("scales", "after money") if "." in written),
+    *(written for written in _SHORT if "." in written),
+    *(written[:-1] for written in readings("abbreviations") if written[-1] == "." and "." in written[:-1]),
     *(f"{word}." for word in (*context("title"), *_INITIALS) if word not in context("closing")),
 ]
 # These dots end no sentence: known short forms, initials, a run of syllables, a date, an item's number.

@@ -8,6 +8,9 @@ SINHALA = tuple(c for c in map(chr, range(0x0D80, 0x0E00)) if unicodedata.catego
 # For character classes: what Sinhala words and Latin words are made of.
 LETTER = "\u0d80-\u0de5\u0df2\u0df3\u200d"
 LATIN = "A-Za-zÀ-ÖØ-öø-ɏ"
+WORD_START = f"(?<![{LETTER}{LATIN}])"
+WORD_END = f"(?![{LETTER}{LATIN}])"
+LATIN_END = f"(?![{LATIN}])"
 WORD = re.compile(f"[{LETTER}]+")
 has_sinhala = re.compile("[\u0d80-\u0dff]").search
 

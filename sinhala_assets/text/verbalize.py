@@ -11,7 +11,6 @@ from sinhala_assets.text.addresses import read_addresses
 from sinhala_assets.text.english import by_letter, in_sinhala, is_english
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon
-from sinhala_assets.text.names import name_if_alone
 from sinhala_assets.text.numerals.reader import read_numerals
 from sinhala_assets.text.numerals.rules import set_apart
 from sinhala_assets.text.structure import (
@@ -24,7 +23,7 @@ from sinhala_assets.text.structure import (
     wrapped_groups,
 )
 from sinhala_assets.text.tokens import LATIN, LETTER, has_sinhala, spell
-from sinhala_assets.text.wordlists import any_of, readings
+from sinhala_assets.text.wordlists import LETTER_NAMES, WORDS, any_of, readings, word_table
 
 _LATIN = f"{LATIN}\u1e00-\u1eff"
 # Up to five capitals, with or without dots, but not the I or A of an English phrase.
@@ -36,6 +35,10 @@ _latin_words = re.compile(f"[{_LATIN}]++(?:['’][{_LATIN}]++)*+").sub
 _others = re.compile(f"[^{LETTER}\\s.,!?:;'\"()/-]").sub
 _SIGNS = readings("signs")
 LEGACY_REMEDY = "Convert it to Unicode Sinhala with an FM-font converter"
+# The names of letters and marks, for a screen reader that sends one at a time.
+_NAMES = {row["written"]: row["said"] for row in word_table("names")}
+# A table's line cannot start with these.
+_NAMES |= {"#": _NAMES.pop("hash"), '"': _NAMES.pop("quote")}
 
 
 def _with_variants(abbreviations: dict[str, str]) -> Lexicon:
@@ -129,16 +132,12 @@ class Reader:
     def _read_sign(self, found: re.Match[str]) -> str:
         """Punctuation stays, and so do the letters of other scripts, which IndicF5 may know."""
         sign = found[0]
-        kind = unicodedata.category(found[0])
         if sign in _SIGNS:
-            return set_apart(_SIGNS[sign], found) + " " * (
-                found.string[found.end() : found.end() + 1] in _SIGNS
-            )
-        if (
-            (kind[0] in "LM" and not "\ufe00" <= sign <= "\ufe0f")
-            or kind in ("Pd", "Pi", "Pf")
-            or sign in "…෴।[]"
-        ):
+            following = found.string[found.end() : found.end() + 1]
+            return set_apart(_SIGNS[sign], found) + (" " if following in _SIGNS else "")
+        kind = unicodedata.category(sign)
+        is_a_letter = kind[0] in "LM" and not "\ufe00" <= sign <= "\ufe0f"
+        if is_a_letter or kind in ("Pd", "Pi", "Pf") or sign in "…෴।[]":
             return sign
         self.left_out[sign] = None
         return " "
@@ -146,19 +145,13 @@ class Reader:
     def report(self, subject: object) -> None:
         """Logs what it has noted."""
         if self.legacy:
-            log.warning(
-                "%s looks like a legacy FM font, and is left as it is: %s. %s.",
-                subject,
-                printable(self.legacy[0], 40),
-                LEGACY_REMEDY,
-            )
+            shown = printable(self.legacy[0], 40)
+            fact = f"{subject} looks like a legacy FM font, and is left as it is: {shown}"
+            log.warning("%s. %s.", fact, LEGACY_REMEDY)
         if self.guesses:
             shown = some([f"{word} as {said}" for word, said in self.guesses.items()], 20)
-            log.warning(
-                "%s has Latin words, whose readings are guessed: %s. A lexicon can correct them.",
-                subject,
-                shown,
-            )
+            fact = f"{subject} has Latin words, whose readings are guessed: {shown}"
+            log.warning("%s. A lexicon can correct them.", fact)
         if self.left_out:
             log.warning("%s has signs that are not read: %s", subject, some([*map(spell, self.left_out)], 10))
 
@@ -188,3 +181,13 @@ def verbalize(text: str) -> str:
     spoken = reader.read(reader.with_name(text))
     reader.report("The text")
     return spoken
+
+
+def name_if_alone(text: str) -> str | None:
+    """Returns the name of the one character that a whole text is. A sign may come on a dotted circle."""
+    character = text.strip().lstrip("\u25cc")
+    if character in _NAMES:
+        return _NAMES[character]
+    if len(character) == 1 and "අ" <= character <= "ෆ":
+        return character + WORDS["letter"]
+    return LETTER_NAMES.get(character.upper())

@@ -1,15 +1,16 @@
-"""vocab.txt, read exactly as f5-tts reads it, and the vocab for Sinhala."""
+"""vocab.txt, read exactly as f5-tts reads it; the vocab for Sinhala; and each letter's donors."""
 
 import codecs
+import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
-from sinhala_assets.text.donors import has_donor_scripts
 from sinhala_assets.text.normalize import ZWJ
 from sinhala_assets.text.tokens import SINHALA, spell
 
@@ -17,6 +18,8 @@ from sinhala_assets.text.tokens import SINHALA, spell
 BASE_VOCAB_NAMES = ("checkpoints/vocab.txt", "vocab.txt")
 MAX_VOCAB_BYTES = 16 << 20
 _PUNCTUATION = "!\"'(),-.:?"
+# Kannada and Telugu have short and long e and o and keep the inherent vowel, as Sinhala does.
+SCRIPTS = ("kannada", "telugu", "malayalam", "devanagari")
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,8 @@ def base_vocab_beside(weights: Path) -> list[Path]:
 
 def warn_if_stock(base: Vocab, subject: object) -> str | None:
     """Logs and returns a warning if a base vocab is not IndicF5's kind."""
-    if has_donor_scripts(set(base.tokens)):
+    known = set(base.tokens)
+    if any(donors(token, known) for token in donor_table() if token.isalpha()):
         return None
     warning = (
         f"{subject} has none of the donor scripts (Kannada, Telugu, Malayalam, Devanagari). It looks like "
@@ -112,3 +116,17 @@ def is_built_vocab(path: Path) -> bool:
     with suppress(UserError):
         return path.is_file() and [t for t in read_vocab(path).tokens if t in SINHALA] == list(SINHALA)
     return False
+
+
+@cache
+def donor_table() -> dict[str, dict[str, list[str]]]:
+    """For each Sinhala letter, its donors in each script."""
+    with Path(__file__).with_name("donors.tsv").open(encoding="utf-8", newline="") as file:
+        rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+        return {row["sinhala"]: {script: row[script].split() for script in SCRIPTS} for row in rows}
+
+
+def donors(token: str, available: Container[str]) -> list[str]:
+    """Returns the letters whose trained rows a token can start from, of the first script that has them."""
+    choices = donor_table().get(token, {}).values()
+    return next((letters for letters in choices if all(letter in available for letter in letters)), [])

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from sinhala_assets.text.tokens import LETTER
@@ -46,3 +47,9 @@ def any_of(words: Iterable[str]) -> str:
         re.escape(word).replace(r"\*", f"[{LETTER}]{{0,12}}") for word in sorted(words, key=len, reverse=True)
     )
     return f"(?:{'|'.join(patterns)})"
+
+
+@cache
+def any_word(kind: str) -> str:
+    """Returns a pattern for the words of one kind in context.tsv."""
+    return any_of(context(kind))

@@ -19,17 +19,15 @@ from sinhala_assets.records import write_record
 from sinhala_assets.settings import FILE_NAME, Settings, save_settings, settings_document
 from sinhala_assets.store import FINETUNE_RECORD, Store
 from sinhala_assets.train.checkpoints import (
-    LOSSES,
     TRAINER_STATE,
     Checkpoint,
-    best_first,
+    best_and_last,
     list_checkpoints,
-    read_losses,
     state_is_intact,
-    validation_losses,
 )
+from sinhala_assets.train.finetune import HELD_OUT, TRAINER_DIR, Finetune
+from sinhala_assets.train.journal import LOSSES, read_losses
 from sinhala_assets.train.own_settings import OWN_SETTINGS, USED_ELSEWHERE
-from sinhala_assets.train.start import HELD_OUT, TRAINER_DIR, read_start
 
 # Files of the data folder. A folder that has one of this name is never searched for transcripts.
 _SHARED = ".state"
@@ -64,9 +62,7 @@ def back_up_choices(store: Store, backup: Path) -> None:
 def back_up(folder: Path, backup: Path) -> None:
     """Brings the backup up to a fine-tune's last checkpoint."""
     work = folder / TRAINER_DIR
-    checkpoints = list_checkpoints(work)
-    best = best_first(checkpoints, validation_losses(work))[:1]
-    kept = {checkpoint.update: checkpoint for checkpoint in (*best, *checkpoints[-_LAST_CHECKPOINTS:])}
+    kept = best_and_last(work, _LAST_CHECKPOINTS)
     small = [folder / FINETUNE_RECORD, folder / VOCAB_FILE, folder / ARCHITECTURE, work / LOSSES]
     small += [*work.glob("data/*.json"), *(folder / HELD_OUT).rglob("*")]
     with _writing(backup):
@@ -119,18 +115,19 @@ def _overwrite(source: Path, target: Path) -> None:
         os.fsync(file.fileno())
 
 
-def require_own_backup(folder: Path, backup: Path, done: int) -> None:
-    """Raises an error if the backup has training that this fine-tune, at update `done`, does not."""
-    checkpoints = list_checkpoints(backup / TRAINER_DIR)
+def require_own_backup(finetune: Finetune, settings: Settings, done: int) -> None:
+    """Raises an error if the backup has training that the fine-tune, at update `done`, does not."""
+    backup = backup_of(settings)
+    if not backup:
+        return
+    copied = backup / TRAINER_DIR
     # A later one that never arrived whole is no training that could be lost.
-    last = max(
-        (saved.update for saved in checkpoints if saved.update <= done or saved.is_intact()), default=0
-    )
-    ours = {(entry.update, entry.loss) for entry in read_losses(folder / TRAINER_DIR)}
-    theirs = {
-        (entry.update, entry.loss) for entry in read_losses(backup / TRAINER_DIR) if entry.update == last
-    }
+    updates = [one.update for one in list_checkpoints(copied) if one.update <= done or one.is_intact()]
+    last = max(updates, default=0)
+    ours = {(entry.update, entry.loss) for entry in read_losses(finetune.work)}
+    theirs = {(entry.update, entry.loss) for entry in read_losses(copied) if entry.update == last}
     if last and (last > done or not theirs <= ours):
+        folder = finetune.folder
         cause = f"has a fine-tune at update {last} that is not the one in {folder}"
         remedy = f"To go on from the backup, move {folder} away. Otherwise give another `name` or `backup`"
         raise UserError(backup, cause, remedy)
@@ -153,7 +150,7 @@ def restore(store: Store, name: str, backup: Path) -> None:
     for path in sorted(filter(Path.is_file, backup.rglob("*"))):
         if shared not in path.parents:
             copy(path, partial / path.relative_to(backup))
-    if record := read_start(partial):
+    if record := Finetune(partial).record():
         write_record(partial / FINETUNE_RECORD, replace(record, used=USED_ELSEWHERE))
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial.rename(folder)

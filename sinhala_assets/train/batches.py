@@ -1,6 +1,7 @@
-"""Groups clips into batches, orders them, and loads them ahead. Importing this imports f5-tts."""
+"""Loads clips, groups them into batches, and orders those. Importing this imports f5-tts."""
 
 import io
+import json
 import os
 import random
 import signal
@@ -13,14 +14,39 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import torch
-from f5_tts.model.dataset import DynamicBatchSampler
+from datasets import Dataset
+from f5_tts.model.dataset import CustomDataset, DynamicBatchSampler
 from f5_tts.model.utils import list_str_to_idx
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, SequentialSampler
 
-from sinhala_assets.train.clip_dataset import ClipDataset
+from sinhala_assets.audio.io import read_clip, resample
+from sinhala_assets.dataset.arrow import clip_in, read_split
+from sinhala_assets.model.architecture import MEL_SPEC
+from sinhala_assets.text.parts import sentence_of
 
 _MOST_CLIPS_A_BATCH = 64
+
+
+class ClipDataset(CustomDataset):  # type: ignore[misc]
+    """f5-tts's dataset, with its one use of FFmpeg replaced. `without` are sentences to leave out."""
+
+    def __init__(self, folder: Path, without: Iterable[str] = ()) -> None:
+        # f5-tts's load_dataset looks inside the virtual environment, and its option for a path crashes.
+        self._folder = folder
+        rows = Dataset.from_file(str(folder / "raw.arrow"))
+        durations = json.loads((folder / "duration.json").read_bytes())["duration"]
+        if unheard := set(map(sentence_of, without)):
+            sentences = [sentence_of(example.text) for example in read_split(folder)]
+            kept = [at for at, sentence in enumerate(sentences) if sentence not in unheard]
+            rows = rows.select(kept, keep_in_memory=True)
+            durations = [durations[at] for at in kept]
+        super().__init__(rows, durations, **MEL_SPEC)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        row = self.data[index]
+        wave = torch.from_numpy(resample(*read_clip(clip_in(self._folder, row["audio_path"]))))[None]
+        return {"mel_spec": self.mel_spectrogram(wave).squeeze(0), "text": row["text"]}
 
 
 class Batch(NamedTuple):

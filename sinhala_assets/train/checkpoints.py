@@ -1,42 +1,19 @@
-"""What the trainer leaves in its folder: losses, its whole state, and the weights of a few checkpoints."""
+"""What the trainer saves: its whole state, and the weights of a few checkpoints."""
 
-import json
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from sinhala_assets.files import log, sha256_file, write_text
+from sinhala_assets.files import log, sha256_file
 from sinhala_assets.records import find_record, write_record
 from sinhala_assets.store import FinetuneRecord
+from sinhala_assets.train.journal import validation_losses
 
 TRAINER_STATE = "model_last.pt"
-LOSSES = "losses.jsonl"
-DIVERGED = "diverged.json"
 # An empty file that says why the trainer stopped early.
 OUT_OF_TIME = "out_of_time"
-
-
-@dataclass(frozen=True)
-class Loss:
-    update: int
-    loss: float | None = None
-    validation: float | None = None
-    # Whether it was done again in float32.
-    redone: bool | None = None
-
-    def as_line(self) -> str:
-        """Writes it as a line of the loss log."""
-        return json.dumps({key: value for key, value in asdict(self).items() if value is not None}) + "\n"
-
-
-@dataclass(frozen=True)
-class Divergence:
-    update: int
-    sign: str
 
 
 @dataclass(frozen=True)
@@ -63,30 +40,6 @@ class Checkpoint:
         return intact
 
 
-def read_losses(folder: Path, warn: bool = False) -> list[Loss]:
-    """Reads the loss log, without any line that is damaged or cut short."""
-    path = folder / LOSSES
-    losses = []
-    adapter = TypeAdapter(Loss)
-    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
-        try:
-            losses.append(adapter.validate_python(json.loads(line)))
-        except ValueError:
-            if warn:
-                log.warning("%s line %d is damaged, and is left out.", path, number)
-    return losses
-
-
-def write_losses(folder: Path, losses: Iterable[Loss]) -> None:
-    """Replaces the loss log."""
-    write_text(folder / LOSSES, "".join(loss.as_line() for loss in losses))
-
-
-def validation_losses(folder: Path) -> dict[int, float]:
-    """Returns the validation loss at each update that has one."""
-    return {loss.update: loss.validation for loss in read_losses(folder) if loss.validation is not None}
-
-
 def checkpoint_path(folder: Path, update: int) -> Path:
     """Returns where the weights of an update are kept."""
     return folder / "saves" / f"{update}.safetensors"
@@ -95,11 +48,8 @@ def checkpoint_path(folder: Path, update: int) -> Path:
 def list_checkpoints(folder: Path) -> list[Checkpoint]:
     """Lists the checkpoints, the earliest first."""
     records = filter(None, (find_record(path, _CheckpointRecord) for path in folder.glob("saves/*.json")))
-    checkpoints = (
-        Checkpoint(saved.update, checkpoint_path(folder, saved.update), saved.sha256, saved.data)
-        for saved in records
-    )
-    return sorted(checkpoints, key=lambda checkpoint: checkpoint.update)
+    found = (Checkpoint(path=checkpoint_path(folder, record.update), **vars(record)) for record in records)
+    return sorted(found, key=lambda checkpoint: checkpoint.update)
 
 
 def name_of_checkpoint(finetune: str, update: int) -> str:
@@ -122,11 +72,16 @@ def add_checkpoint(folder: Path, update: int, sha256: str, keep: int, record: Fi
     prune_checkpoints(folder, update, keep)
 
 
-def prune_checkpoints(folder: Path, update: int, keep: int) -> None:
-    """Deletes all checkpoints but that of `update`, the last `keep` and the best."""
+def best_and_last(folder: Path, count: int) -> dict[int, Checkpoint]:
+    """Returns the best checkpoint and the last few, by their updates."""
     checkpoints = list_checkpoints(folder)
     best = best_first(checkpoints, validation_losses(folder))[:1]
-    kept = {update, *(checkpoint.update for checkpoint in (*best, *checkpoints[-keep:]))}
+    return {checkpoint.update: checkpoint for checkpoint in (*best, *checkpoints[-count:])}
+
+
+def prune_checkpoints(folder: Path, update: int, keep: int) -> None:
+    """Deletes all checkpoints but that of `update`, the last `keep` and the best."""
+    kept = {update, *best_and_last(folder, keep)}
     for path in sorted(folder.glob("saves/*")):
         if path.stem.isdecimal() and int(path.stem) not in kept:
             path.unlink()

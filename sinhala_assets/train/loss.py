@@ -35,7 +35,7 @@ class FlowLoss(torch.nn.Module):  # type: ignore[misc]
     def forward(self, batch: Batch, method: Method, generator: Any = None) -> Any:
         """Returns a batch's loss. With a `generator`, all noise is from it, and nothing is dropped."""
         model = self.model
-        (mel, lengths, tokens) = batch
+        mel, lengths, tokens = batch
         source = {"generator": generator, "device": "cpu" if generator else mel.device}
         shares = torch.zeros(len(mel), device=source["device"]).uniform_(
             *model.frac_lengths_mask, generator=generator

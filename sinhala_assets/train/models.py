@@ -12,8 +12,8 @@ from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT
 from sinhala_assets.settings import Settings, checked
 from sinhala_assets.store import Build, FinetuneRecord, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips, recorded_clips
-from sinhala_assets.train.checkpoints import Checkpoint, best_first, validation_losses
-from sinhala_assets.train.start import TRAINER_DIR, all_checkpoints, read_start, restore_own_files, start_of
+from sinhala_assets.train.checkpoints import Checkpoint
+from sinhala_assets.train.finetune import all_finetunes, finetune_named, start_of
 
 
 @dataclass(frozen=True)
@@ -45,43 +45,41 @@ def find_converted(store: Store) -> SavedModel:
         raise UserError(store.current, "holds no checkpoint yet", f"Run `{store.command('run')}`")
     build = store.read(CHECKPOINT, key)
     snapshot = store.find(SNAPSHOT, build.plan.inputs[SNAPSHOT])
-    dataset = store.find(DATASET, store.latest().builds.get(DATASET))
+    dataset = store.find_intact(DATASET, store.latest().get(DATASET))
     checkpoint = Checkpoint(0, build.path, build.sha256)
-    clips = list_clips(dataset) if dataset and not dataset.rehash() else []
+    clips = list_clips(dataset) if dataset else []
     return SavedModel(None, "the converted model", build.folder, checkpoint, start_of(build), snapshot, clips)
 
 
 def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedModel:
     """Finds a fine-tune's checkpoint of the given update, or else its best. It need not be finished."""
-    folder = store.folder(FINETUNED, name)
+    checked({"name": name}, store.root, "the fine-tune")
+    finetune = finetune_named(store, name)
+    folder = finetune.folder
     resume = f"Run `{store.command('finetune', f'--name={name}')}`"
-    checkpoints = all_checkpoints(folder)
-    losses = validation_losses(folder / TRAINER_DIR)
-    start = read_start(folder)
-    if not checkpoints or not start:
+    updates = finetune.updates()
+    record = finetune.record()
+    if not updates or not record:
         raise UserError(folder, "holds no finished fine-tune, and no saved weights", resume)
-    updates = sorted({checkpoint.update for checkpoint in checkpoints})
-    if update is not None and update not in updates:
+    wanted = [checkpoint for checkpoint in finetune.checkpoints() if update in (None, checkpoint.update)]
+    if not wanted:
         remedy = f"Set `update` to one of {some([*map(str, updates)], 20)}"
         raise UserError(folder, f"has no weights of update {update}", remedy)
-    wanted = best_first(
-        (checkpoint for checkpoint in checkpoints if update in (None, checkpoint.update)), losses
-    )
     checkpoint = next(filter(Checkpoint.is_intact, wanted), None)
     if not checkpoint:
         raise DamagedError(wanted[0].path, "changed after it was written, or is gone", resume)
-    restore_own_files(store, folder, start)
+    finetune.restore_own_files(store, record)
     about = f"the fine-tune '{name}' at update {checkpoint.update}"
+    losses = finetune.losses()
     if update is None and checkpoint.update in losses:
         loss = f"validation loss, {losses[checkpoint.update]:.4f}"
         about += f" (the best of its checkpoints by {loss}; the last is {updates[-1]})"
-    finished = store.find(FINETUNED, name)
-    if not finished or max(losses, default=0) > checkpoints[0].update or updates[-1] > checkpoints[0].update:
+    finished = store.find(FINETUNED, name) and finetune.finished()
+    if not finished or max([*losses, *updates]) > finished.update:
         about += ", whose training is not finished"
-    snapshot = store.find(SNAPSHOT, start.builds.get(SNAPSHOT))
-    return SavedModel(
-        name, about, folder, checkpoint, start, snapshot, clips_of(store, folder, checkpoint.data)
-    )
+    snapshot = store.find(SNAPSHOT, record.builds.get(SNAPSHOT))
+    clips = clips_of(store, folder, checkpoint.data)
+    return SavedModel(name, about, folder, checkpoint, record, snapshot, clips)
 
 
 def clips_of(store: Store, folder: Path, data: list[str]) -> list[DatasetClip]:
@@ -107,18 +105,15 @@ def heard_speakers(clips: list[DatasetClip]) -> dict[str, float]:
 
 def default_name(store: Store, last_named: str) -> str | None:
     """Picks the fine-tune last named, else the last that saved weights, and logs the others."""
-    folders = [
-        path
-        for path in store.folder(FINETUNED, "").glob("*")
-        if (path / TRAINER_DIR).exists() or all_checkpoints(path)
-    ]
-    saved = {folder.name: folder.stat().st_mtime for folder in folders if all_checkpoints(folder)}
+    saved = {}
+    for finetune in all_finetunes(store):
+        if finetune.checkpoints():
+            saved[finetune.name] = finetune.folder.stat().st_mtime
+        elif finetune.work.exists():
+            resume = store.command("finetune", f"--name={finetune.name}")
+            fact = f"The fine-tune '{finetune.name}' is not finished and has no weights yet"
+            log.warning("%s. `%s` goes on with it.", fact, resume)
     chosen = last_named if last_named in saved else max(saved, key=saved.__getitem__, default=None)
-    for name in sorted({folder.name for folder in folders} - saved.keys()):
-        resume = store.command("finetune", f"--name={name}")
-        log.warning(
-            "The fine-tune '%s' is not finished and has no weights yet. `%s` goes on with it.", name, resume
-        )
     if others := sorted(saved.keys() - {chosen}):
         log.info("Other fine-tunes, which can be chosen by name: %s", some(others))
     return chosen
@@ -126,5 +121,4 @@ def default_name(store: Store, last_named: str) -> str | None:
 
 def choose_model(store: Store, settings: Settings, name: str, update: int | None = None) -> SavedModel:
     """Finds the named fine-tune, or with no name the last one trained."""
-    checked({"name": name or settings.name}, store.root, "the fine-tune")
     return find_finetuned(store, name or default_name(store, settings.name) or settings.name, update)

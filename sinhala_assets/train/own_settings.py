@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sinhala_assets.names import FINETUNED
-from sinhala_assets.settings import CorpusSettings, Settings, checked, load_settings
+from sinhala_assets.settings import CorpusSettings, checked, load_settings
 from sinhala_assets.store import FINETUNE_RECORD, Store
-from sinhala_assets.train.start import read_start
+from sinhala_assets.train.finetune import all_finetunes
 
 _CORPUS = {"corpus", "corpus_settings", "trust_pairing", *CorpusSettings.model_fields}
 _TRAINING = {
@@ -19,11 +19,6 @@ OWN_SETTINGS = {"speaker", *_CORPUS, *_TRAINING}
 USED_ELSEWHERE = -1.0
 
 
-def settings_to_record(settings: Settings) -> dict[str, Any]:
-    """Returns the settings that a fine-tune keeps as its own."""
-    return settings.model_dump(include=OWN_SETTINGS)
-
-
 def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the recorded settings of the fine-tune that a run names, to lay over settings.toml.
 
@@ -31,7 +26,7 @@ def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     new wish, and wins. The speakers are the exception: only the run's own changes replace them.
     """
     saved = load_settings(store.root).model_dump()
-    records = {folder.name: read_start(folder) for folder in store.folder(FINETUNED, "").glob("*")}
+    records = {finetune.name: finetune.record() for finetune in all_finetunes(store)}
     name = changes.get("name", saved["name"])
     record = records.get(name)
     if not record:
@@ -43,8 +38,6 @@ def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     edited |= _CORPUS if edited & _CORPUS else set()
     own = {key: value for key, value in record.settings.items() if key not in edited}
     if "corpus" in own:
-        others = {
-            path: values for path, values in saved["corpus_settings"].items() if path not in own["corpus"]
-        }
-        own["corpus_settings"] = own["corpus_settings"] | others
+        for path in saved["corpus_settings"].keys() - set(own["corpus"]):
+            own["corpus_settings"][path] = saved["corpus_settings"][path]
     return checked(own, store.root, store.folder(FINETUNED, name) / FINETUNE_RECORD)

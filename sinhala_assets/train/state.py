@@ -15,7 +15,7 @@ from sinhala_assets.model.device import is_out_of_memory
 from sinhala_assets.train import checkpoints
 from sinhala_assets.train.launcher import TrainerArguments
 from sinhala_assets.weights.torch_file import DTYPE_NAMES
-from sinhala_assets.weights.writers import write_safetensors
+from sinhala_assets.weights.writers import FOR_TORCH, write_safetensors
 
 
 class TrainerState:
@@ -57,7 +57,7 @@ class TrainerState:
         """Saves the EMA weights, then the whole state, under f5-tts's names. Both are atomic."""
         assert self.ema
         args = self._args
-        folder = Path(self._args.folder)
+        folder = Path(args.folder)
         ema = self.ema.state_dict()
         layout = {name: (DTYPE_NAMES[tensor.dtype], tuple(tensor.shape)) for name, tensor in ema.items()}
         state = {
@@ -67,17 +67,10 @@ class TrainerState:
             "update": update,
         }
         try:
-            sha256 = write_safetensors(
-                checkpoints.checkpoint_path(folder, update),
-                layout,
-                lambda n: [ema[n].cpu().numpy().tobytes()],
-                {"format": "pt"},
-            )
+            path = checkpoints.checkpoint_path(folder, update)
+            sha256 = write_safetensors(path, layout, lambda n: [ema[n].cpu().numpy().tobytes()], FOR_TORCH)
             checkpoints.add_checkpoint(folder, update, sha256, args.keep_saves, args.record)
-            with (
-                replacing(folder / checkpoints.TRAINER_STATE) as descriptor,
-                open(descriptor, "wb", closefd=False) as file,
-            ):
+            with replacing(folder / checkpoints.TRAINER_STATE) as file:
                 torch.save(state, file)
         except (UserError, OSError, RuntimeError) as error:
             if is_out_of_memory(error):

@@ -19,10 +19,9 @@ from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.device import describe_device, is_out_of_memory, prepared
 from sinhala_assets.model.f5 import build_model
 from sinhala_assets.train.backup import back_up
-from sinhala_assets.train.batches import Batch, batches_of, epochs_of, load_batches, loading
-from sinhala_assets.train.checkpoints import OUT_OF_TIME, Loss
-from sinhala_assets.train.clip_dataset import ClipDataset
-from sinhala_assets.train.journal import Journal, report_progress
+from sinhala_assets.train.batches import Batch, ClipDataset, batches_of, epochs_of, load_batches, loading
+from sinhala_assets.train.checkpoints import OUT_OF_TIME
+from sinhala_assets.train.journal import Journal, Loss, report_progress
 from sinhala_assets.train.launcher import LESS_MEMORY, TrainerArguments
 from sinhala_assets.train.loss import FlowLoss, Method, held_out_loss
 from sinhala_assets.train.state import TrainerState

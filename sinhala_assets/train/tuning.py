@@ -13,8 +13,7 @@ import torch
 from sinhala_assets.errors import CircumstanceError, printable
 from sinhala_assets.model.device import is_out_of_memory
 from sinhala_assets.model.precision import faster_than_float32, tensor_floats, time_of
-from sinhala_assets.train.batches import Batch, batches_of, epochs_of, load_batch, longest_of
-from sinhala_assets.train.clip_dataset import ClipDataset
+from sinhala_assets.train.batches import Batch, ClipDataset, batches_of, epochs_of, load_batch, longest_of
 from sinhala_assets.train.launcher import LESS_MEMORY, TrainerArguments
 from sinhala_assets.train.loss import FlowLoss, Method
 

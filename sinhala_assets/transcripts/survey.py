@@ -95,14 +95,8 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
         place = (len(names) - 1) << 32 | line
         first = first_seen.setdefault(hash(text), place)
         if first != place:
-            note(
-                survey.findings,
-                "duplicate",
-                file,
-                line,
-                text,
-                f"same as {names[first >> 32]} line {first & 0xFFFFFFFF}",
-            )
+            remark = f"same as {names[first >> 32]} line {first & 0xFFFFFFFF}"
+            note(survey.findings, "duplicate", file, line, text, remark)
     for read in corpus.files:
         file = read.file
         survey.files.append(FileRead(file, read.layout, read.rows))

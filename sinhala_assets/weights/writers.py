@@ -15,6 +15,8 @@ from sinhala_assets.weights.layout import data_bytes
 # Given a tensor's name, yields its bytes in order.
 Produce = Callable[[str], Iterable[Bytes]]
 
+# The metadata of a safetensors file that torch is to load.
+FOR_TORCH = {"format": "pt"}
 _STORAGES = {"F32": "FloatStorage", "I64": "LongStorage", "BOOL": "BoolStorage"}
 _ALIGNMENT = 64
 

@@ -39,8 +39,7 @@ def text_matches_audio(run: Run, build: Build) -> Verdict:
     if found.verdict == Pairing.IN_STEP:
         return Verdict(True, found.message)
     if found.verdict == Pairing.CANNOT_TELL:
-        message = f"cannot tell: {found.message}. Listen to some in {page}"
-        return Verdict(False, message, doubt=Doubt.CANNOT_TELL)
+        return Verdict.cannot_tell(f"{found.message}. Listen to some in {page}")
     message = f"The texts are out of step with their clips: {found.message}"
     if run.settings.trust_pairing:
         return Verdict(False, f"{message}. Going on, since `trust_pairing` is set", doubt=Doubt.OVERRULED)

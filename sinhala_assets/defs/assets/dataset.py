@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import dagster as dg
 
-from sinhala_assets.audio.prepare import Preparation
+from sinhala_assets.audio.clips import Preparation
 from sinhala_assets.audit.table import read_table
 from sinhala_assets.dataset.split import HeldOut, hold_out
 from sinhala_assets.dataset.writing import (
@@ -26,7 +26,7 @@ from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, VOCAB
 from sinhala_assets.records import find_record, write_record
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.settings import Settings
-from sinhala_assets.store import Build, BuildPlan, Doubt, Store, Verdict
+from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.text.tokens import spell, visible
 from sinhala_assets.transcripts.corpus import corpus_files
 
@@ -37,10 +37,9 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
     """f5-tts loads both splits, no token in them is unknown, and the corpus and clips are unchanged."""
     vocab = run.optional_input(VOCAB)
     if not vocab:
-        message = f"cannot tell: {VOCAB} has not been built. Other trainers do not need it"
-        return Verdict(False, message, doubt=Doubt.CANNOT_TELL)
+        return Verdict.cannot_tell(f"{VOCAB} has not been built. Other trainers do not need it")
     known, _ = f5_module("model.utils").get_tokenizer(str(vocab.path), "custom")
-    from sinhala_assets.train.clip_dataset import ClipDataset
+    from sinhala_assets.train.batches import ClipDataset
 
     if current_audit(run).identity != build.plan.inputs.get(AUDIT):
         raise UserError(build.path, "was not made from the latest audit", run.store.remedy(DATASET))
@@ -76,12 +75,8 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
     audited = current_audit(pipeline)
     vocab = pipeline.optional_input(VOCAB)
     rows = read_table(audited.path)
-    held_out = hold_out(
-        readings_of(rows),
-        settings.validation_share,
-        settings.seed,
-        find_record(store.held_out, HeldOut),
-    )
+    earlier = find_record(store.held_out, HeldOut)
+    held_out = hold_out(readings_of(rows), settings.validation_share, settings.seed, earlier)
     how = Preparation(settings.resample, settings.trim_silence, settings.even_level)
     # f5-tts needs absolute paths, so a data folder that has moved needs another build.
     recipe = asdict(how) | {"held_out": sha256_json(held_out.sentences), "place": str(store.root)}

@@ -10,16 +10,15 @@ from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
 from sinhala_assets.errors import UserError
 from sinhala_assets.evaluate.comparison import compare
-from sinhala_assets.evaluate.verdict import best_of, verdict_on
+from sinhala_assets.evaluate.verdict import EvaluationManifest
 from sinhala_assets.files import log, stamp
 from sinhala_assets.names import AUDIT, DATASET, EVALUATION, FINETUNED, LISTENER
 from sinhala_assets.options import EvaluationOptions
-from sinhala_assets.reports import evaluation_page
-from sinhala_assets.reports.evaluation_page import EvaluationManifest, write_evaluation
+from sinhala_assets.reports.evaluation_page import figures_by_model, write_evaluation
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.train.checkpoints import name_of_checkpoint
+from sinhala_assets.train.finetune import Finetune
 from sinhala_assets.train.models import SavedModel, choose_model, find_converted
-from sinhala_assets.train.start import all_checkpoints
 
 VERSION = "5"
 
@@ -30,8 +29,7 @@ class EvaluationConfig(dg.Config, EvaluationOptions):
 
 def intelligible(run: Run, build: Build) -> Verdict:
     """The best checkpoint uses its text, and the listener does not hear it far worse than the real clips."""
-    found = build.manifest(EvaluationManifest)
-    return verdict_on(best_of(found.models), found.real_error_rate)
+    return build.manifest(EvaluationManifest).verdict
 
 
 def _skipped(context: dg.AssetExecutionContext, run: Run, config: EvaluationConfig) -> list[str]:
@@ -64,8 +62,8 @@ def voice_evaluation(
         for model in _checkpoints_of(pipeline, name, [*dict.fromkeys(config.update)])
     ]
     # The latest dataset may have been made for another fine-tune, with other speakers.
-    own = store.find(DATASET, tuned[-1].origin.builds.get(DATASET))
-    dataset = own if own and _holds_out(own) and not own.rehash() else pipeline.input(DATASET)
+    own = store.find_intact(DATASET, tuned[-1].origin.builds.get(DATASET))
+    dataset = own if own and _holds_out(own) else pipeline.input(DATASET)
     if not _holds_out(dataset):
         raise UserError(
             dataset.folder, "holds out no sentence", "Raise `validation_share`, and fine-tune again"
@@ -82,10 +80,12 @@ def voice_evaluation(
     is_named = any(model.name == settings.name for model in tuned)
     finished = store.find(FINETUNED, settings.name if is_named else tuned[-1].name)
     inputs = {build.asset: build.identity for build in (dataset, finished, listener) if build}
-    build, reused = pipeline.build(
-        lambda: BuildPlan(EVALUATION, VERSION, recipe, inputs),
-        lambda folder: write_evaluation(folder, compare(store, settings, config, dataset, listener, models)),
-    )
+
+    def write(folder: Path) -> EvaluationManifest:
+        found = compare(store, settings, config, dataset, listener, models)
+        return write_evaluation(folder, found, config.asr_model)
+
+    build, reused = pipeline.build(lambda: BuildPlan(EVALUATION, VERSION, recipe, inputs), write)
     yield materialization(build, reused, _describe(pipeline, build))
 
 
@@ -94,9 +94,7 @@ def _checkpoints_of(run: Run, name: str, updates: list[int]) -> list[SavedModel]
     if not updates:
         best = choose_model(run.store, run.settings, name)
         name = best.name or name
-        updates = sorted(
-            {checkpoint.update for checkpoint in all_checkpoints(best.folder) if checkpoint.is_intact()}
-        )
+        updates = sorted({saved.update for saved in Finetune(best.folder).checkpoints() if saved.is_intact()})
     return [choose_model(run.store, run.settings, name, update) for update in updates]
 
 
@@ -110,14 +108,11 @@ def _listener_for(store: Store, dataset: Build) -> Build | None:
 
 def _describe(run: Run, build: Build) -> Metadata:
     manifest = build.manifest(EvaluationManifest)
-    rows = {
-        evaluation_page.label(score, manifest.models): evaluation_page.figures(score, manifest.models)
-        for score in manifest.models
-    }
+    rows = figures_by_model(manifest)
     for label, figures in rows.items():
         run.result(f"{label}: " + ", ".join(f"{name} {value}" for name, value in figures.items()))
-    best = best_of(manifest.models)
-    verdict = verdict_on(best, manifest.real_error_rate)
+    best = manifest.best
+    verdict = manifest.verdict
     # The summary of a command shows a check that warns by itself.
     metadata: Metadata = {"result": run.result(verdict.message) if verdict.passed else verdict.message}
     metadata |= {"notes": " ".join(map(run.result, manifest.notes))} if manifest.notes else {}

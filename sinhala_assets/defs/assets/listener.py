@@ -24,7 +24,7 @@ from sinhala_assets.files import log, sha256_json
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.names import LISTENER, SEGMENTS
 from sinhala_assets.segments.build import read_segments
-from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
+from sinhala_assets.store import Build, BuildPlan, Verdict
 from sinhala_assets.transcripts.utterance import Utterance
 
 VERSION = "4"
@@ -42,8 +42,7 @@ def learnt_the_speech(run: Run, build: Build) -> Verdict:
     unheard = "The audit cannot hear whether a clip says its text"
     if found.skill == Skill.TOO_LITTLE_SPEECH:
         needs = f"needs {FEWEST_SECONDS // 60} minutes of speech in ten sentences or more"
-        message = f"cannot tell: the listener {needs}, and there are {found.seconds / 60:.1f}. {unheard}"
-        return Verdict(False, message, doubt=Doubt.CANNOT_TELL)
+        return Verdict.cannot_tell(f"the listener {needs}, and there are {found.seconds / 60:.1f}. {unheard}")
     figure = f"{found.error_rate:.1%} of the phonemes are misheard in clips that it never saw"
     if found.skill == Skill.TOO_MANY_ERRORS:
         return Verdict(False, f"{figure}. {unheard}. More speech of each speaker would help")
@@ -88,12 +87,10 @@ def _wanted(run: Run, segments: Build) -> _Wanted:
     examples = choose_examples(usable)
     encoder = find_encoder(run.store, run.settings.listener) if is_enough(examples) else None
     identity = encoder.identity if encoder else None
-    for build in run.store.builds(LISTENER):
-        if build.rehash() or (build.plan.version, build.plan.recipe["encoder"]) != (VERSION, identity):
-            continue
-        if build.manifest(ListenerManifest).skill == Skill.LEARNT and still_serve(
-            read_examples(build), examples
-        ):
+    for build in run.store.intact_builds(LISTENER):
+        is_alike = (build.plan.version, build.plan.recipe["encoder"]) == (VERSION, identity)
+        has_learnt = is_alike and build.manifest(ListenerManifest).skill == Skill.LEARNT
+        if has_learnt and still_serve(read_examples(build), examples):
             return _Wanted(build.plan, examples, encoder)
     recipe = {"encoder": identity, "examples": sha256_json([*map(astuple, examples)])}
     return _Wanted(BuildPlan(LISTENER, VERSION, recipe, {}), examples, encoder)

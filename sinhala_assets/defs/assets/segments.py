@@ -9,10 +9,17 @@ from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
 from sinhala_assets.errors import as_time, short_names, some
-from sinhala_assets.files import log
+from sinhala_assets.files import log, write_text
 from sinhala_assets.names import CORPUS, RECORDINGS, REPORT, SEGMENTS, TRAINING
-from sinhala_assets.reports.segments_page import PAGE, write_segments_build
-from sinhala_assets.segments.build import SegmentsManifest, Sources, read_segments
+from sinhala_assets.reports.pages import render
+from sinhala_assets.segments.build import (
+    SEGMENTS_FILE,
+    SegmentsManifest,
+    Sources,
+    read_segments,
+    summarise_scripts,
+    write_segments,
+)
 from sinhala_assets.segments.copies import delete_other_copies
 from sinhala_assets.segments.lookup import Lookup, all_audio_folders, unnamed_recordings
 from sinhala_assets.store import Build, BuildPlan, Verdict
@@ -20,6 +27,7 @@ from sinhala_assets.verdicts import SCRIPT_GAPS
 
 VERSION = "1"
 _MOST_LEFT_OUT = 0.2
+PAGE = "segments.html"
 
 
 def follows_its_script(run: Run, build: Build) -> Verdict:
@@ -63,7 +71,7 @@ def corpus_segments(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Ev
     sources = Sources(store, with_recordings(store, pipeline.settings))
     delete_other_copies(store, sources.lookup.rows)
     plan = BuildPlan(SEGMENTS, VERSION, sources.recipe, {})
-    build, reused = pipeline.build(lambda: plan, lambda folder: write_segments_build(folder, sources))
+    build, reused = pipeline.build(lambda: plan, lambda folder: _write(folder, sources))
     yield materialization(build, reused, _describe(pipeline, build, sources.lookup), *observed)
 
 
@@ -105,3 +113,15 @@ def _describe(run: Run, build: Build, lookup: Lookup) -> Metadata:
         "rows with a clip": manifest.with_clip,
         "long recordings": table(("script", "sentences", "speech"), cut),
     }
+
+
+def _write(folder: Path, sources: Sources) -> SegmentsManifest:
+    rows = sources.segments()
+    files = {SEGMENTS_FILE: write_segments(folder / SEGMENTS_FILE, rows)}
+    scripts = summarise_scripts(rows, sources.lookup.scripts)
+    manifest = SegmentsManifest(
+        SEGMENTS_FILE, files, len(rows), sum(bool(row.audio) for row in rows), scripts
+    )
+    page = render(PAGE, manifest=manifest, rows=rows, files=short_names(sources.lookup.files))
+    files[PAGE] = write_text(folder / PAGE, page)
+    return manifest

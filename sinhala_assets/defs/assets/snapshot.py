@@ -11,16 +11,22 @@ from pydantic import Field
 from sinhala_assets.convert.plan import PREFIX, sort_tensors
 from sinhala_assets.defs.assets.sources import observe_upstream
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal, well_formed
-from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
+from sinhala_assets.defs.runtime.internals import version_of
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, is_finetune
 from sinhala_assets.defs.runtime.upstream_status import UPSTREAM_TAG
 from sinhala_assets.errors import DamagedError, UnreachableError, UserError
 from sinhala_assets.files import has_digest, log
-from sinhala_assets.hub.snapshot import snapshot_files, write_snapshot
-from sinhala_assets.hub.upstream import BASE_VOCAB, find_origin, offline_origin, published_origin
+from sinhala_assets.hub.upstream import (
+    BASE_VOCAB,
+    find_origin,
+    offline_origin,
+    published_origin,
+    snapshot_files,
+    write_snapshot,
+)
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, TO_CHECKPOINT, UPSTREAM
+from sinhala_assets.names import SNAPSHOT, STAND_IN_NOTICE, TO_CHECKPOINT, UPSTREAM
 from sinhala_assets.reports.changes import Change, tensor_changes, token_changes
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import (
@@ -34,7 +40,7 @@ from sinhala_assets.store import (
     Verdict,
 )
 from sinhala_assets.text.vocab import read_vocab
-from sinhala_assets.train.start import read_start
+from sinhala_assets.train.finetune import finetune_named
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.source import is_float
@@ -109,7 +115,7 @@ def indicf5_snapshot(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
     if is_finetune(context) and not commit:
         # A fine-tune goes on with the weights that are here, and not with newer ones.
         published = published_origin(store, settings)
-        begun = read_start(store.folder(FINETUNED, settings.name))
+        begun = finetune_named(store, settings.name).record()
         if published:
             commit = published.commit or ""
         elif begun and begun.source == settings.source and not settings.revision:
@@ -123,7 +129,7 @@ def indicf5_snapshot(context: dg.AssetExecutionContext, pipeline: Pipeline, conf
         log.warning(offline)
         notes["offline"] = offline
     upstream = observe_upstream(origin, settings)
-    context.instance.add_run_tags(pipeline.id, {UPSTREAM_TAG: upstream.tags[DATA_VERSION_TAG]})
+    context.instance.add_run_tags(pipeline.id, {UPSTREAM_TAG: version_of(upstream)})
     # A pinned or an offline run has not seen upstream as it is now.
     if settings.source_is_local or not (commit or notes):
         yield upstream
@@ -168,11 +174,9 @@ def _blaming_originals(run: Run, build: Build) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        originals = (
-            {}
-            if build.touched()
-            else snapshot_files(run.store, run.settings, build.manifest(SnapshotManifest).origin)
-        )
+        if build.touched():
+            raise
+        originals = snapshot_files(run.store, run.settings, build.manifest(SnapshotManifest).origin)
         file = {str(build.folder / name): file for name, file in originals.items()}.get(error.subject)
         if file is None:
             raise

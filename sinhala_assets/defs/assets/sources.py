@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
+from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG, version_of
 from sinhala_assets.defs.runtime.metadata import Metadata, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline
 from sinhala_assets.defs.runtime.upstream_status import CONVERTS, upstream_status, upstream_version
@@ -39,11 +39,8 @@ def observe_upstream(origin: Origin, settings: Settings) -> dg.AssetObservation:
         "commit": origin.commit or "none: a local source",
         "files": table(("file", "hash"), ((name, file.digest) for name, file in origin.files.items())),
     }
-    return _observation(
-        UPSTREAM,
-        upstream_version(origin),
-        metadata | ({"stand-in": STAND_IN_NOTICE} if origin.stand_in else {}),
-    )
+    metadata |= {"stand-in": STAND_IN_NOTICE} if origin.stand_in else {}
+    return _observation(UPSTREAM, upstream_version(origin), metadata)
 
 
 def with_recordings(store: Store, settings: Settings) -> Settings:
@@ -105,17 +102,10 @@ def _source(group: str, kind: str) -> Callable[[Callable[[Store, Settings], dg.A
         def step(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
             with pipeline.working(context):
                 seen = observe(pipeline.store, pipeline.settings)
-                version = seen.tags[DATA_VERSION_TAG]
-                results = []
-                if checks:
-                    found = upstream_status(context.instance, pipeline.store, version)
-                    shown = {
-                        key: getattr(found, key) for key in ("passed", "severity", "metadata", "description")
-                    }
-                    results = [dg.AssetCheckResult(**shown)]
-                yield dg.ObserveResult(
-                    metadata=seen.metadata, data_version=dg.DataVersion(version), check_results=results
-                )
+                version = dg.DataVersion(version_of(seen))
+                status = checks and upstream_status(context.instance, pipeline.store, version.value)
+                results = [dg.AssetCheckResult(**status)] if status else []
+                yield dg.ObserveResult(metadata=seen.metadata, data_version=version, check_results=results)
 
         checks = [CONVERTS] if observe.__name__ == UPSTREAM else []
         spec = dg.AssetSpec(observe.__name__, description=observe.__doc__, kinds={kind}, group_name=group)

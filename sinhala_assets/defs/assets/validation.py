@@ -1,17 +1,18 @@
-"""q4nx_validation_report: the pipeline's own q4nx file against its reference."""
+"""q4nx_validation_report and q4nx_pair_report: our q4nx file, or anyone's, against its reference."""
 
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
 from sinhala_assets.defs.assets.q4nx import Q4nxManifest
 from sinhala_assets.defs.assets.sources import IMPLIED, observe_reference
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal
 from sinhala_assets.defs.runtime.metadata import Metadata, image, link, materialization, table
-from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
+from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
 from sinhala_assets.errors import UserError, some
-from sinhala_assets.files import sha256_json, stamp
+from sinhala_assets.files import log, sha256_json, stamp
 from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.ema_layout import ema_layout, q4nx_layout
@@ -26,12 +27,14 @@ from sinhala_assets.reports.validation import (
     local_pair_files,
     write_comparison,
 )
-from sinhala_assets.settings import Settings
+from sinhala_assets.settings import Settings, absolute
 from sinhala_assets.store import Build, BuildPlan, Doubt, Verdict
 from sinhala_assets.weights.q4nx.pair import Side, verify_tiles
 
 VERSION = "1"
+_DIFFERENCES = ("status", "converted", "reference", "tensor")
 _DETAILS = ("missing:", "unexpected:", "differs:", "tensors:", "data bytes:", "decode:", "weights:")
+_PAIR_VERSION = "3"
 
 
 def header_well_formed(run: Run, build: Build) -> Verdict:
@@ -85,14 +88,7 @@ def reference_layout(run: Run, build: Build) -> Verdict:
 CHECKS = [Check(header_well_formed), Check(reference_layout)]
 
 
-@checked_asset(
-    CHECKS,
-    [Q4NX, REFERENCE],
-    VERSION,
-    "q4nx",
-    "pandas",
-    after_checks=lambda context, run: run.publish(context),
-)
+@checked_asset(CHECKS, [Q4NX, REFERENCE], VERSION, "q4nx", "pandas", publishes=True)
 def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Events:
     """The header and layout of `q4nx_model` against a reference, tensor by tensor. When it passes,
     `current` moves to the new checkpoint. To validate any other file, use `q4nx_pair_report`."""
@@ -101,7 +97,7 @@ def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline
     yield observed
     model = pipeline.input(Q4NX)
     sides = read_side(str(model.path)), _reference(pipeline, settings.q4nx_reference or IMPLIED)
-    inputs = {Q4NX: model.identity, "headers": what_is_compared(*sides)}
+    inputs = {Q4NX: model.identity, "headers": _what_is_compared(*sides)}
     errors = model.state.verdicts["decodes_to_source"].data["errors"]
     build, reused = pipeline.build(
         lambda: BuildPlan(REPORT, VERSION, recipe(settings), inputs),
@@ -110,7 +106,7 @@ def q4nx_validation_report(context: dg.AssetExecutionContext, pipeline: Pipeline
     if model.manifest(Q4nxManifest).stand_in:
         pipeline.result(STAND_IN_NOTICE)
     pipeline.result(f"Report: {build.folder / 'report.html'} (no NPU runtime loads an F5 q4nx today)")
-    yield materialization(build, reused, describe_report(pipeline, build), observed)
+    yield materialization(build, reused, _describe(pipeline, build), observed)
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
@@ -127,7 +123,7 @@ def _reference(run: Run, location: str) -> Side:
     return Side(IMPLIED, q4nx_layout(ema))
 
 
-def what_is_compared(converted: Side, reference: Side) -> str:
+def _what_is_compared(converted: Side, reference: Side) -> str:
     """What was compared, as one hash. A file can change under the same name."""
     sides = {"converted": converted, "reference": reference}
     locations = {name: side.location for name, side in sides.items()}
@@ -152,13 +148,12 @@ def _require_up_to_date(run: Run, build: Build, converted: Side, reference: Side
     # A pair's files are not ours, so only their times can show a replacement that has the same header.
     files = local_pair_files(build.plan.recipe) if build.asset == PAIR_REPORT else []
     replaced = [str(file) for file in files if file.stat().st_ctime > build.state.used]
-    if replaced or what_is_compared(converted, reference) != build.plan.inputs["headers"]:
+    if replaced or _what_is_compared(converted, reference) != build.plan.inputs["headers"]:
         cause = "changed after this report was made" if replaced else "is no report of the files as they are"
         raise UserError(" and ".join(replaced) or build.path, cause, run.store.remedy(build.asset))
 
 
-def describe_report(run: Run, build: Build) -> Metadata:
-    """Returns what the page of either report asset shows."""
+def _describe(run: Run, build: Build) -> Metadata:
     report = read_record(build.path, Report)
     differing = [row for row in report.tensors if row.status not in (Status.MATCH, Status.NOT_COMPARED)]
     # The page is narrow, so the shapes are short and a long name comes last.
@@ -170,9 +165,7 @@ def describe_report(run: Run, build: Build) -> Metadata:
     metadata: Metadata = {
         "result": report.verdict,
         "report": link(run, "pair" if build.asset == PAIR_REPORT else "validation", build=build.key),
-        "differences": "not compared"
-        if report.malformed
-        else table(("status", "converted", "reference", "tensor"), differences),
+        "differences": "not compared" if report.malformed else table(_DIFFERENCES, differences),
         "details": details,
         "converted": report.converted,
         "reference": report.reference,
@@ -187,3 +180,46 @@ def describe_report(run: Run, build: Build) -> Metadata:
 
 def _short(entry: str | None) -> str:
     return entry.replace(", ", "×").replace("[", "").replace("]", "") if entry else "absent"
+
+
+class PairConfig(dg.Config):
+    converted: str = Field(default="", description="The absolute path of any converted q4nx file.")
+    reference: str = Field(
+        default="", description="Its reference: a path, or hf://OWNER/REPO[@REVISION]/FILE."
+    )
+    source: str = Field(
+        default="", description="The weights it was made from, to decode it against. Optional."
+    )
+
+
+def _skipped(context: dg.AssetExecutionContext, run: Run, config: PairConfig) -> list[str]:
+    if len(steps_of(context)) == 1 or config.converted or config.reference:
+        return []
+    log.info("Skipped %s, which has not been given a pair", PAIR_REPORT)
+    return [PAIR_REPORT]
+
+
+@checked_asset(CHECKS, [], _PAIR_VERSION, "q4nx", "q4nx", skips=_skipped)
+def q4nx_pair_report(context: dg.AssetExecutionContext, pipeline: Pipeline, config: PairConfig) -> Events:
+    """The validation report of any converted q4nx against its reference, such as a Llama or Qwen model
+    for FastFlowLM. Give `converted` and `reference` in the launchpad, and `source` to decode it too; with
+    none, it validates the last pair again. It has no bearing on the pipeline's own validation."""
+    store = pipeline.store
+    given = config.model_dump()
+    last = store.find(PAIR_REPORT, pipeline.keys().get(PAIR_REPORT))
+    if last and not any(given.values()):
+        given = {name: last.plan.recipe.get(name, "") for name in given}
+    if not (given["converted"] and given["reference"]):
+        raise UserError("the launchpad", "a pair needs `converted` and `reference`", "Give both")
+    pair = {name: absolute(location, store.root) for name, location in given.items() if location}
+    sides = read_side(pair["converted"]), read_side(pair["reference"])
+
+    def plan() -> BuildPlan:
+        # A file that was replaced is another file, even with the same header.
+        stamps = {"stamps": [stamp(file) for file in local_pair_files(pair)]}
+        return BuildPlan(PAIR_REPORT, _PAIR_VERSION, pair | stamps, {"headers": _what_is_compared(*sides)})
+
+    build, reused = pipeline.build(
+        plan, lambda folder: write_comparison(folder, *sides, pair.get("source"), is_a_pair=True)
+    )
+    yield materialization(build, reused, _describe(pipeline, build))

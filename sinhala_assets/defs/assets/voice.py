@@ -1,5 +1,6 @@
 """sinhala_voice: a fine-tune with all that it needs to speak, in one folder."""
 
+import re
 import shlex
 from dataclasses import asdict
 from hashlib import sha256
@@ -9,11 +10,12 @@ import dagster as dg
 import numpy as np
 from pydantic import Field
 
-from sinhala_assets.defs.assets.finetune import export_command, speak_command
+from sinhala_assets.defs.assets.finetune import TRIAL_FLAGS
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, verdict_of
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
 from sinhala_assets.errors import UserError, some
+from sinhala_assets.evaluate.verdict import steps_for
 from sinhala_assets.export.choice import ChosenVoice, choose_voice
 from sinhala_assets.export.writing import (
     copy_out,
@@ -22,10 +24,10 @@ from sinhala_assets.export.writing import (
     training_of,
     write_voice,
 )
+from sinhala_assets.model.vocoder import VocoderSize
 from sinhala_assets.names import FINETUNED, SNAPSHOT, STAND_IN_NOTICE, VOICE
-from sinhala_assets.options import SamplingOptions, VoiceChoice
-from sinhala_assets.reports.card import model_card
-from sinhala_assets.reports.evaluation_page import steps_for
+from sinhala_assets.options import DEFAULT_STEPS, VoiceChoice
+from sinhala_assets.reports.pages import render
 from sinhala_assets.settings import absolute
 from sinhala_assets.speech.f5.folder import CARD, VoiceManifest
 from sinhala_assets.speech.voice import Voice
@@ -95,13 +97,11 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
     inputs = {asset: build.identity for asset, build in made_from.items() if build}
     build, reused = pipeline.build(
         lambda: BuildPlan(VOICE, VERSION, recipe, inputs),
-        lambda folder: write_voice(folder, voice, steps, model_card),
+        lambda folder: write_voice(folder, voice, steps, _model_card),
     )
     pipeline.result(f"The voice is {model.about}, and its reference is {voice.about_reference}")
-    if steps < SamplingOptions.steps:
-        pipeline.result(
-            f"It speaks in {steps} steps, which its evaluation found as clear as {SamplingOptions.steps}"
-        )
+    if steps < DEFAULT_STEPS:
+        pipeline.result(f"It speaks in {steps} steps, which its evaluation found as clear as {DEFAULT_STEPS}")
     if config.output and not _export(pipeline, build, Path(absolute(config.output, store.root))):
         paths["output"] = ""
     described = _describe(pipeline, build, voice) | _commands(store, build, config.model_copy(update=paths))
@@ -120,15 +120,13 @@ def _commands(store: Store, build: Build, config: VoiceConfig) -> Metadata:
         speak, serve = voice_commands(output)
         return {"export folder": Path(output), "speak": speak, "next": serve}
     training = build.manifest(VoiceManifest).training
-    chosen = training.name, training.update, training.reference_speaker
-    own = config.model_dump(include={"ref_audio", "ref_text", "vocoder"})
-    more = "".join(
-        " " + shlex.quote(f"--{key.replace('_', '-')}={value}") for key, value in own.items() if value
-    )
+    chosen = {"name": training.name, "update": training.update, "speaker": training.reference_speaker}
+    chosen |= config.model_dump(include={"ref_audio", "ref_text", "vocoder"})
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in chosen.items() if value]
     return {
         "export folder": "none: give `output` in the launchpad, or run the next command",
-        "speak": speak_command(store, *chosen) + more,
-        "next": export_command(store, *chosen) + more,
+        "speak": store.command("speak", *flags, *TRIAL_FLAGS),
+        "next": store.command("export", *flags, "--output", "voice"),
     }
 
 
@@ -150,3 +148,10 @@ def _describe(run: Run, build: Build, voice: ChosenVoice) -> Metadata:
         "files": table(("file", "bytes"), sizes),
         "licence": manifest.licence,
     }
+
+
+def _model_card(manifest: VoiceManifest, vocoder: VocoderSize) -> str:
+    repository = re.match(r"(?:hf://)?([\w.-]+/[\w.-]+)", manifest.source, re.ASCII)
+    base_model = repository[1] if repository and not manifest.stand_in else None
+    values = {"voice": manifest, "training": manifest.training, "vocoder": vocoder, "base_model": base_model}
+    return render("card.md", notice=STAND_IN_NOTICE, **values)

@@ -1,1 +1,1 @@
-"""The jobs, the schedule and the sensor."""
+"""The schedule and the sensor."""

@@ -6,10 +6,10 @@ from pathlib import Path
 import dagster as dg
 
 from sinhala_assets.defs.runtime.internals import (
-    DATA_VERSION_TAG,
     checks_shown_as_passed,
     input_tag,
     last_evaluation,
+    version_of,
 )
 from sinhala_assets.defs.runtime.metadata import full_result
 from sinhala_assets.defs.runtime.upstream_status import CONVERTS, upstream_status
@@ -58,10 +58,7 @@ def last_observation(instance: dg.DagsterInstance, source: str) -> dg.AssetObser
 def report_if_new(instance: dg.DagsterInstance, seen: dg.AssetObservation) -> None:
     """Records an observation, unless it repeats the last one."""
     last = last_observation(instance, seen.asset_key.path[0])
-    if not last or (last.tags.get(DATA_VERSION_TAG), last.metadata) != (
-        seen.tags[DATA_VERSION_TAG],
-        seen.metadata,
-    ):
+    if not last or version_of(last) != version_of(seen) or last.metadata != seen.metadata:
         instance.report_runless_asset_event(seen)
 
 
@@ -70,7 +67,8 @@ def report_upstream_status(instance: dg.DagsterInstance, store: Store) -> str | 
     seen = last_observation(instance, UPSTREAM)
     if not seen:
         return None
-    now = upstream_status(instance, store, seen.tags[DATA_VERSION_TAG])
+    status = upstream_status(instance, store, version_of(seen))
+    now = dg.AssetCheckEvaluation(CONVERTS.asset_key, CONVERTS.name, **status)
     last = last_evaluation(instance, CONVERTS.key)
     if not last or last.description != now.description:
         instance.report_runless_asset_event(now)
@@ -80,12 +78,10 @@ def report_upstream_status(instance: dg.DagsterInstance, store: Store) -> str | 
 def outdated_page(store: Store, instance: dg.DagsterInstance, checks: list[dg.AssetCheckKey]) -> str:
     """Says how the UI differs from the published builds, or returns '' if it shows them rightly."""
     sources = filter(None, (last_observation(instance, source) for source in (UPSTREAM, CORPUS, REFERENCE)))
-    versions = {input_tag(seen.asset_key.path[0]): seen.tags.get(DATA_VERSION_TAG) for seen in sources}
+    versions = {input_tag(seen.asset_key.path[0]): version_of(seen) for seen in sources}
     keys = store.publication().builds
-    entries = {
-        r.asset_entry.asset_key: r.asset_entry
-        for r in instance.get_asset_records(list(map(dg.AssetKey, keys)))
-    }
+    records = instance.get_asset_records(list(map(dg.AssetKey, keys)))
+    entries = {record.asset_entry.asset_key: record.asset_entry for record in records}
     for asset in CONVERSION:
         entry = entries.get(dg.AssetKey(asset))
         event = entry and entry.last_materialization

@@ -14,15 +14,24 @@ from sinhala_assets.defs.assets.sources import (
     observe_upstream,
 )
 from sinhala_assets.defs.automation import history
-from sinhala_assets.defs.automation.jobs import convert_indicf5
-from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG
+from sinhala_assets.defs.runtime.internals import version_of
 from sinhala_assets.defs.runtime.metadata import with_short_paths
 from sinhala_assets.defs.runtime.run import NO_RETRY_TAG
 from sinhala_assets.defs.runtime.upstream_status import cause_of_failure
 from sinhala_assets.errors import UserError, explained
 from sinhala_assets.files import sha256_json, write_text
 from sinhala_assets.hub.upstream import find_origin, published_origin
-from sinhala_assets.names import AUDIT, CHECKPOINT, Q4NX, REFERENCE, REPORT, SNAPSHOT, UPSTREAM, VOCAB
+from sinhala_assets.names import (
+    AUDIT,
+    CHECKPOINT,
+    CONVERSION_JOB,
+    Q4NX,
+    REFERENCE,
+    REPORT,
+    SNAPSHOT,
+    UPSTREAM,
+    VOCAB,
+)
 from sinhala_assets.settings import Settings, load_settings
 from sinhala_assets.store import Origin, Store
 from sinhala_assets.store.migration import migrate
@@ -45,7 +54,7 @@ _BLOCKING_CHECKS = [
 def upstream_schedule(data_dir: Path, cron: str) -> dg.ScheduleDefinition:
     """Defines the schedule for a data folder."""
 
-    @dg.schedule(job=convert_indicf5, cron_schedule=cron, default_status=dg.DefaultScheduleStatus.RUNNING)
+    @dg.schedule(cron, job_name=CONVERSION_JOB, default_status=dg.DefaultScheduleStatus.RUNNING)
     def upstream_changes(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Asks upstream for the hashes of its weights and vocab, and converts again when they differ."""
         return tick(context.instance, data_dir, online=True)
@@ -57,7 +66,7 @@ def local_sensor(data_dir: Path) -> dg.SensorDefinition:
     """Defines the sensor for a data folder."""
 
     @dg.sensor(
-        job=convert_indicf5, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING
+        job_name=CONVERSION_JOB, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING
     )
     def local_changes(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Converts again when the corpus, a vocab, local weights, a setting or an output has changed."""
@@ -117,15 +126,9 @@ def _decide(
     # Local files count by stamp: a tick cannot hash a large one, and one read half saved gets another try.
     remote = None if settings.source_is_local else recipes[SNAPSHOT]
     reference = history.last_observation(instance, REFERENCE)
-    inputs = [
-        settings.model_dump(),
-        store.stamps_seen,
-        remote,
-        recipes[CHECKPOINT],
-        recipes[REPORT],
-        versions,
-    ]
-    wanted = sha256_json([inputs, reference and reference.tags.get(DATA_VERSION_TAG)])[:16]
+    local = [settings.model_dump(), store.stamps_seen]
+    inputs = [*local, remote, recipes[CHECKPOINT], recipes[REPORT], versions]
+    wanted = sha256_json([inputs, reference and version_of(reference)])[:16]
     if attempts := _failed_attempts(instance, wanted, store.publication().time):
         last = attempts[0]
         if last.status in (dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.CANCELING):
@@ -145,7 +148,7 @@ def _observe(
 ) -> tuple[Origin | None, bool]:
     """Reports the sources. Returns the origin to build from, and whether the Hub is known to be past it."""
     history.report_if_new(instance, observe_corpus(store, settings))
-    if AUDIT in store.latest().builds:
+    if AUDIT in store.latest():
         # Conversion does without the recordings, which may be on a disk that is not always there.
         with suppress(UserError, OSError):
             history.report_if_new(instance, observe_recordings(store, settings))
@@ -163,7 +166,7 @@ def _observe(
     built = observe_upstream(origin, settings)
     last = history.last_observation(instance, UPSTREAM)
     if last and all(last.metadata.get(key) == built.metadata[key] for key in ("source", "revision")):
-        return origin, last.tags.get(DATA_VERSION_TAG) != built.tags[DATA_VERSION_TAG]
+        return origin, version_of(last) != version_of(built)
     # The last look was at another source, by a run whose settings were not saved.
     instance.report_runless_asset_event(built)
     return origin, False

@@ -15,11 +15,14 @@ from sinhala_assets.defs.runtime.internals import checks_of_job, last_evaluation
 from sinhala_assets.defs.runtime.metadata import Metadata, result_metadata, with_short_paths
 from sinhala_assets.defs.runtime.run import Events, Run, end_if_cancelled, failure
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained, printable
-from sinhala_assets.names import AUDITING, CONVERSION, PAIR_REPORT, REPORTS
+from sinhala_assets.names import AUDITING, CONVERSION, FINETUNED, PAIR_REPORT, REPORTS
 from sinhala_assets.store import Build, Verdict
 from sinhala_assets.weights.formats import INDEX_SUFFIX, open_weights
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.layout import Comparison
+
+# Bad recordings are found before anything is downloaded, and `current` moves before days of training.
+_PRIORITIES = dict.fromkeys(AUDITING, 1) | {FINETUNED: -1}
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,21 @@ class Check:
         return self.blocking and not verdict.doubt
 
 
-def check_specs(asset: str, checks: list[Check]) -> list[dg.AssetCheckSpec]:
-    """Declares an asset's checks to Dagster."""
-    return [
-        dg.AssetCheckSpec(c.name, asset=asset, description=c.function.__doc__, blocking=c.blocking)
-        for c in checks
-    ]
+def asset_step(
+    name: str, checks: list[Check], deps: list[str], version: str, group: str, kind: str, skippable: bool
+) -> Callable[[Callable[..., Events]], dg.AssetsDefinition]:
+    """Declares one asset with its checks, as a step that may also run the checks alone."""
+    return dg.multi_asset(
+        specs=[dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=skippable)],
+        check_specs=[
+            dg.AssetCheckSpec(c.name, asset=name, description=c.function.__doc__, blocking=c.blocking)
+            for c in checks
+        ],
+        group_name=group,
+        can_subset=True,
+        hooks={end_if_cancelled},
+        op_tags={"dagster/priority": _PRIORITIES.get(name, 0)},
+    )
 
 
 def checked_asset(
@@ -56,11 +68,12 @@ def checked_asset(
     group: str,
     kind: str,
     skips: Callable[..., list[str]] | None = None,
-    after_checks: Callable[..., None] | None = None,
+    publishes: bool = False,
 ) -> Callable[[Callable[..., Events]], dg.AssetsDefinition]:
     """Makes an asset of a function that builds it. The checks follow in the same step, or run alone.
 
-    `skips` names the assets that this run leaves out. It and `after_checks` get the function's arguments.
+    `skips` gets the function's arguments, and names the assets that this run leaves out. An asset that
+    `publishes` moves `current` once its checks have passed.
     """
 
     def define(build: Callable[..., Events]) -> dg.AssetsDefinition:
@@ -77,21 +90,11 @@ def checked_asset(
                     with pipeline.store.attempting(name) if name in REPORTS else nullcontext():
                         yield from build(context, pipeline, **config)
                 yield from _run_checks(context, pipeline, checks)
-                if after_checks:
-                    after_checks(context, pipeline, **config)
+                if publishes:
+                    pipeline.publish(context)
 
         name = build.__name__
-        spec = dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=bool(skips))
-        specs = check_specs(name, checks)
-        return dg.multi_asset(
-            specs=[spec],
-            check_specs=specs,
-            group_name=group,
-            can_subset=True,
-            hooks={end_if_cancelled},
-            # First in their run, so that bad recordings are found before anything is downloaded.
-            op_tags={"dagster/priority": int(name in AUDITING)},
-        )(step)
+        return asset_step(name, checks, deps, version, group, kind, skippable=bool(skips))(step)
 
     return define
 
@@ -101,10 +104,8 @@ def _repeat_failures(context: dg.AssetExecutionContext, assets: list[str]) -> Ev
     for key in (key for key in checks_of_job(context) if key.asset_key.path[0] in assets):
         last = last_evaluation(context.instance, key)
         if last and not last.passed:
-            metadata: Metadata = {
-                **last.metadata,
-                "evaluated": "in an earlier run; this one skipped the asset",
-            }
+            note = "in an earlier run; this one skipped the asset"
+            metadata: Metadata = {**last.metadata, "evaluated": note}
             yield dg.AssetCheckEvaluation(
                 key.asset_key, key.name, False, metadata, severity=last.severity, description=last.description
             )
@@ -180,7 +181,7 @@ def as_markdown(message: str) -> str:
     return re.sub(r"(`[^`\n]+`)|[\\`*\[<&~]|\b_|_\b", lambda found: found[1] or f"\\{found[0]}", message)
 
 
-def verdict_of(check: Check, run: Run, subject: Build | Path) -> Verdict:
+def verdict_of(check: Check, run: Run, subject: object) -> Verdict:
     """Runs a check. It fails on a damaged build, and then names the damaged file."""
     fault = None
     try:

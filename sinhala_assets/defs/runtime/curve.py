@@ -3,7 +3,6 @@
 import math
 import time
 from contextlib import suppress
-from pathlib import Path
 from statistics import fmean
 
 import dagster as dg
@@ -13,19 +12,19 @@ from sinhala_assets.defs.runtime.internals import observe_now
 from sinhala_assets.defs.runtime.metadata import Metadata, image
 from sinhala_assets.names import FINETUNED
 from sinhala_assets.reports.plots import lines
-from sinhala_assets.train.checkpoints import read_losses
-from sinhala_assets.train.start import TRAINER_DIR
+from sinhala_assets.train.finetune import Finetune
+from sinhala_assets.train.journal import read_losses
 
 _MOST_POINTS = 300
 _FIRST_WAIT_SECONDS = 15
 
 
-def loss_metadata(folder: Path, until: float = math.inf) -> Metadata:
+def loss_metadata(finetune: Finetune, until: float = math.inf) -> Metadata:
     """Returns a fine-tune's losses and their plot, up to an update."""
-    entries = [entry for entry in read_losses(folder / TRAINER_DIR) if entry.update <= until]
+    entries = [entry for entry in read_losses(finetune.work) if entry.update <= until]
     losses = [(entry.update, entry.loss) for entry in entries if entry.loss is not None]
     held_out = [(entry.update, entry.validation) for entry in entries if entry.validation is not None]
-    metadata: Metadata = {"fine-tune": folder.name, "log": folder / TRAINER_DIR / "trainer.log"}
+    metadata: Metadata = {"fine-tune": finetune.name, "log": finetune.work / "trainer.log"}
     if held_out:
         first, last = (round(held_out[at][1], 4) for at in (0, -1))
         metadata |= {"validation loss at the start": first, "validation loss": last}
@@ -41,9 +40,9 @@ def loss_metadata(folder: Path, until: float = math.inf) -> Metadata:
 class LiveCurve:
     """Reports the curve while a fine-tune trains."""
 
-    def __init__(self, context: dg.AssetExecutionContext, folder: Path) -> None:
+    def __init__(self, context: dg.AssetExecutionContext, finetune: Finetune) -> None:
         self._context = context
-        self._folder = folder
+        self._finetune = finetune
         self._started = self._due = time.monotonic()
 
     def show_when_due(self) -> None:
@@ -57,7 +56,7 @@ class LiveCurve:
         """Reports the curve now. Returns whether there was one to report."""
         # Training matters more than its picture.
         with suppress(DBAPIError, OSError):
-            metadata = loss_metadata(self._folder)
+            metadata = loss_metadata(self._finetune)
             if "loss curve" in metadata:
                 observe_now(self._context, dg.AssetObservation(FINETUNED, metadata=metadata))
                 return True

@@ -7,6 +7,11 @@ import dagster as dg
 DATA_VERSION_TAG = "dagster/data_version"
 
 
+def version_of(seen: dg.AssetObservation) -> str:
+    """Returns the data version of what was observed."""
+    return seen.tags.get(DATA_VERSION_TAG, "")
+
+
 def input_tag(asset: str) -> str:
     """The tag in which Dagster looks for the version of an input that an asset was made from."""
     return f"dagster/input_data_version/{asset}"

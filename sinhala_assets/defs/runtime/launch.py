@@ -5,9 +5,9 @@ import signal
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +23,6 @@ from sinhala_assets.files import locked, write_chunks
 from sinhala_assets.store import Build, Store
 
 MODULE = "sinhala_assets.definitions"
-
-
-@dataclass(frozen=True)
-class Launch:
-    """A job to run, with changes to the settings and the config of its ops."""
-
-    job: str
-    changes: dict[str, Any]
-    ops: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -99,15 +90,17 @@ def _is_damaged(path: Path) -> bool:
         return error.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
 
 
-def launch(wanted: Launch, store: Store, instance: dg.DagsterInstance) -> Outcome:
-    """Runs a job in this process."""
+def launch(
+    job: str, changes: dict[str, Any], ops: Mapping[str, Any], store: Store, instance: dg.DagsterInstance
+) -> Outcome:
+    """Runs a job in this process, with changes to the settings and the config of its ops."""
     config = {
-        "resources": {"pipeline": {"config": {"data_dir": str(store.root), "settings": wanted.changes}}},
+        "resources": {"pipeline": {"config": {"data_dir": str(store.root), "settings": changes}}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-        "ops": {op: {"config": values} for op, values in wanted.ops.items()},
+        "ops": {op: {"config": values} for op, values in ops.items()},
     }
     tags = location_tags(MODULE) | {COMMAND_TAG: "started"}
-    definition = build_definitions(store.root).resolve_job_def(wanted.job)
+    definition = build_definitions(store.root).resolve_job_def(job)
     run_id = str(uuid.uuid4())
     with store.runs.alive(run_id), _stopping_on_terminate(instance, run_id):
         result = definition.execute_in_process(

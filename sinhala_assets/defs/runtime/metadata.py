@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import dagster as dg
 
-from sinhala_assets.defs.runtime.internals import DATA_VERSION_TAG, input_tag
+from sinhala_assets.defs.runtime.internals import input_tag, version_of
 from sinhala_assets.errors import encodable
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, Store
@@ -40,7 +40,7 @@ def materialization(
         if isinstance(one, Build):
             versions[one.asset] = one.identity
         else:
-            versions[one.asset_key.path[0]] = one.tags[DATA_VERSION_TAG]
+            versions[one.asset_key.path[0]] = version_of(one)
     about: Metadata = {"path": build.path, "sha256": build.sha256, "reused": reused}
     # The page is short, so what people came for is at its top.
     first = {key: value for key, value in metadata.items() if isinstance(value, dg.UrlMetadataValue)}

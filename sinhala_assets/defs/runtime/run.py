@@ -151,7 +151,7 @@ class Run:
 
     def keys(self, published: bool = False) -> dict[str, str]:
         """The builds that this run made, else the published ones if those are asked for, else the latest."""
-        earlier = self.store.latest().builds | (self.store.publication().builds if published else {})
+        earlier = self.store.latest() | (self.store.publication().builds if published else {})
         return earlier | self.store.runs.read(self.id).builds
 
     def input(self, asset: str, published: bool = False) -> Build:

@@ -1,5 +1,7 @@
 """The check `converts` on indicf5_upstream, which stays red while upstream's files do not convert."""
 
+from typing import Any
+
 import dagster as dg
 
 from sinhala_assets.defs.runtime.checks import as_markdown
@@ -34,8 +36,8 @@ def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
     return "Its log has the cause."
 
 
-def upstream_status(instance: dg.DagsterInstance, store: Store, version: str) -> dg.AssetCheckEvaluation:
-    """Evaluates the check for one version of upstream's files."""
+def upstream_status(instance: dg.DagsterInstance, store: Store, version: str) -> dict[str, Any]:
+    """Evaluates the check for one version of upstream's files, as the arguments of Dagster's result."""
     passed = False
     severity = dg.AssetCheckSeverity.WARN
     message = "Upstream's files are not converted yet."
@@ -49,11 +51,5 @@ def upstream_status(instance: dg.DagsterInstance, store: Store, version: str) ->
         severity = dg.AssetCheckSeverity.ERROR
         cause = cause_of_failure(instance, runs[0].run_id)
         message = f"Upstream's files did not convert in run {runs[0].run_id[:8]}: {cause}"
-    return dg.AssetCheckEvaluation(
-        CONVERTS.asset_key,
-        CONVERTS.name,
-        passed,
-        result_metadata(message),
-        severity=severity,
-        description=as_markdown(message),
-    )
+    shown = {"metadata": result_metadata(message), "description": as_markdown(message)}
+    return {"passed": passed, "severity": severity, **shown}

@@ -7,7 +7,7 @@ from pathlib import Path
 from sinhala_assets.errors import DamagedError, UserError
 from sinhala_assets.files import sha256_file
 from sinhala_assets.names import STAND_IN_NOTICE, WEIGHTS
-from sinhala_assets.options import SamplingOptions
+from sinhala_assets.options import DEFAULT_STEPS
 from sinhala_assets.records import MANIFEST, ModelManifest, read_record
 
 VOCODER = "vocoder.safetensors"
@@ -43,7 +43,7 @@ class VoiceManifest(ModelManifest):
     licence: str
     training: Training
     # The sampling steps that it takes by default.
-    steps: int = SamplingOptions.steps
+    steps: int = DEFAULT_STEPS
 
     @property
     def about(self) -> str:

@@ -9,7 +9,7 @@ from sinhala_assets.cache import machine_cache
 from sinhala_assets.files import log
 from sinhala_assets.model.device import describe_device
 from sinhala_assets.model.precision import faster_than_float32
-from sinhala_assets.options import SamplingOptions
+from sinhala_assets.options import DEFAULT_CFG
 from sinhala_assets.speech.f5.flow import Flow, Item
 
 # Raise it when the same voice would be judged otherwise.
@@ -37,7 +37,7 @@ class Probe:
         self._wanted = self._velocities_of(exact)
 
     def _velocities_of(self, flow: Flow) -> Any:
-        field = flow.field([self._item], SamplingOptions.cfg)
+        field = flow.field([self._item], DEFAULT_CFG)
         pairs = zip(self._states, flow.modulations(_TIMES), strict=True)
         return torch.cat([field(state.to(flow.device), own).cpu() for state, own in pairs])
 

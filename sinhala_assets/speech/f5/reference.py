@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sinhala_assets.audio import SAMPLE_RATE, SHORTEST, find_activity, read_clip, resample, trimmed
+from sinhala_assets.audio.activity import find_activity, trimmed
+from sinhala_assets.audio.io import SAMPLE_RATE, SHORTEST, read_clip, resample
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
 from sinhala_assets.text.parts import letters
@@ -13,6 +14,14 @@ from sinhala_assets.weights.source import Floats
 LONGEST_REFERENCE = 15
 _LONGEST_WITH_SILENCE = 120
 _MARGIN = 0.05
+# f5-tts samples at most about 22 s at a time, the reference included.
+_WINDOW_SECONDS = 22
+# Silence after the reference, and the time that any utterance takes to start and to end.
+GAP_SECONDS = 0.1
+_EDGE_SECONDS = 0.3
+# A text of under so many letters is said more slowly, and one word gets up to this much more time.
+_SHORT_TEXT = 12
+_MORE_SECONDS = 0.4
 # Letters a second. Read Sinhala runs at about 7 to 14 with its pauses; the demo's tones at 25.
 _USUAL_PACE = 12.0
 _SLOWEST = 3
@@ -31,6 +40,16 @@ class Reference:
     def seconds(self) -> float:
         """The length of the trimmed clip."""
         return len(self.samples) / SAMPLE_RATE
+
+    def seconds_for(self, text: str, speed: float) -> float:
+        """Estimates how long a text takes. f5-tts's own estimate counts bytes, and slows very short texts."""
+        more = _MORE_SECONDS * max(0, 1 - letters(text) / _SHORT_TEXT)
+        return (letters(text) / self.pace + _EDGE_SECONDS + more) / speed
+
+    def most_letters(self, speed: float) -> int:
+        """Returns how many letters fit in one sampling beside it."""
+        left = _WINDOW_SECONDS - self.seconds - GAP_SECONDS
+        return max(8, int((left * speed - _EDGE_SECONDS) * self.pace))
 
 
 def read_reference(clip: Path, text: str) -> Reference:
@@ -54,4 +73,4 @@ def read_reference(clip: Path, text: str) -> Reference:
             "%s would say its text at %.1f letters a second. Is it the right text? %s.", clip, pace, going_on
         )
         pace = _USUAL_PACE
-    return Reference(trimmed(samples, SAMPLE_RATE, activity, _MARGIN), text, pace)
+    return Reference(trimmed(samples, SAMPLE_RATE, activity.start, activity.end, _MARGIN), text, pace)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sinhala_assets.audio import SAMPLE_RATE
+from sinhala_assets.audio.io import SAMPLE_RATE
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
 from sinhala_assets.model.architecture import MEL_SPEC, Architecture, load_architecture
@@ -16,23 +16,14 @@ from sinhala_assets.model.device import choose_device
 from sinhala_assets.model.f5 import f5_module, load_model, tokenise
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.names import ARCHITECTURE, VOCAB_FILE
-from sinhala_assets.options import Hardware, SamplingOptions
-from sinhala_assets.speech.f5.reference import Reference
-from sinhala_assets.text.parts import letters
+from sinhala_assets.options import DEFAULT_CFG, DEFAULT_STEPS, Hardware, SpeechOptions
+from sinhala_assets.speech.f5.reference import GAP_SECONDS, Reference
 from sinhala_assets.text.vocab import read_vocab
 from sinhala_assets.weights.source import Floats
 
 if TYPE_CHECKING:
     from sinhala_assets.speech.f5.flow import Item
 
-# f5-tts samples at most about 22 s at a time, the reference included.
-_WINDOW_SECONDS = 22
-# Silence after the reference, and the time that any utterance takes to start and to end.
-_GAP_SECONDS = 0.1
-_EDGE_SECONDS = 0.3
-# A text of under so many letters is said more slowly, and one word gets up to this much more time.
-_SHORT_TEXT = 12
-_MORE_SECONDS = 0.4
 # The level to which f5-tts raises a reference.
 _LEAST_RMS = 0.1
 _FRAMES_AT_ONCE = {"cpu": 0, "cuda": 8000}
@@ -61,18 +52,6 @@ def read_model_files(folder: Path, weights: Path, sha256: str) -> ModelFiles:
     """Reads the architecture and the vocab that a folder has for those weights."""
     architecture = load_architecture(str(folder / ARCHITECTURE))
     return ModelFiles(weights, sha256, architecture, read_vocab(folder / VOCAB_FILE).tokens)
-
-
-def seconds_for(text: str, reference: Reference, speed: float) -> float:
-    """Estimates how long a text takes. f5-tts's own estimate counts bytes, and slows very short texts."""
-    more = _MORE_SECONDS * max(0, 1 - letters(text) / _SHORT_TEXT)
-    return (letters(text) / reference.pace + _EDGE_SECONDS + more) / speed
-
-
-def most_letters(reference: Reference, speed: float) -> int:
-    """Returns how many letters fit in one sampling beside the reference."""
-    left = _WINDOW_SECONDS - reference.seconds - _GAP_SECONDS
-    return max(8, int((left * speed - _EDGE_SECONDS) * reference.pace))
 
 
 class Prompt(NamedTuple):
@@ -108,17 +87,16 @@ class Sampler:
             self._vocoder = vocoder.load().to(self._device)
             self.prompt = self.prepare(reference)
             dit = self.model.transformer
-            self.flow = (
-                fastest_flow(dit, files.sha256, self.prompt.mel, self.tokens_of(self.prompt.text))
-                if precision == "auto"
-                else Flow(dit, precision)
-            )
+            if precision == "auto":
+                self.flow = fastest_flow(dit, files.sha256, self.prompt.mel, self.tokens_of(self.prompt.text))
+            else:
+                self.flow = Flow(dit, precision)
 
     def prepare(self, reference: Reference) -> Prompt:
         """Turns a reference into the spectrogram and text that the model continues."""
         import torch
 
-        audio = torch.from_numpy(np.pad(reference.samples, (0, int(_GAP_SECONDS * SAMPLE_RATE))))
+        audio = torch.from_numpy(np.pad(reference.samples, (0, int(GAP_SECONDS * SAMPLE_RATE))))
         gain = max(1.0, _LEAST_RMS / float(audio.square().mean().sqrt()))
         text = reference.text + ("" if reference.text[-1] in ".!?" else ".")
         return Prompt(reference, self.model.mel_spec(audio[None] * gain)[0].T, f"{text} ", gain)
@@ -126,7 +104,7 @@ class Sampler:
     def sample(
         self,
         requests: Iterable[tuple[Prompt, str]],
-        options: SamplingOptions,
+        options: SpeechOptions,
         cancel: threading.Event | None = None,
     ) -> Iterator[Floats]:
         """Yields each text's samples. A GPU speaks several at once, but the first alone, to start soon."""
@@ -149,14 +127,14 @@ class Sampler:
         """Returns a text's indices in the vocab."""
         return f5_module("model.utils").list_str_to_idx(tokenise([text]), self.model.vocab_char_map)[0]
 
-    def _item(self, prompt: Prompt, text: str, options: SamplingOptions, number: int) -> "Item":
+    def _item(self, prompt: Prompt, text: str, options: SpeechOptions, number: int) -> "Item":
         import torch
 
         from sinhala_assets.speech.f5.flow import Item
 
         tokens = self.tokens_of(prompt.text + text)
         reference = prompt.reference
-        seconds = reference.seconds + _GAP_SECONDS + seconds_for(text, reference, options.speed)
+        seconds = reference.seconds + GAP_SECONDS + reference.seconds_for(text, options.speed)
         frames = max(
             int(seconds * SAMPLE_RATE / MEL_SPEC["hop_length"]), len(tokens) + 1, len(prompt.mel) + 1
         )
@@ -165,7 +143,7 @@ class Sampler:
         return Item(prompt.mel, tokens, torch.randn(frames, prompt.mel.shape[1], generator=generator))
 
     def _speak(
-        self, batch: list[tuple[Prompt, "Item"]], options: SamplingOptions, cancel: threading.Event | None
+        self, batch: list[tuple[Prompt, "Item"]], options: SpeechOptions, cancel: threading.Event | None
     ) -> list[Floats]:
         import torch
 
@@ -173,11 +151,13 @@ class Sampler:
 
         with _TURN, torch.inference_mode():
             items = [item for _, item in batch]
-            mels = self.flow.solve(items, options.steps, options.cfg, cancel)
+            steps = options.steps or DEFAULT_STEPS
+            cfg = DEFAULT_CFG if options.cfg is None else options.cfg
+            mels = self.flow.solve(items, steps, cfg, cancel)
             if self.flow.precision != "fp32" and not all(mel.isfinite().all() for mel in mels):
                 log.warning("Speaking in float32 from here on, since %s overflowed.", self.flow.precision)
                 self.flow = Flow(self.model.transformer, "fp32")
-                mels = self.flow.solve(items, options.steps, options.cfg, cancel)
+                mels = self.flow.solve(items, steps, cfg, cancel)
             waves = [
                 (self._vocoder.decode(mel[len(prompt.mel) - 1 :].T[None])[0] / prompt.gain).cpu().numpy()
                 for mel, (prompt, _) in zip(mels, batch, strict=True)

@@ -2,18 +2,18 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from sinhala_assets.errors import some
 from sinhala_assets.files import log
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.names import WEIGHTS
-from sinhala_assets.options import Choices, Hardware, SamplingOptions
+from sinhala_assets.names import STAND_IN_NOTICE, WEIGHTS
+from sinhala_assets.options import Hardware, SpeechOptions
 from sinhala_assets.speech.f5.folder import CLIP, CLIP_TEXT, VOCODER, VoiceManifest, files_of
 from sinhala_assets.speech.f5.reference import read_reference
-from sinhala_assets.speech.f5.sampler import ModelFiles, Sampler, most_letters, read_model_files, seconds_for
+from sinhala_assets.speech.f5.sampler import ModelFiles, Sampler, read_model_files
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.text.normalize import normalize
@@ -51,17 +51,6 @@ class F5Synthesizer:
             shown = some([*map(spell, unknown)], 10)
             log.warning("The reference's text has unknown characters, which are left out: %s", shown)
 
-    @classmethod
-    def from_folder(
-        cls, folder: Path, manifest: VoiceManifest, hardware: Hardware, clip: Path | None, clip_text: str
-    ) -> Self:
-        """From an exported voice that has been verified. A `clip` takes the place of its own reference."""
-        if not clip:
-            clip = folder / CLIP
-            clip_text = " ".join(line for _, line in read_lines(folder / CLIP_TEXT))
-        model = read_model_files(folder, folder / WEIGHTS, manifest.files[WEIGHTS])
-        return cls(model, Vocoder(folder / VOCODER), clip, clip_text, hardware, manifest.steps)
-
     @cached_property
     def sampler(self) -> Sampler:
         """The loaded model. The first use imports torch."""
@@ -69,17 +58,14 @@ class F5Synthesizer:
 
     def warm_up(self) -> None:
         """Loads the model, and samples one word in one step."""
-        list(self.synthesize([Part("මම", 0)], SamplingOptions(steps=1), None))
+        list(self.synthesize([Part("මම", 0)], SpeechOptions(steps=1), None))
 
     def files(self) -> list[Path]:
         """Lists the weights, the reference, the vocoder and the voice folder's files."""
         return [self._model.weights, self._clip, *self._vocoder.files, *files_of(self._model.weights.parent)]
 
-    def options(self, chosen: Choices) -> SamplingOptions:
-        """Fills in this voice's own number of steps."""
-        cfg = SamplingOptions.cfg if chosen.cfg is None else chosen.cfg
-        steps = self.steps if chosen.steps is None else chosen.steps
-        return SamplingOptions(chosen.speed, cfg, steps, chosen.seed, chosen.quick_start)
+    def check(self, options: SpeechOptions) -> None:
+        """An F5 voice has every option."""
 
     def can_say(self, character: str) -> bool:
         """Says whether the vocab has the character."""
@@ -87,16 +73,28 @@ class F5Synthesizer:
 
     def longest_part(self, speed: float) -> int:
         """Returns the letters that fit beside the reference."""
-        return most_letters(self.reference, speed)
+        return self.reference.most_letters(speed)
 
     def seconds_for(self, text: str, speed: float) -> float:
         """Estimates a part's length at the reference's pace."""
-        return seconds_for(text, self.reference, speed)
+        return self.reference.seconds_for(text, speed)
 
     def synthesize(
-        self, parts: Sequence[Part], options: SamplingOptions, cancel: threading.Event | None
+        self, parts: Sequence[Part], options: SpeechOptions, cancel: threading.Event | None
     ) -> Iterator[Floats]:
         """Samples each part as a continuation of the reference."""
         with self._loading:
             sampler = self.sampler
+        options = replace(options, steps=options.steps or self.steps)
         return sampler.sample(((sampler.prompt, part.text) for part in parts), options, cancel)
+
+
+def exported_synthesizer(
+    folder: Path, manifest: VoiceManifest, reference: tuple[Path, str] | None, hardware: Hardware
+) -> F5Synthesizer:
+    """Opens an exported voice that has been verified. A `reference` clip and text replace its own."""
+    if manifest.stand_in:
+        log.warning(STAND_IN_NOTICE)
+    clip, text = reference or (folder / CLIP, " ".join(line for _, line in read_lines(folder / CLIP_TEXT)))
+    model = read_model_files(folder, folder / WEIGHTS, manifest.files[WEIGHTS])
+    return F5Synthesizer(model, Vocoder(folder / VOCODER), clip, text, hardware, manifest.steps)

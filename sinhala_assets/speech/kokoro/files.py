@@ -3,7 +3,6 @@
 import re
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,11 +20,6 @@ MODEL_SHA256 = "8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb
 _STYLE_SHAPE = 510, 256
 
 
-class KokoroFiles(NamedTuple):
-    model: Path
-    style: Path
-
-
 def is_kokoro(place: str | PathLike[str]) -> bool:
     """Says whether a folder or a Hub address is meant as the ready voice."""
     if str(place).startswith("hf://"):
@@ -34,23 +28,18 @@ def is_kokoro(place: str | PathLike[str]) -> bool:
     return any((folder / name).is_dir() for name in ("onnx", "voices")) and not (folder / MANIFEST).exists()
 
 
-def _style_name(speaker: str) -> str:
-    if not re.fullmatch(r"[\w-]{1,60}", speaker):
-        raise UserError("`speaker`", f"is {printable(speaker, 60)}", "Give the name of a file in voices/")
-    return f"voices/{speaker}.bin"
-
-
-def find_files(place: str, speaker: str) -> KokoroFiles:
-    """Downloads what the Hugging Face cache lacks. The style comes first, since it is small."""
-    style = find_style(place, speaker)
-    return KokoroFiles(_find(place, MODEL, MODEL_SHA256), style)
-
-
 def find_style(place: str, speaker: str) -> Path:
     """Returns a speaker's style file, downloaded if need be, once it is found to be one."""
-    path = _find(place, _style_name(speaker))
+    if not re.fullmatch(r"[\w-]{1,60}", speaker):
+        raise UserError("`speaker`", f"is {printable(speaker, 60)}", "Give the name of a file in voices/")
+    path = _find(place, f"voices/{speaker}.bin")
     read_style(path)
     return path
+
+
+def find_model(place: str) -> Path:
+    """Returns the verified model, downloaded if need be."""
+    return _find(place, MODEL, MODEL_SHA256)
 
 
 def read_style(path: Path) -> Floats:

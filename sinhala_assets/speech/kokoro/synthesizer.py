@@ -3,17 +3,16 @@
 import threading
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from sinhala_assets.audio import SAMPLE_RATE
 from sinhala_assets.audio.activity import FRAME_SECONDS, frame_levels
+from sinhala_assets.audio.io import SAMPLE_RATE
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
-from sinhala_assets.options import Choices, Hardware, SamplingOptions
-from sinhala_assets.speech.kokoro.files import KokoroFiles, find_files, find_style, read_style
+from sinhala_assets.options import Hardware, SpeechOptions
+from sinhala_assets.speech.kokoro.files import find_model, find_style, read_style
 from sinhala_assets.speech.kokoro.model import shared_model
 from sinhala_assets.speech.kokoro.symbols import IDS, symbols_of
 from sinhala_assets.text.lexicon import Lexicon
@@ -58,6 +57,7 @@ class KokoroSynthesizer:
         self._lexicon = lexicon
         self._hardware = hardware
         self._loading = threading.Lock()
+        self._files: list[Path] = []
 
     @staticmethod
     def refusal(option: str) -> UserError:
@@ -65,14 +65,13 @@ class KokoroSynthesizer:
         cause = "is for a fine-tuned F5 voice, and the ready voice has no such choice"
         return UserError(f"`{option}`", cause, "Leave it out")
 
-    @cached_property
-    def _files(self) -> KokoroFiles:
-        return find_files(self._place, self.speaker)
-
     def files(self) -> list[Path]:
-        """Lists the model and the style. The first call downloads and verifies them."""
+        """Lists the model and the style. The first call downloads and verifies them, the small one first."""
         with self._loading:
-            return list(self._files)
+            if not self._files:
+                style = find_style(self._place, self.speaker)
+                self._files = [find_model(self._place), style]
+            return self._files
 
     def other_speakers(self) -> list["KokoroSynthesizer"]:
         """Returns it with each other tested speaker whose style can be had."""
@@ -82,7 +81,7 @@ class KokoroSynthesizer:
             if speaker != self.speaker:
                 other = KokoroSynthesizer(self._place, speaker, self._lexicon, self._hardware)
                 try:
-                    other._files = KokoroFiles(model, find_style(self._place, speaker))
+                    other._files = [model, find_style(self._place, speaker)]
                     others.append(other)
                 except UserError as error:
                     log.info("The speaker %s is left out. %s: %s.", speaker, error.subject, error.cause)
@@ -90,16 +89,15 @@ class KokoroSynthesizer:
 
     def warm_up(self) -> None:
         """Loads the model, and speaks one word."""
-        list(self.synthesize([Part("මම", 0)], SamplingOptions(), None))
+        list(self.synthesize([Part("මම", 0)], SpeechOptions(), None))
 
-    def options(self, chosen: Choices) -> SamplingOptions:
+    def check(self, options: SpeechOptions) -> None:
         """Refuses the options of an F5 voice."""
         for option in ("cfg", "steps"):
-            if getattr(chosen, option) is not None:
+            if getattr(options, option) is not None:
                 raise self.refusal(option)
-        if chosen.seed:
+        if options.seed:
             log.warning("The seed changes nothing, since the ready voice draws no random numbers.")
-        return SamplingOptions(chosen.speed, quick_start=chosen.quick_start)
 
     def can_say(self, character: str) -> bool:
         """Says whether a character is Sinhala, or is no letter or digit at all."""
@@ -114,7 +112,7 @@ class KokoroSynthesizer:
         return letters(text) / _LETTERS_A_SECOND / speed
 
     def synthesize(
-        self, parts: Sequence[Part], options: SamplingOptions, cancel: threading.Event | None
+        self, parts: Sequence[Part], options: SpeechOptions, cancel: threading.Event | None
     ) -> Iterator[Floats]:
         """Speaks each part's phonemes, and trims the silence around them."""
         model_file, style_file = self.files()

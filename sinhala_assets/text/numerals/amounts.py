@@ -5,33 +5,24 @@ import unicodedata
 
 from sinhala_assets.text.numbers import cardinal, joined, number, one_by_one, ordinal_stem
 from sinhala_assets.text.numerals.rules import (
-    AMOUNT,
-    CURRENCIES,
-    CURRENCY,
     DASH,
-    LATIN_END,
-    MEASURES,
-    MONEY_SCALES,
-    SCALES,
-    SIGN,
-    UNITS,
-    WORD_END,
-    WORD_START,
     YEAR,
     Found,
     Rules,
-    follows_a_count_down,
-    follows_a_label,
-    follows_latin,
-    has_cricket,
-    kind,
-    precedes_a_ratio,
+    follows,
+    precedes,
     range_of,
     unit_ahead,
 )
-from sinhala_assets.text.tokens import LATIN
-from sinhala_assets.text.wordlists import WORDS, any_of, context
+from sinhala_assets.text.numerals.units import CURRENCIES, CURRENCY, MEASURES, MONEY_SCALES, SCALES, UNITS
+from sinhala_assets.text.tokens import LATIN, LATIN_END, LETTER, WORD_END, WORD_START
+from sinhala_assets.text.wordlists import WORDS, any_of, any_word, context
 
+_GROUPED = r"[1-9]\d{0,2}(?:,\d{3}){1,5}(?!\d)|[1-9]\d?(?:,\d\d){1,6},\d{3}(?!\d)"
+AMOUNT = rf"(?<!\d)(?:{_GROUPED}|\d++)(?:\.\d++)?+"
+# After a letter or a digit, a hyphen is no minus.
+SIGN = rf"(?:(?<![\w{LETTER}%)])[-−](?=\d))?"
+_has_cricket = re.compile(WORD_START + any_word("cricket")).search
 RULES = Rules()
 
 
@@ -122,13 +113,13 @@ def _measure(found: Found) -> str | None:
     is_a_code = (
         len(found["unit"] or "") == 1
         and found["unit"].isalpha()
-        and (re.match(r"\d{6}", found["start"]) or follows_latin(found))
+        and (re.match(r"\d{6}", found["start"]) or follows(found, f"[{LATIN}]+"))
     )
     if found["first"] not in (None, found["unit"]) or is_a_code:
         return None
     if found["end"] and UNITS.get(found["unit"]) == UNITS["%"]:
         first, second = (_value(found[name]) for name in ("start", "end"))
-        if first >= second or (first + second == 100 and precedes_a_ratio(found)):
+        if first >= second or (first + second == 100 and precedes(found, any_word("ratio"))):
             shares = f"{number(found['start'])}{WORDS['against']} {number(found['end'])}"
             return unit_ahead(UNITS["%"], found) + shares
     return unit_ahead(found["said"] or (UNITS | SCALES)[found["unit"]], found) + _amounts(found)
@@ -151,7 +142,7 @@ def _half(found: Found) -> str:
 
 
 @RULES.add(
-    rf"(?:{WORD_START}({kind('runs')}|{kind('wickets')}) )?"
+    rf"(?:{WORD_START}({any_word('runs')}|{any_word('wickets')}) )?"
     rf"(?<![\d.,/-])(\d{{1,3}})/(\d{{1,3}})(?![.,/]?\d)"
 )
 def _score(found: Found) -> str | None:
@@ -160,7 +151,7 @@ def _score(found: Found) -> str | None:
     near = found.string[max(0, found.start() - 80) : found.end() + 80]
     is_runs = found[1] in context("runs")
     is_wickets = found[1] in context("wickets")
-    if second <= 10 < first and (is_runs or has_cricket(near)):
+    if second <= 10 < first and (is_runs or _has_cricket(near)):
         return f"{WORDS['wickets']} {cardinal(second)}{WORDS['for']} {WORDS['runs']} {cardinal(first)}"
     if first <= 10 and is_wickets:
         return f"{WORDS['runs']} {cardinal(second)}{WORDS['for']} {WORDS['wickets']} {cardinal(first)}"
@@ -191,9 +182,9 @@ def _range_or_score(found: Found) -> str:
     # 0-2 is a game that was lost, and 0-5 the ages of children.
     rises = first < second and (first != 0 or second >= 5)
     is_a_heading = not found.start() and re.match(r"[.)] \S", found.string[found.end() : found.end() + 3])
-    if found[2] == "-" and (is_a_heading or follows_a_label(found)):
+    if found[2] == "-" and (is_a_heading or follows(found, any_word("labelled"))):
         return f"{number(found[1])}, {number(found[3])}"
-    if found[2] != ":" and (is_years or rises or follows_a_count_down(found)):
+    if found[2] != ":" and (is_years or rises or follows(found, any_word("counts down"))):
         return range_of(number(found[1]), number(found[3]), found)
     return f"{number(found[1])}{WORDS['against']} {number(found[3])}"
 

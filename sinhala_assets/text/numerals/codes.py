@@ -4,18 +4,16 @@ import re
 
 from sinhala_assets.text.numbers import one_by_one
 from sinhala_assets.text.numerals.rules import (
-    CURRENCIES,
-    LATIN_END,
     Found,
     Rules,
+    follows,
     follows_a_code_word,
-    follows_a_measure,
-    follows_a_number_word,
     is_counted,
-    precedes_a_code_word,
+    precedes,
 )
-from sinhala_assets.text.tokens import LATIN
-from sinhala_assets.text.wordlists import LETTER_NAMES, WORDS
+from sinhala_assets.text.numerals.units import CURRENCIES, MEASURES
+from sinhala_assets.text.tokens import LATIN, LATIN_END
+from sinhala_assets.text.wordlists import LETTER_NAMES, WORDS, any_word
 
 RULES = Rules()
 
@@ -59,11 +57,11 @@ def _code(found: Found) -> str | None:
     is_a_year = re.fullmatch("(19|20)[0-4]\\d", groups[0]) and found["ending"] not in (None, "ට")
     is_a_code = (
         follows_a_code_word(found)
-        or precedes_a_code_word(found)
-        or (is_long and follows_a_number_word(found))
+        or precedes(found, f"(?:{any_word('number before')} )?{any_word('code after')}")
+        or (is_long and follows(found, any_word("number before")))
     )
     return (
         ", ".join(map(one_by_one, groups))
-        if is_a_code and not (counts or is_a_year or follows_a_measure(found))
+        if is_a_code and not (counts or is_a_year or follows(found, MEASURES))
         else None
     )

@@ -4,33 +4,25 @@ import re
 
 from sinhala_assets.text.numbers import cardinal, joined, stem
 from sinhala_assets.text.numerals.rules import (
-    CLOCK,
     DASH,
-    LATIN_END,
-    MINUTES,
-    MONTH_NAME,
-    MONTHS,
-    SCALES,
-    TIME_OF_DAY,
-    UNITS,
-    WORD_END,
-    WORD_START,
     YEAR,
     Found,
     Rules,
-    follows_a_measure,
-    follows_a_time_word,
-    follows_money,
-    precedes_a_comparison,
-    precedes_a_date_word,
-    precedes_a_time_word,
+    follows,
+    precedes,
     range_of,
     unit_ahead,
     year_of,
 )
-from sinhala_assets.text.tokens import LETTER
-from sinhala_assets.text.wordlists import WORDS, any_of
+from sinhala_assets.text.numerals.units import CURRENCY, MEASURES, SCALES, UNITS
+from sinhala_assets.text.tokens import LATIN_END, LETTER, WORD_END, WORD_START
+from sinhala_assets.text.wordlists import WORDS, any_of, any_word, context, word_table
 
+MONTHS = {int(row["number"]): row["spellings"].split() for row in word_table("months")}
+MONTH_NAME = any_of(name for names in MONTHS.values() for name in names)
+CLOCK = r"(?<![\d.:])(?:[01]?\d|2[0-4])(?:[.:][0-5]\d){0,2}+(?![.:]?\d)"
+TIME_OF_DAY = any_word("time of day")
+MINUTES = tuple(f"{word} " for word in context("duration"))
 RULES = Rules()
 
 
@@ -63,7 +55,7 @@ def _date(found: Found) -> str | None:
         len(day) == 2
         and len(year) <= 2
         and int(year) <= 31
-        and (found[2] != "." or precedes_a_date_word(found))
+        and (found[2] != "." or precedes(found, any_word("date after")))
     ):
         day = f"{20 if int(day) < 50 else 19}{day}"
     return _day(year, month, day)
@@ -140,15 +132,15 @@ _DOTTED_CLOCK = r"(?<![\d.,])(?:[01]?\d|2[0-4])\.[0-5]\d(?![.,]?\d)"
 )
 def _time_by_its_context(found: Found) -> str | None:
     """A decimal takes ක before its ending, as in 10.30කට, and a time does not."""
-    if follows_a_measure(found) or follows_money(found) or (found["ending"] or "").startswith("ක"):
+    if follows(found, MEASURES) or follows(found, CURRENCY) or (found["ending"] or "").startswith("ක"):
         return None
     if not found[3]:
         is_a_time = (
             found["ending"] in ("ට", "සිට", "යේ", "යට", "යෙන්")
-            or follows_a_time_word(found)
-            or precedes_a_time_word(found)
+            or follows(found, any_word("time before"))
+            or precedes(found, f"(?:වන )?{any_word('time after')}")
         )
-        return _clock(found[1]) if is_a_time and not precedes_a_comparison(found) else None
+        return _clock(found[1]) if is_a_time and not precedes(found, any_word("compared")) else None
     if not all(int(time[-2:]) % 15 == 0 and float(time) >= 1 for time in found.group(1, 3)):
         return None
     start, end = map(_clock, found.group(1, 3))

@@ -6,21 +6,22 @@ from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 
-from sinhala_assets.audio import AUDIO_SUFFIXES
+from sinhala_assets.audio.io import AUDIO_SUFFIXES
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.documents import is_document
 from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.text.wordlists import context, word_table
 from sinhala_assets.transcripts.layouts import lines, timed
-from sinhala_assets.transcripts.layouts.annotations import read_label_studio, read_whisper
 from sinhala_assets.transcripts.layouts.delimited import SEPARATORS, find_separator, read_delimited
 from sinhala_assets.transcripts.layouts.elan import is_elan, read_elan
 from sinhala_assets.transcripts.layouts.json_records import (
     MAX_JSON_BYTES,
     is_json_lines,
     read_json,
+    read_label_studio,
     read_nemo,
+    read_whisper,
 )
 from sinhala_assets.transcripts.layouts.kaldi import is_kaldi_text, read_kaldi
 from sinhala_assets.transcripts.layouts.parquet import read_parquet

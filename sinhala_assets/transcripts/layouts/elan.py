@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sinhala_assets.audio import AUDIO_SUFFIXES
+from sinhala_assets.audio.io import AUDIO_SUFFIXES
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.transcripts.layouts.delimited import unquote

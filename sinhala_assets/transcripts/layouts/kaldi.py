@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sinhala_assets.audio import AUDIO_SUFFIXES
+from sinhala_assets.audio.io import AUDIO_SUFFIXES
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.transcripts.layouts.table import Cells, Table, fixed_table

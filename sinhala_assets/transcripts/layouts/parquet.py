@@ -40,27 +40,22 @@ def read_parquet(path: Path) -> Table:
 
     def rows() -> Iterator[Cells]:
         with _opened(path) as file:
-            records = (
-                record
-                for batch in file.iter_batches(1000, columns=plain)
-                for record in _flattened(batch).to_pylist()
-            )
-            for number, record in enumerate(records, 1):
+            for number, record in enumerate(_records(file, plain, 1000), 1):
                 cells = ["" if record.get(key) is None else str(record[key]) for key in plain]
                 yield number, [*cells, str(number)] if audio else cells
 
     return Table("Parquet", rows, keys=[*plain, EMBEDDED] if audio else plain)
 
 
-def _flattened(batch: Any) -> Any:
+def _records(file: Any, columns: list[str], at_once: int) -> Iterator[dict[str, Any]]:
     import pyarrow
 
-    return pyarrow.Table.from_batches([batch]).flatten()
+    for batch in file.iter_batches(at_once, columns=columns):
+        yield from pyarrow.Table.from_batches([batch]).flatten().to_pylist()
 
 
 def embedded_audio(path: Path) -> Iterator[bytes | None]:
     """Each row's audio file, a few in memory at a time."""
     with _opened(path) as file:
-        column = _audio_column(file)
-        for batch in file.iter_batches(16, columns=[column]):
-            yield from _flattened(batch).column(0).to_pylist()
+        column = str(_audio_column(file))
+        yield from (record[column] for record in _records(file, [column], 16))

@@ -54,11 +54,9 @@ def _remove_next_name(lines: list[str]) -> None:
     """The line above a cue's times is its number or name. Some files have a blank line after every line."""
     at = max((at for at, line in enumerate(lines) if line), default=None)
     if at is not None:
-        is_just_above = at == len(lines) - 1
         stands_apart = at > 0 and not lines[at - 1]
-        if (is_just_above and (stands_apart or lines[at].isdecimal())) or (
-            stands_apart and not has_sinhala(lines[at])
-        ):
+        is_just_above = at == len(lines) - 1 and (stands_apart or lines[at].isdecimal())
+        if is_just_above or (stands_apart and not has_sinhala(lines[at])):
             del lines[at]
 
 
@@ -80,11 +78,8 @@ def read_subtitles(layout: str, path: Path) -> Table:
             end = _seconds(*times.groups()[4:])
             # Automatic captions roll: a cue repeats the line before, above its own or alone for an instant.
             is_instant = float(end) - float(start) < _INSTANT_SECONDS
-            rolls = (
-                said[:1] == [shown]
-                and float(start) - until < _INSTANT_SECONDS
-                and (len(said) > 1 or is_instant)
-            )
+            repeats = said[:1] == [shown] and float(start) - until < _INSTANT_SECONDS
+            rolls = repeats and (len(said) > 1 or is_instant)
             shown = said[-1] if said else ""
             until = float(end)
             if not (rolls and len(said) == 1):
