@@ -239,9 +239,8 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path], may_replace: bool) ->
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise UserError(output, "is one of the inputs, which are never changed", "Choose another --output")
     if output.is_file() and output.stat().st_size and not may_replace:
-        raise UserError(
-            output, "is there already, and would be lost", "Choose another --output, or add --force"
-        )
+        remedy = "Choose another --output, or add --force"
+        raise UserError(output, "is there already, and would be lost", remedy)
 
 
 @contextmanager

@@ -43,9 +43,8 @@ class Hardware:
         if not 0 <= self.threads <= _MOST_THREADS:
             raise UserError("`threads`", f"is {self.threads}", f"Give a number from 1 to {_MOST_THREADS}")
         if self.precision not in PRECISIONS:
-            raise UserError(
-                "`precision`", f"is {printable(self.precision)}", f"Give one of {', '.join(PRECISIONS)}"
-            )
+            remedy = f"Give one of {', '.join(PRECISIONS)}"
+            raise UserError("`precision`", f"is {printable(self.precision)}", remedy)
 
 
 class VoiceChoice(BaseModel):
@@ -61,9 +60,7 @@ class VoiceChoice(BaseModel):
 
 class EvaluationOptions(BaseModel):
     name: list[str] = Field(default=[], description="The fine-tunes; none for the last one trained.")
-    update: list[int] = Field(
-        default=[], description="Checkpoints of each fine-tune to compare; none for all that it has."
-    )
+    update: list[int] = Field(default=[], description="The checkpoints to compare; none for all.")
     asr_model: str = Field(default="", description="A speech recogniser for the character error rate.")
     sentences: int = Field(default=8, description="How many held-out sentences to speak.")
     steps: int = Field(default=DEFAULT_STEPS, description="Sampling steps.")

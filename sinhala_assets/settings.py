@@ -61,9 +61,7 @@ def _about(default: object, description: str, **limits: Any) -> Any:
 class CorpusSettings(BaseModel, frozen=True, strict=True, extra="forbid"):
     """The settings that describe transcripts. They hold only for the paths that they were given with."""
 
-    audio: str = _about(
-        "", "The folder of clips, or one for each path of the corpus; '' for where the transcripts are."
-    )
+    audio: str = _about("", "The clips' folder, or one for each path of the corpus; '' for beside it.")
     layout: Literal[LAYOUTS] = _about("auto", "The transcripts' layout.")  # type: ignore[valid-type]
     text_column: _Column = _about("", "The text column's name, or its number from 1; '' to detect it.")
     clip_column: _Column = _about("", "The column that names the clips; '' to detect it.")
@@ -78,9 +76,7 @@ class Settings(CorpusSettings, frozen=True):
     base_vocab: str = _about("", "The vocab that the weights were trained on; '' for the one beside them.")
     architecture: str = _about("F5TTS_Base", "The name of an F5 config of f5-tts, or a YAML file like one.")
     corpus: _Paths = _about([], "Transcript files and folders.")
-    corpus_settings: dict[str, dict[str, Any]] = _about(
-        {}, "For a path of `corpus`: its own audio, layout and columns."
-    )
+    corpus_settings: dict[str, dict[str, Any]] = _about({}, "A corpus path's own audio, layout and columns.")
     vocab: str = _about("", "Your own vocab.txt; '' to build one.")
     compact_vocab: bool = _about(False, "Build the compact vocab, and not the base vocab extended.")
     embedding: Literal["related", "sampled", "reset"] = _about("related", "How new embedding rows start.")
@@ -94,9 +90,7 @@ class Settings(CorpusSettings, frozen=True):
     pages_port: int = _about(3100, "The port of the pages to listen and decide on.", gt=0, lt=1 << 16)
     speaker: _Names = _about([], "The speakers to train on; none for all.")
     clip_list: str = _about("", "Your file of clips to keep or exclude, whatever the audit says.")
-    listener: str = _about(
-        DEFAULT_LISTENER, "A Whisper model on the Hub or in a folder, or mel for no download."
-    )
+    listener: str = _about(DEFAULT_LISTENER, "A Whisper model on the Hub or in a folder, or mel.")
     trust_pairing: bool = _about(False, "Go on even if the texts seem to be out of step with the clips.")
     resample: bool = _about(True, "Make the training clips 24 kHz mono.")
     trim_silence: bool = _about(True, "Cut the silence off the ends of the training clips.")
@@ -107,9 +101,7 @@ class Settings(CorpusSettings, frozen=True):
     learning_rate: _Number = _about(1e-5, "The peak learning rate.", gt=0)
     batch_frames: int = _about(0, "Mel frames in a batch on each GPU; 0 takes as many as fit.", ge=0)
     accumulate: int = _about(0, "Batches in an update; 0 aims at 19,200 frames.", ge=0, le=10_000)
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = _about(
-        "auto", "auto is the fastest that agrees with fp32."
-    )
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = _about("auto", "The dtype; auto checks faster ones.")
     checkpoint_activations: bool = _about(False, "Recompute activations even if memory suffices.")
     adam_8bit: bool = _about(False, "Keep Adam's moments in 8 bits: 2 GB less memory.")
     save_every: int = _about(500, "Updates between checkpoints.", gt=0)
@@ -179,9 +171,8 @@ class Settings(CorpusSettings, frozen=True):
     def batches(self) -> dict[Path, CorpusSettings]:
         """Each path of `corpus`, with the settings that describe it."""
         shared = self.model_dump(include=set(CorpusSettings.model_fields))
-        return {
-            Path(path): CorpusSettings(**shared | self.corpus_settings.get(path, {})) for path in self.corpus
-        }
+        own = self.corpus_settings
+        return {Path(path): CorpusSettings(**shared | own.get(path, {})) for path in self.corpus}
 
     @property
     def has_audio(self) -> bool:
@@ -244,9 +235,8 @@ def _with_one_audio(values: Mapping[str, Any], subject: object) -> dict[str, Any
     if not isinstance(corpus, list) or len(corpus) != len(folders):
         remedy = "Give one folder; or give `corpus` too, with one folder for each of its paths"
         raise UserError(subject, f"`audio` has {len(folders)} folders", remedy)
-    paired = {
-        path: {**own.get(path, {}), "audio": folder} for path, folder in zip(corpus, folders, strict=True)
-    }
+    pairs = zip(corpus, folders, strict=True)
+    paired = {path: {**own.get(path, {}), "audio": folder} for path, folder in pairs}
     return {**values, "audio": "", "corpus_settings": own | paired}
 
 
@@ -264,9 +254,8 @@ def load_settings(
     """The saved settings, with a fine-tune's `own` and then a run's `changes` laid over them."""
     path = data_dir / FILE_NAME
     demo = Store(data_dir).is_demo
-    saved = checked(
-        (_DEMO_DEFAULTS if demo else {}) | settings_document(data_dir).unwrap(), data_dir, path
-    ) | dict(own or {})
+    written = (_DEMO_DEFAULTS if demo else {}) | settings_document(data_dir).unwrap()
+    saved = checked(written, data_dir, path) | dict(own or {})
     changed = checked(changes or {}, data_dir, "the run's settings")
     if "source" in changed and changed["source"] != saved.get("source", Settings().source):
         # These belong to the source that they were given for.
@@ -349,8 +338,7 @@ def settings_document(data_dir: Path) -> tomlkit.TOMLDocument:
         return tomlkit.document()
     try:
         with path.open("rb") as stream:
-            return tomlkit.parse(
-                "".join(line.rstrip("\r\n") + "\n" for _, line in decode_lines(stream, path))
-            )
+            lines = [line.rstrip("\r\n") + "\n" for _, line in decode_lines(stream, path)]
+            return tomlkit.parse("".join(lines))
     except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
         raise UserError(path, f"is not valid TOML ({error})", "Write lines such as seed = 1") from None

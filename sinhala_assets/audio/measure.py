@@ -63,9 +63,8 @@ def measure(path: Path, times: Times = WHOLE) -> Measurement:
     # Noise has one level throughout. So has a tone, but each of its frequencies is steady too.
     swing = float(np.ptp(np.percentile(np.convolve(levels, np.ones(5) / 5, "valid"), (5, 95))))
     is_noise = swing < 5 and 0.05 < tenth.sum() / mean.sum() < 0.25
-    spans = np.array_split(
-        frame_levels(speech, rate), min(_OUTLINE_POINTS, int(len(speech) / rate / FRAME_SECONDS) - 1)
-    )
+    points = min(_OUTLINE_POINTS, int(len(speech) / rate / FRAME_SECONDS) - 1)
+    spans = np.array_split(frame_levels(speech, rate), points)
     outline = [10 * np.log10(np.mean(10 ** (span / 10))) - activity.level for span in spans]
     return Measurement(
         fault=Finding(Reason.ONLY_NOISE, {"swing": swing}) if is_noise else None,

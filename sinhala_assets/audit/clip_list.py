@@ -106,9 +106,8 @@ def _read_decisions(path: Path, index: NameIndex) -> Iterator[_Decision]:
         while not at and rest and (_may_be_a_name(rest[0], index) or index.is_near(rest[0])):
             named.append(rest.pop(0))
         if stray := next((name for name in rest if index.find(name)), None):
-            raise UserError(
-                path, f"line {number} has the id {printable(stray, 60)} in what seems a comment", _HOW
-            )
+            cause = f"line {number} has the id {printable(stray, 60)} in what seems a comment"
+            raise UserError(path, cause, _HOW)
         yield from (_Decision(number, word == "keep", name) for name in named)
     if has_text and not has_begun:
         raise UserError(path, "has no decision", _HOW)
@@ -120,9 +119,8 @@ def _split(line: str, index: NameIndex) -> Iterator[str]:
     at = 0
     while at < len(tokens):
         spans = (line[tokens[at].start() : last.end()] for last in tokens[at : at + _MOST_WORDS_IN_A_NAME])
-        count, word = max(
-            ((n, span) for n, span in enumerate(spans, 1) if index.find(span)), default=(0, tokens[at][0])
-        )
+        names = [(n, span) for n, span in enumerate(spans, 1) if index.find(span)]
+        count, word = max(names, default=(0, tokens[at][0]))
         if not count and word.startswith(("#", "(", "//")):
             return
         if count or word.lower() not in _JOINING_WORDS:
@@ -182,30 +180,26 @@ def resolve_decisions(path: Path, rows: list[RowKey], earlier: list[RowKey]) -> 
         if not named:
             similar = index.similar(decision.name)
             hint = f"Write {printable(similar)}" if similar else "Correct it"
-            raise UserError(
-                path, f"{where} names {name}, which is no row's id or clip", f"{hint}, or delete it"
-            )
+            cause = f"{where} names {name}, which is no row's id or clip"
+            raise UserError(path, cause, f"{hint}, or delete it")
         clips = {row.clip: row for row in named if row in present or _is_another_clip(row, present)}
         if len(clips) > 1:
             paths = [row.paths()[1 if row.clip.startswith("/") else 2] for row in clips.values()]
             options = some([*short_names(paths).values()])
-            raise UserError(
-                path, f"{where} names {name}, which {len(clips)} clips share", f"Write one of {options}"
-            )
+            cause = f"{where} names {name}, which {len(clips)} clips share"
+            raise UserError(path, cause, f"Write one of {options}")
         for row in present:
             if decided.setdefault(row, decision.keep) != decision.keep:
-                raise UserError(
-                    path, f"{where} contradicts an earlier line about {name}", "Delete one of them"
-                )
+                cause = f"{where} contradicts an earlier line about {name}"
+                raise UserError(path, cause, "Delete one of them")
     return decided
 
 
 def _is_another_clip(past: RowKey, present: list[RowKey]) -> bool:
     """A batch that was moved or copied still has the same clips."""
     clips = [row.clip for row in present if row.file != past.file and os.path.isfile(row.clip)]
-    return (
-        bool(clips) and os.path.isfile(past.clip) and not any(filecmp.cmp(past.clip, clip) for clip in clips)
-    )
+    both_exist = bool(clips) and os.path.isfile(past.clip)
+    return both_exist and not any(filecmp.cmp(past.clip, clip) for clip in clips)
 
 
 def apply_decisions(rows: list[Utterance], listed: Listed) -> list[str]:

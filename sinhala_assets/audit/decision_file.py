@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sinhala_assets.errors import UserError, printable
 from sinhala_assets.files import log
@@ -103,9 +103,8 @@ def _read(path: Path) -> list[tuple[int, Review]]:
             if set(_COLUMNS) <= {name.lower() for name in header}:
                 return list(_parse(path, lines[at + 1 :], at + 1, header, separator))
     if any(line.strip() for line in lines):
-        raise UserError(
-            path, f"has no header with {', '.join(_COLUMNS)}", "Put it back, or move the file away"
-        )
+        remedy = "Put it back, or move the file away"
+        raise UserError(path, f"has no header with {', '.join(_COLUMNS)}", remedy)
     return []
 
 
@@ -139,13 +138,12 @@ def _review_in(header: list[str], cells: list[str]) -> Review:
     for key in ("start", "end", "line"):
         if not re.fullmatch(r"([0-9]{1,9}([.,][0-9]+)?(e-[0-9]+|e\+0[0-9])?)?", row[key], re.I):
             raise ValueError(f"its {key} is '{row[key]}', and not a number")
-    start, end, line = (
-        float(row[key].replace(",", ".")) if row[key] else None for key in ("start", "end", "line")
-    )
-    texts = plain(row["correction"]), plain(row["text"])
-    return Review(
-        Choice(word), row["id"], *texts, row["clip"], start, end, int(line or 0), row["sound"], notes
-    )
+    fields: dict[str, Any] = dict(row)
+    for key in ("start", "end", "line"):
+        fields[key] = float(row[key].replace(",", ".")) if row[key] else None
+    fields |= {"decision": Choice(word), "line": int(fields["line"] or 0)}
+    fields |= {key: plain(row[key]) for key in ("correction", "text")}
+    return Review(**fields, notes=notes)
 
 
 def _restored(path: Path, rows: list[tuple[int, Review]], earlier: list[Review]) -> Iterator[Review]:
@@ -169,9 +167,8 @@ def _restored(path: Path, rows: list[tuple[int, Review]], earlier: list[Review])
                 raise UserError(path, cause, "Type it again and save as CSV UTF-8, or delete that line")
         yield review
     if repaired:
-        log.warning(
-            "%s lost its Sinhala when it was saved, and that is restored. Save it as CSV UTF-8.", path
-        )
+        fact = f"{path} lost its Sinhala when it was saved, and that is restored"
+        log.warning("%s. Save it as CSV UTF-8.", fact)
 
 
 def _identity(review: Review) -> tuple[object, ...]:

@@ -115,9 +115,8 @@ def hear_rows(store: Store, settings: Settings, build: Build, rows: list[Utteran
 
         log.info("Listening to %d new clips", len(new))
         # It has `mel` if the encoder in the settings was not available.
-        hear = open_listener(
-            build, find_encoder(store, MEL if manifest.features == MEL else settings.listener)
-        )
+        name = MEL if manifest.features == MEL else settings.listener
+        hear = open_listener(build, find_encoder(store, name))
         return in_parallel("Listening", lambda row: hear(_samples(row), row.spoken, row.measured.digest), new)
 
     known = read_record(build.folder / _HEARINGS, dict[str, Hearing])

@@ -60,8 +60,9 @@ class RowFinder:
     def review_of(self, at: int, decision: Choice, correction: str) -> Review:
         """Describes a row so that it can be found again, and remembers its take."""
         row = self._rows[at]
-        place = row.clip, *span_of(row), row.line
-        review = Review(decision, row.id, correction, self._texts[at], *place, self._sound_at(at))
+        start, end = span_of(row)
+        sound = self._sound_at(at)
+        review = Review(decision, row.id, correction, self._texts[at], row.clip, start, end, row.line, sound)
         self.remember_take(review, at)
         return review
 
@@ -93,11 +94,9 @@ class RowFinder:
 
     def _sound_at(self, at: int) -> str:
         row = self._rows[at]
-        twins = [
-            other
-            for other in self._by_text[self._texts[at]]
-            if span_of(self._rows[other]) == span_of(row) and self._hash_at(other) == self._hash_at(at)
-        ]
+        same_text = self._by_text[self._texts[at]]
+        alike = [other for other in same_text if span_of(self._rows[other]) == span_of(row)]
+        twins = [other for other in alike if self._hash_at(other) == self._hash_at(at)]
         same_file = [other for other in twins if self._rows[other].clip == row.clip]
         kind = _REPEAT if same_file.index(at) else _COPY if len(twins) > len(same_file) else _SINGLE
         return self._hash_at(at) and kind + self._hash_at(at)
@@ -144,9 +143,8 @@ class RowFinder:
         return is_same_take(earlier, samples, rate)
 
     def _take_of(self, review: Review) -> Path:
-        return (
-            self._store.state / "review/takes" / f"{sha256_json([review.sound[1:], review.start])[:24]}.npz"
-        )
+        name = sha256_json([review.sound[1:], review.start])[:24]
+        return self._store.state / f"review/takes/{name}.npz"
 
     def _overlaps(self, review: Review, at: int) -> bool:
         start, end = span_of(self._rows[at])

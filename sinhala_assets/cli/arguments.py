@@ -45,9 +45,7 @@ def _json(parser: ArgumentParser) -> None:
 
 
 def _force(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--force", action="store_true", help="replace an output that this command did not write"
-    )
+    parser.add_argument("--force", action="store_true", help="replace an output that it did not write")
 
 
 def _data_folder(parser: ArgumentParser) -> None:
@@ -56,9 +54,7 @@ def _data_folder(parser: ArgumentParser) -> None:
 
 
 def _run(parser: ArgumentParser) -> None:
-    parser.epilog = (
-        "Flags of a run that passes are saved in DIR/settings.toml, for the UI and the schedule too."
-    )
+    parser.epilog = "The flags of a run that passes are saved in DIR/settings.toml, for the UI too."
     _data_folder(parser)
     _settings(parser, "source", "revision", "base_vocab", "architecture", "vocab", "embedding")
     _settings(parser, "corpus", "layout", "text_column")
@@ -75,12 +71,8 @@ def _convert(parser: ArgumentParser) -> None:
     add = parser.add_argument
     default = "(default %(default)s)"
     add("--input", default="pretrained_models/model.safetensors", metavar="F", help=f"the weights {default}")
-    add(
-        "--output",
-        default="pretrained_models/indicf5_for_sinhala.pt",
-        metavar="F",
-        help=f".pt or .safetensors {default}",
-    )
+    output = "pretrained_models/indicf5_for_sinhala.pt"
+    add("--output", default=output, metavar="F", help=f".pt or .safetensors {default}")
     add("--vocab", default="data/sinhala_vocab/vocab.txt", metavar="F", help=f"the new vocab {default}")
     add("--base-vocab", metavar="F", help="the input's own vocab (default: found beside it)")
     _settings(parser, "embedding", "architecture", "seed", defaults=True)
@@ -90,9 +82,7 @@ def _convert(parser: ArgumentParser) -> None:
 def _vocab(parser: ArgumentParser) -> None:
     parser.add_argument("corpus", nargs="*", metavar="CORPUS", help="transcript files or folders")
     parser.add_argument("--output", required=True, metavar="F", help="the vocab.txt to write")
-    parser.add_argument(
-        "--base-vocab", metavar="F", help="the vocab to extend; without it, the compact vocab"
-    )
+    parser.add_argument("--base-vocab", metavar="F", help="the vocab to extend (default: the compact one)")
     _settings(parser, "layout", "text_column", defaults=True)
     _json(parser)
     _force(parser)
@@ -106,14 +96,10 @@ def _normalize(parser: ArgumentParser) -> None:
 
 
 def _check(parser: ArgumentParser) -> None:
-    parser.epilog = (
-        "A match of layouts does not prove that the encodings agree; --encoding and --source test that."
-    )
+    parser.epilog = "Equal layouts do not prove that the encodings agree; --encoding and --source test that."
     parser.add_argument("converted", metavar="CONVERTED")
     parser.add_argument("reference", metavar="REFERENCE", help="a file, or hf://OWNER/REPO[@REVISION]/FILE")
-    parser.add_argument(
-        "--source", metavar="WEIGHTS", help="as --encoding, and decode CONVERTED against these"
-    )
+    parser.add_argument("--source", metavar="WEIGHTS", help="as --encoding, and decode against these")
     parser.add_argument("--encoding", action="store_true", help="also compare the tiles' flavour and order")
     parser.add_argument("--flavour", choices=FLAVOURS, help="the right flavour (default: the reference's)")
     parser.add_argument("--order", choices=ORDERS, help="the right order (default: the reference's)")
@@ -188,11 +174,7 @@ def _speak(parser: ArgumentParser) -> None:
     text = parser.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="what to say, in Sinhala")
     text.add_argument("--text-file", metavar="F", help="a file of text to say; - for standard input")
-    add(
-        "--output",
-        metavar="F",
-        help="a file, whose suffix names the format, or -; with --each-line, a folder",
-    )
+    add("--output", metavar="F", help="a file, whose suffix is its format, or -; a folder for --each-line")
     add("--format", choices=FORMATS, help="where no suffix names one (default wav)")
     add("--timings", metavar="F", help="write each sentence's text and times, as .srt, .vtt or .json")
     add("--each-line", action="store_true", help="write a file for each line, named by its number")
@@ -220,10 +202,8 @@ def _hardware(parser: ArgumentParser) -> None:
 
 
 def _serve(parser: ArgumentParser) -> None:
-    parser.epilog = (
-        f"{_NO_VOICE} With {API_KEY_VARIABLE} set, clients must send it. "
-        "Only then may --host be beyond loopback."
-    )
+    key = f"With {API_KEY_VARIABLE} set, clients must send it. Only then may --host be beyond loopback."
+    parser.epilog = f"{_NO_VOICE} {key}"
     add = parser.add_argument
     add("--voice", action="append", metavar="DIR", help=f"{_A_VOICE}; can be repeated")
     add("--speaker", help="the ready voice's default speaker, or without --voice a fine-tune's")

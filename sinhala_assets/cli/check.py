@@ -37,8 +37,7 @@ def main(arguments: Namespace) -> int:
             document["decode"] = {"ok": intact, **vars(decoded)}
         status = status or (1 if found.failed else INCOMPLETE if decoded and decoded.not_checked else 0)
     elif comparison.matches and any(dtype == "I8" for dtype, _ in comparison.converted.values()):
-        print(
-            "Only headers were compared. --encoding compares the tiles' flavour and order.", file=sys.stderr
-        )
+        hint = "Only headers were compared. --encoding compares the tiles' flavour and order."
+        print(hint, file=sys.stderr)
     print(json.dumps({"ok": status == 0, **document}) if arguments.json else "\n".join(lines))
     return status

@@ -47,11 +47,8 @@ def main(arguments: Namespace) -> int:
     weights = open_weights(arguments.input)
     vocab = read_vocab(vocab_path)
     trained_tokens = make_plan(weights, architecture, len(vocab.tokens)).trained_tokens
-    base_path = (
-        Path(arguments.base_vocab)
-        if arguments.base_vocab
-        else _find_base_vocab(weights.path, vocab_path, trained_tokens)
-    )
+    given = arguments.base_vocab
+    base_path = Path(given) if given else _find_base_vocab(weights.path, vocab_path, trained_tokens)
     base = read_vocab(base_path) if base_path else None
     inputs = [*weights.files, vocab_path, base_path or vocab_path]
     manifest = Path(f"{output}.manifest.json")
@@ -62,23 +59,15 @@ def main(arguments: Namespace) -> int:
     if base:
         warn_if_stock(base, base_path)
     elif arguments.embedding != "reset":
-        log.warning(
-            "No base vocab lies beside %s, so trained rows cannot be matched to tokens. Only the filler and "
-            "space rows are kept. Give --base-vocab IndicF5's checkpoints/vocab.txt to keep the rest.",
-            weights.path,
-        )
+        fact = f"No base vocab lies beside {weights.path}, so trained rows cannot be matched to tokens"
+        remedy = "Give --base-vocab IndicF5's checkpoints/vocab.txt to keep the rest"
+        log.warning("%s. Only the filler and space rows are kept. %s.", fact, remedy)
     if not set(vocab.tokens) & set(SINHALA):
         log.warning("%s has no Sinhala letters. `sinhala-assets vocab` builds a vocab that has.", vocab_path)
     if any(is_quantised(dtype) for dtype, _ in weights.layout().values()):
         log.warning("%s is quantised, so the output has its rounding errors.", weights.path)
-    conversion = Conversion(
-        weights,
-        architecture,
-        vocab.tokens,
-        base.tokens if base else None,
-        arguments.embedding,
-        arguments.seed,
-    )
+    trained = base.tokens if base else None
+    conversion = Conversion(weights, architecture, vocab.tokens, trained, arguments.embedding, arguments.seed)
     sha256 = conversion.write(output)
     record = conversion.record()
     flags = f5_tts_flags(architecture, str(output), str(vocab_path), arguments.architecture)

@@ -16,9 +16,8 @@ def open_store(arguments: Namespace) -> Store:
     """Returns the data folder, migrated, and for --demo with its inputs written."""
     folder = Path(arguments.data_dir).expanduser().absolute() if arguments.data_dir else default_data_dir()
     if encodable(str(folder)) != str(folder):
-        raise UserError(
-            folder, "is not UTF-8, so it cannot be recorded", "Rename it, or give another --data-dir"
-        )
+        remedy = "Rename it, or give another --data-dir"
+        raise UserError(folder, "is not UTF-8, so it cannot be recorded", remedy)
     if arguments.demo:
         from sinhala_assets.demo.inputs import prepare_demo
 
@@ -36,8 +35,5 @@ def changes_of(arguments: Namespace) -> dict[str, Any]:
 
 def given_options(arguments: Namespace, model: type[BaseModel]) -> dict[str, Any]:
     """Returns the model's fields that were given as flags."""
-    return {
-        key: value
-        for key, value in vars(arguments).items()
-        if key in model.model_fields and value is not None
-    }
+    given = vars(arguments)
+    return {key: given[key] for key in model.model_fields if given.get(key) is not None}

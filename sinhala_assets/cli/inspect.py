@@ -32,15 +32,10 @@ def main(arguments: Namespace) -> int:
     by_dtype = defaultdict(list)
     for name, (dtype, _) in layout.items():
         by_dtype[dtype].append(name)
-    totals = [
-        (
-            label,
-            f"{len(names):,}",
-            f"{sum(math.prod(layout[n][1]) for n in names):,}",
-            f"{sum(map(weights.nbytes, names)):,}",
-        )
-        for label, names in [*sorted(by_dtype.items()), ("total", list(layout))]
-    ]
+    totals = []
+    for label, names in [*sorted(by_dtype.items()), ("total", list(layout))]:
+        elements = sum(math.prod(weights.shape(name)) for name in names)
+        totals.append((label, f"{len(names):,}", f"{elements:,}", f"{sum(map(weights.nbytes, names)):,}"))
     print(f"\nformat: {weights.format}")
     _print_table([("dtype", "tensors", "elements", "bytes"), *totals], 1)
     return 0

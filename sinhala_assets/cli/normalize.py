@@ -5,7 +5,6 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import cast
@@ -77,12 +76,12 @@ def name_of(file: str) -> str:
 
 def lines_of(file: str) -> Iterator[tuple[int, str]]:
     """Yields a text file's lines with their ends, or a document's with a blank one after each paragraph."""
-    if file != "-" and is_document(Path(file)):
+    if file == "-":
+        yield from decode_lines(cast(io.BufferedReader, sys.stdin.buffer), name_of(file))
+    elif is_document(Path(file)):
         for number, lines in groupby(read_paragraphs(Path(file)), lambda line: line[0]):
             yield from ((number, f"{line}\n") for _, line in lines)
             yield number, "\n"
-        return
-    with (
-        nullcontext(cast(io.BufferedReader, sys.stdin.buffer)) if file == "-" else open(file, "rb") as stream
-    ):
-        yield from decode_lines(stream, name_of(file))
+    else:
+        with open(file, "rb") as stream:
+            yield from decode_lines(stream, file)

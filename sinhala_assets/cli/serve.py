@@ -34,10 +34,8 @@ def main(arguments: Namespace) -> int:
             app = voices_app(voices, access)
         address = address_of(listener)
         print(next(iter(voices.values())).about)
-        print(
-            f"Serving {some([*voices], 20)} at {address}/v1, with a page at {address}. Ctrl-C stops it.",
-            flush=True,
-        )
+        where = f"at {address}/v1, with a page at {address}"
+        print(f"Serving {some([*voices], 20)} {where}. Ctrl-C stops it.", flush=True)
         run(app, [listener], log_requests=True)
     return 0
 
@@ -53,9 +51,8 @@ def _open_voices(arguments: Namespace) -> dict[str, Voice]:
         log.info("Loading %s", place)
         # Beside the ready voice, the speaker is that voice's.
         speaker = "" if has_ready_voice and not is_kokoro(place) else arguments.speaker or ""
-        named = by_name(
-            place, Voice.load(place, speaker=speaker, lexicon=arguments.lexicon, **vars(hardware))
-        )
+        voice = Voice.load(place, speaker=speaker, lexicon=arguments.lexicon, **vars(hardware))
+        named = by_name(place, voice)
         if named.keys() & voices.keys():
             raise UserError(place, "has the same name as another voice", "Rename one of the folders")
         voices |= named

@@ -43,9 +43,8 @@ def main(arguments: Namespace) -> int:
         guesses = voice.guesses(text)
         refuse_overwrite(path, _inputs(voice, arguments) if path.exists() else [], arguments.force)
         write_text(path, Lexicon(guesses).as_text())
-        log.info(
-            "Wrote %d guessed readings to %s. Correct them, and give it as --lexicon.", len(guesses), path
-        )
+        done = f"Wrote {len(guesses)} guessed readings to {path}"
+        log.info("%s. Correct them, and give it as --lexicon.", done)
     if arguments.show:
         _show(voice, text, arguments)
         return 0
@@ -159,9 +158,8 @@ def _read(file: str) -> str:
         lines.append(line.rstrip("\r\n"))
         size += len(line)
         if size > _MOST_CHARACTERS:
-            raise UserError(
-                name_of(file), f"is over the limit of {_MOST_CHARACTERS:,} characters", "Divide it"
-            )
+            cause = f"is over the limit of {_MOST_CHARACTERS:,} characters"
+            raise UserError(name_of(file), cause, "Divide it")
     if not (any(c.isalnum() for line in lines for c in line) or name_if_alone("".join(lines))):
         raise UserError(name_of(file), "has no words", "Give a file of Sinhala text")
     return "\n".join(lines)
@@ -170,11 +168,8 @@ def _read(file: str) -> str:
 def _by_line(text: str, folder: Path, suffix: str) -> dict[Path, str]:
     lines = text.split("\n")
     width = max(4, len(str(len(lines))))
-    return {
-        folder / f"{n:0{width}}.{suffix}": line
-        for n, line in enumerate(lines, 1)
-        if any(map(str.isalnum, line))
-    }
+    worded = {n: line for n, line in enumerate(lines, 1) if any(map(str.isalnum, line))}
+    return {folder / f"{n:0{width}}.{suffix}": line for n, line in worded.items()}
 
 
 def _open_voice(arguments: Namespace) -> Voice:

@@ -14,9 +14,8 @@ def main(arguments: Namespace) -> int:
     """Writes the stand-in, but never into a folder of other files."""
     folder = Path(arguments.output)
     if folder.exists() and any(folder.iterdir()) and not (folder / STAND_IN_MARKER).exists():
-        raise UserError(
-            folder, "is not empty, and real weights must never be overwritten", "Name a new folder"
-        )
+        cause = "is not empty, and real weights must never be overwritten"
+        raise UserError(folder, cause, "Name a new folder")
     vocab = read_vocab(Path(arguments.base_vocab)) if arguments.base_vocab else None
     write_stand_in(folder, load_architecture(arguments.architecture), vocab)
     print(f"Wrote {folder}. {STAND_IN_NOTICE}")

@@ -57,11 +57,8 @@ def _listen_for_pages(port: int, is_given: bool) -> socket.socket:
     except UserError as error:
         if is_given:
             raise UserError(error.subject, error.cause, "Choose another --pages-port") from None
-        log.warning(
-            "Port %d is taken. Unless another of our UIs has it, the assets' links do not lead here. "
-            "Give this data folder a --pages-port of its own.",
-            port,
-        )
+        effect = "Unless another of our UIs has it, the assets' links do not lead here"
+        log.warning("Port %d is taken. %s. Give this data folder a --pages-port of its own.", port, effect)
         return listen(_HOST, 0)
 
 

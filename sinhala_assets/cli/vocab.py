@@ -23,9 +23,8 @@ def main(arguments: Namespace) -> int:
         base = read_vocab(inputs[-1])
         warn_if_stock(base, inputs[-1])
     refuse_overwrite(output, inputs, arguments.force or is_built_vocab(output))
-    survey = survey_corpus(
-        read_corpus(dict.fromkeys(corpus, Reading(arguments.layout, arguments.text_column)))
-    )
+    reading = Reading(arguments.layout, arguments.text_column)
+    survey = survey_corpus(read_corpus(dict.fromkeys(corpus, reading)))
     raw, added = build_vocab(base, survey.counts)
     write_chunks(output, [raw])
     for file in survey.files[:20]:
@@ -40,10 +39,7 @@ def main(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps({"rows": survey.rows, "tokens": tokens, "added": added}))
     else:
-        kind = (
-            f"{len(added)} added to the base vocab"
-            if base
-            else "the compact vocab, as no --base-vocab was given"
-        )
+        compact = "the compact vocab, as no --base-vocab was given"
+        kind = f"{len(added)} added to the base vocab" if base else compact
         print(f"Wrote {output}: {tokens} tokens ({kind}), from {survey.rows} rows")
     return 0

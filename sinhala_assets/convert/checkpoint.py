@@ -35,11 +35,9 @@ def write_checkpoint(
     architecture = load_architecture(settings.architecture)
     upstream = snapshot.manifest(SnapshotManifest)
     vocab = read_vocab(vocab_build.path)
-    base = read_vocab(snapshot.folder / BASE_VOCAB)
+    trained = read_vocab(snapshot.folder / BASE_VOCAB).tokens
     source = open_weights(snapshot.path)
-    conversion = Conversion(
-        source, architecture, vocab.tokens, base.tokens, settings.embedding, settings.seed
-    )
+    conversion = Conversion(source, architecture, vocab.tokens, trained, settings.embedding, settings.seed)
     names = ["model.safetensors", "model.pt"] if settings.write_pt else ["model.safetensors"]
     with ThreadPoolExecutor() as pool:
         files = dict(zip(names, pool.map(conversion.write, [folder / name for name in names]), strict=True))

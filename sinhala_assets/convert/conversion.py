@@ -62,10 +62,8 @@ class Conversion:
         self._settings: dict[str, str | int] = {"embedding": mode, "seed": seed}
         self.plan = make_plan(source, architecture, len(tokens))
         if base_tokens is not None and len(base_tokens) != self.plan.trained_tokens:
-            cause = (
-                f"{PREFIX}{EMBEDDING} has rows for {self.plan.trained_tokens} tokens, "
-                f"but the base vocab has {len(base_tokens)}"
-            )
+            rows = f"{PREFIX}{EMBEDDING} has rows for {self.plan.trained_tokens} tokens"
+            cause = f"{rows}, but the base vocab has {len(base_tokens)}"
             raise UserError(source.path, cause, "Set `base_vocab` to the vocab that they were trained on")
         self.rows = plan_rows(tokens, base_tokens or [" "], mode)
         name = self.plan.sources[PREFIX + EMBEDDING]

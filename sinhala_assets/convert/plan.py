@@ -87,8 +87,7 @@ def make_plan(source: WeightSource, architecture: Architecture, tokens: int) -> 
     }
     if found := [f"{len(names)} {kind}: {some(names, 15)}" for kind, names in faults.items() if names]:
         cause = f"does not fit the architecture {architecture.name}; {'; '.join(found)}"
-        raise UserError(
-            source.path, cause, "Set `architecture` to the one that these weights were trained with"
-        )
+        remedy = "Set `architecture` to the one that these weights were trained with"
+        raise UserError(source.path, cause, remedy)
     layout: Layout = {PREFIX + name: ("F32", shape) for name, shape in architecture.shapes(tokens).items()}
     return TensorPlan(dict(sorted(layout.items())) | EMA_STATE, kept, dropped, trained_tokens)

@@ -33,9 +33,8 @@ def changed_weights(
         elif (written.dtype(name), written.shape(name)) != ("F32", source.shape(theirs[role])):
             faults.append(f"{name} has another dtype or shape")
         else:
-            for got, wanted in zip(
-                written.float32_chunks(name), source.float32_chunks(theirs[role]), strict=True
-            ):
+            chunks = written.float32_chunks(name), source.float32_chunks(theirs[role])
+            for got, wanted in zip(*chunks, strict=True):
                 if not np.isfinite(got).all():
                     faults.append(f"{name} is not finite")
                 elif not np.array_equal(got.view(np.uint32), wanted.view(np.uint32)):

@@ -41,7 +41,5 @@ def clip_in(folder: Path, recorded: str) -> Path:
 
 def read_split(folder: Path) -> list[Example]:
     """Reads a split's examples from its Arrow file."""
-    return [
-        Example(clip_in(folder, row["audio_path"]), row["text"], row["duration"])
-        for row in arrow_rows(folder)
-    ]
+    rows = arrow_rows(folder)
+    return [Example(clip_in(folder, row["audio_path"]), row["text"], row["duration"]) for row in rows]

@@ -63,18 +63,14 @@ def write_dataset(
         pool.shutdown(cancel_futures=True)
     for split, own in examples.items():
         write_split(folder / split, own, tokenise)
-        files |= {
-            str(split / name): sha256_file(folder / split / name) for name in ("raw.arrow", "duration.json")
-        }
+        for name in (split / "raw.arrow", split / "duration.json"):
+            files[str(name)] = sha256_file(folder / name)
         files[str(split / LJSPEECH_LIST)] = write_text(folder / split / LJSPEECH_LIST, _as_ljspeech(own))
-    origins = (
-        (name, row.id, row.clip, row.speaker, row.status) for name, row in zip(names, kept, strict=True)
-    )
+    named = zip(names, kept, strict=True)
+    origins = ((name, row.id, row.clip, row.speaker, row.status) for name, row in named)
     files[CLIP_LIST] = write_csv(folder / CLIP_LIST, ("prepared", "id", "clip", "speaker", "status"), origins)
-    dropped = [
-        DroppedRow(*row)
-        for row in rows[rows["status"] == Status.DROPPED][list(DROPPED_COLUMNS)].itertuples(index=False)
-    ]
+    lost = rows[rows["status"] == Status.DROPPED]
+    dropped = [DroppedRow(*row) for row in lost[list(DROPPED_COLUMNS)].itertuples(index=False)]
     files["dropped.csv"] = write_csv(folder / "dropped.csv", DROPPED_COLUMNS, map(astuple, dropped))
     durations = [example.duration for own in examples.values() for example in own]
     seconds = Counter(min(int(duration), 29) for duration in durations)

@@ -57,9 +57,8 @@ def write_stand_in(
         "ema_model._orig_mod.transformer.": architecture.shapes(len(vocab.tokens) if vocab else _BASE_TOKENS),
         "vocoder._orig_mod.": _vocoder_shapes(architecture.dit.text_dim),
     }
-    layout: Layout = {
-        at + name: ("F32", shape) for at, shapes in parts.items() for name, shape in shapes.items()
-    }
+    shapes = {at + name: shape for at, own in parts.items() for name, shape in own.items()}
+    layout: Layout = {name: ("F32", shape) for name, shape in shapes.items()}
 
     def produce(name: str) -> Iterator[Bytes]:
         shape = layout[name][1]

@@ -74,9 +74,8 @@ def load_recogniser(name: str, language: str = "si") -> Recogniser:
         recognise = pipeline("automatic-speech-recognition", model=name)
     except Exception as error:  # the Hub, the config and the weights each raise their own kinds
         cause = f"does not load as a speech recogniser ({printable(' '.join(str(error).split()), 200)})"
-        raise CircumstanceError(
-            name, cause, "Set `asr_model` to a Hub repository or a folder of one"
-        ) from None
+        remedy = "Set `asr_model` to a Hub repository or a folder of one"
+        raise CircumstanceError(name, cause, remedy) from None
     rate = recognise.feature_extractor.sampling_rate
     # Left to guess, a multilingual Whisper may write another language, or translate.
     is_multilingual = getattr(getattr(recognise.model, "generation_config", None), "is_multilingual", False)

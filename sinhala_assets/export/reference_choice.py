@@ -47,9 +47,8 @@ def choose_reference(
         raise UserError(model.folder, "has no dataset to take a reference clip from", _GIVE_ONE)
     if speaker and speaker not in speakers:
         cause = f"was not trained on the speaker {printable(speaker)}"
-        raise UserError(
-            model.about.partition(" (")[0], cause, f"Set `speaker` to one of {some([*speakers], 20)}"
-        )
+        remedy = f"Set `speaker` to one of {some([*speakers], 20)}"
+        raise UserError(model.about.partition(" (")[0], cause, remedy)
     speaker = speaker or next(iter(speakers))
     paths = _intact_files(store, [c for c in model.clips if c.speaker == speaker and not c.held_out])
     clips = still_accepted(store, settings, distinct(paths))

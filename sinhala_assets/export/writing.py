@@ -60,8 +60,17 @@ def write_voice(
     }
     # A path would tell of the user's machine.
     source = "local weights" if os.path.isabs(origin.source) else origin.source
-    lineage = source, origin.revision, origin.stand_in, model.snapshot.sha256 if model.snapshot else None
-    manifest = VoiceManifest(WEIGHTS, hashes, *lineage, LICENCE_NOTE, training_of(voice), steps)
+    manifest = VoiceManifest(
+        main=WEIGHTS,
+        files=hashes,
+        source=source,
+        revision=origin.revision,
+        stand_in=origin.stand_in,
+        source_sha256=model.snapshot.sha256 if model.snapshot else None,
+        licence=LICENCE_NOTE,
+        training=training_of(voice),
+        steps=steps,
+    )
     hashes[CARD] = files.write_text(folder / CARD, card(manifest, voice.vocoder.size))
     return manifest
 
@@ -91,9 +100,8 @@ def copy_out(build: Build, output: Path) -> None:
     try:
         for name, sha256 in build.state.files.items():
             if files.copy(build.folder / name, partial / name) != sha256:
-                raise CircumstanceError(
-                    build.folder / name, "changed while it was being copied", "Export again"
-                )
+                cause = "changed while it was being copied"
+                raise CircumstanceError(build.folder / name, cause, "Export again")
         for name in build.state.files:
             (partial / name).replace(output / name)
         files.sync(output)

@@ -27,6 +27,7 @@ TIMEOUT_SECONDS = 12.0
 # The Hub's rate limits have five-minute windows.
 _LONGEST_WAIT_SECONDS = 310
 _CLIENT_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, RuntimeError, ImportError)
+_TRY_THE_DEMO = "`sinhala-assets run --demo` tries a stand-in"
 _address = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.ASCII).fullmatch
 _is_digest = re.compile("[0-9a-f]{40}|[0-9a-f]{64}").fullmatch
 
@@ -128,9 +129,8 @@ class Hub:
                 cause = f"its copy in the Hugging Face cache is corrupt, and {error.cause}"
                 raise CircumstanceError(file, cause, "Go online, and run again") from None
             if corrupt := not verify(Path(cached)):
-                raise _TransientError(
-                    file, "the download is corrupt: its hash is not the Hub's", "Try again later"
-                )
+                cause = "the download is corrupt: its hash is not the Hub's"
+                raise _TransientError(file, cause, "Try again later")
             return Path(cached)
 
         path = self._ask(str(file), fetch, downloading=True)
@@ -246,9 +246,7 @@ def _explain(error: BaseException, subject: str, endpoint: str) -> UserError:
         return CircumstanceError(subject, cause, "Check the name, HF_ENDPOINT and any proxy")
     if isinstance(error, OSError) and error.errno:
         return from_os_error(error, error.filename or hf.constants.HF_HUB_CACHE)
-    remedy = (
-        "Check the connection, or set `source` to a local copy. `sinhala-assets run --demo` tries a stand-in"
-    )
+    remedy = f"Check the connection, or set `source` to a local copy. {_TRY_THE_DEMO}"
     if isinstance(error, OfflineModeIsEnabled):
         return UnreachableError(subject, "the Hub cannot be reached (HF_HUB_OFFLINE is set)", remedy)
     if isinstance(error, httpx.TimeoutException):
@@ -264,24 +262,20 @@ def _explain_status(response: httpx.Response, subject: str, endpoint: str) -> Us
     host = response.url.netloc.decode()
     if status in (401, 403) and host != httpx.URL(endpoint).netloc.decode():
         cause = f"the Hub granted access, but its download server {host} refused (HTTP {status})"
-        return _TransientError(
-            subject, cause, "Try again, and check that no proxy or firewall blocks that server"
-        )
+        remedy = "Try again, and check that no proxy or firewall blocks that server"
+        return _TransientError(subject, cause, remedy)
     if status in (401, 403):
         repo = "/".join(subject.removeprefix("hf://").split("/")[:2])
         cause = f"the Hub refused access (HTTP {status}): the repository is gated, private or misspelt"
-        remedy = (
-            f"Accept the terms at https://huggingface.co/{repo}, then give a token that may read gated "
-            "repositories, with `hf auth login` or HF_TOKEN. `sinhala-assets run --demo` tries a stand-in"
-        )
+        token = "give a token that may read gated repositories, with `hf auth login` or HF_TOKEN"
+        remedy = f"Accept the terms at https://huggingface.co/{repo}, then {token}. {_TRY_THE_DEMO}"
         return CircumstanceError(subject, cause, remedy)
     if status == 404:
         cause = "the Hub has no such repository, revision or file (HTTP 404)"
         return CircumstanceError(subject, cause, "Check the name and the revision")
     if status not in (408, 429) and status < 500:
-        return CircumstanceError(
-            subject, f"the Hub answered HTTP {status}", "Check HF_ENDPOINT and any proxy"
-        )
+        cause = f"the Hub answered HTTP {status}"
+        return CircumstanceError(subject, cause, "Check HF_ENDPOINT and any proxy")
     error = _TransientError(subject, f"the Hub answered HTTP {status}", "Try again later")
     limit = parse_ratelimit_headers(response.headers)
     retry_after = response.headers.get("Retry-After", "")

@@ -69,9 +69,8 @@ def _extract(source: Path, name: str, path: Path) -> str:
     weights = open_weights(source)
     names = {found[1]: n for n in weights.names() if (found := re.fullmatch(r"(?:model\.)?encoder\.(.+)", n))}
     if not {"conv1.weight", "embed_positions.weight", "layers.0.fc1.weight"} <= names.keys():
-        raise UserError(
-            name, "is not a Whisper model as transformers saves one", "Set `listener` to one, or to mel"
-        )
+        cause = "is not a Whisper model as transformers saves one"
+        raise UserError(name, cause, "Set `listener` to one, or to mel")
     depth = max(_FEWEST_LAYERS, math.ceil(_SHARE_OF_LAYERS * sum("fc1.weight" in short for short in names)))
     layout: Layout = {
         short: ("F32", weights.shape(stored))

@@ -127,10 +127,8 @@ def snapshot_files(store: Store, settings: Settings, origin: Origin) -> dict[str
 
 def write_snapshot(folder: Path, store: Store, settings: Settings, origin: Origin) -> SnapshotManifest:
     """Fetches each file into the folder of a build."""
-    files = {
-        name: _fetch(store, file, folder / name)
-        for name, file in snapshot_files(store, settings, origin).items()
-    }
+    wanted = snapshot_files(store, settings, origin)
+    files = {name: _fetch(store, file, folder / name) for name, file in wanted.items()}
     return SnapshotManifest(origin.main, files, origin, settings.revision)
 
 

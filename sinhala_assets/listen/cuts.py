@@ -125,7 +125,8 @@ def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
     """Finds each sentence, given a head's log-probabilities and levels in dB. The last word must end one."""
     pauses = pause_lengths(levels)
     passages = passages_of(words)
-    located = locate(scores, pauses, [phonemes_in(words, own.start, own.stop) for own in passages])
+    texts = [phonemes_in(words, own.start, own.stop) for own in passages]
+    located = locate(scores, pauses, texts)
     heard = best_phonemes(scores)
     heard_at = np.array([frame for frame, _ in heard])
     said = "".join(phoneme for _, phoneme in heard)
@@ -133,12 +134,7 @@ def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
     def heard_in(start: int, end: int) -> str:
         return said[slice(*np.searchsorted(heard_at, (start, end)))]
 
-    rates = {
-        at: _error_rate(
-            phonemes_in(words, passages[at].start, passages[at].stop), heard_in(found.before, found.after)
-        )
-        for at, found in located.items()
-    }
+    rates = {at: _error_rate(texts[at], heard_in(found.before, found.after)) for at, found in located.items()}
     # An unread sentence may have been laid over unscripted speech of about its length.
     limit = _FAR_WORSE + float(np.median([*rates.values()] or [0]))
     located = {at: found for at, found in located.items() if rates[at] < limit}
@@ -156,14 +152,11 @@ def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
         sentences.append(cut)
     cuts = [part for cut in sentences for part in _parts(cut, words, times, pauses)]
     unscripted = []
-    for end, start in zip(
-        [0, *(cut.end for cut in cuts)], [*(cut.start for cut in cuts), len(pauses)], strict=True
-    ):
+    gaps = zip([0, *(cut.end for cut in cuts)], [*(cut.start for cut in cuts), len(pauses)], strict=True)
+    for end, start in gaps:
         speech = end + np.flatnonzero(pauses[end:start] < SHORTEST_PAUSE)
-        if (
-            len(speech) >= _FEWEST_UNSCRIPTED_FRAMES
-            and len(heard_in(end, start)) >= _FEWEST_UNSCRIPTED_PHONEMES
-        ):
+        is_long = len(speech) >= _FEWEST_UNSCRIPTED_FRAMES
+        if is_long and len(heard_in(end, start)) >= _FEWEST_UNSCRIPTED_PHONEMES:
             unscripted.append(Span(max(end, int(speech[0]) - _MARGIN), min(start, int(speech[-1]) + _MARGIN)))
     pairs = [(phonemes_in(words, cut.first, cut.last), heard_in(cut.start, cut.end)) for cut in cuts]
     matched = sum(len(phonemes) for phonemes, _ in pairs)
@@ -177,9 +170,8 @@ def cut_recording(scores: Floats, levels: Floats, words: list[Word]) -> Cutting:
 
 
 def _error_rate(phonemes: str, heard: str) -> float:
-    return max(0, Levenshtein.distance(phonemes, heard) - _PHONEMES_IN_A_WORD * phonemes.count(ANY)) / len(
-        phonemes
-    )
+    errors = Levenshtein.distance(phonemes, heard) - _PHONEMES_IN_A_WORD * phonemes.count(ANY)
+    return max(0, errors) / len(phonemes)
 
 
 def _pause_at(pauses: NDArray[np.intp], frame: int) -> Span:
@@ -209,22 +201,13 @@ def _parts(cut: Cut, words: list[Word], times: NDArray[np.intp], pauses: NDArray
             before = times[at, 0]
             if before > cut.start + longest and options:
                 break
-            frame = (
-                int(after + pauses[after:before].argmax())
-                if pauses[after:before].any()
-                else int(after + before) // 2
-            )
+            between = pauses[after:before]
+            frame = int(after + between.argmax()) if between.any() else int(after + before) // 2
             is_central = cut.start + _SHORTEST_PART < frame < cut.end - _SHORTEST_PART
             is_clause = words[at - 1].ending == Ending.CLAUSE and pauses[frame] >= SHORTEST_PAUSE
             needs_one_cut = cut.end - frame <= longest
-            options.append(
-                (
-                    is_central,
-                    pauses[frame] + _CLAUSE_FRAMES * is_clause + SHORTEST_PAUSE * needs_one_cut,
-                    at,
-                    frame,
-                )
-            )
+            merit = pauses[frame] + _CLAUSE_FRAMES * is_clause + SHORTEST_PAUSE * needs_one_cut
+            options.append((is_central, merit, at, frame))
         if not options:
             break
         *_, at, frame = max(options)

@@ -50,9 +50,8 @@ class Attempt(NamedTuple):
     @property
     def quality(self) -> float:
         """The cuttings' mean quality, weighted by their lengths."""
-        return float(
-            np.average([cutting.quality for cutting in self.cuttings], weights=[*map(len, self.scores)])
-        )
+        qualities = [cutting.quality for cutting in self.cuttings]
+        return float(np.average(qualities, weights=[*map(len, self.scores)]))
 
     @property
     def is_settled(self) -> bool:

@@ -23,9 +23,8 @@ def _mel_filters(bands: int) -> Any:
     mels = np.linspace(0, 15 + np.log(RATE / 2000) / step, bands + 2)
     edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * step))
     hertz = np.fft.rfftfreq(_WINDOW, 1 / RATE)
-    filters = [
-        np.interp(hertz, edges[n : n + 3], [0, 2 / (edges[n + 2] - edges[n]), 0]) for n in range(bands)
-    ]
+    corners = [edges[n : n + 3] for n in range(bands)]
+    filters = [np.interp(hertz, own, [0, 2 / (own[2] - own[0]), 0]) for own in corners]
     return torch.tensor(np.array(filters), dtype=torch.float32)
 
 
@@ -37,9 +36,8 @@ class Features:
         self._weights = {}
         if encoder:
             stored = open_weights(encoder)
-            self._weights = {
-                name: torch.tensor(stored.load_float32(name), device=self.device) for name in stored.names()
-            }
+            for name in stored.names():
+                self._weights[name] = torch.tensor(stored.load_float32(name), device=self.device)
         bands = self._weights["conv1.weight"].shape[1] if encoder else 80
         self._filters = _mel_filters(bands).to(self.device)
         self._window = torch.hann_window(_WINDOW, device=self.device)
@@ -48,9 +46,9 @@ class Features:
         """For up to 30 s at RATE. Returns an even number of frames as [frame, feature], on the CPU."""
         mel = self._log_mel(torch.tensor(samples, device=self.device))
         mel = mel[:, : mel.shape[1] // 4 * 4]
-        frames = (
-            self._encode(mel) if self._weights else (mel.T - mel.mean(dim=1)).reshape(mel.shape[1] // 2, -1)
-        )
+        if self._weights:
+            return self._encode(mel).half().cpu()
+        frames = (mel.T - mel.mean(dim=1)).reshape(mel.shape[1] // 2, -1)
         return frames.half().cpu()
 
     def _log_mel(self, samples: Any) -> Any:
@@ -71,12 +69,8 @@ class Features:
         width = states.shape[1:]
         for block in (f"layers.{n}." for n in range(sum("fc1.weight" in name for name in self._weights))):
             normed = functional.layer_norm(states, width, *layer(block + "self_attn_layer_norm"))
-            heads = (
-                functional.linear(normed, *layer(f"{block}self_attn.{part}_proj"))
-                .view(1, len(states), -1, _HEAD_SIZE)
-                .transpose(1, 2)
-                for part in "qkv"
-            )
+            parts = (functional.linear(normed, *layer(f"{block}self_attn.{part}_proj")) for part in "qkv")
+            heads = (part.view(1, len(states), -1, _HEAD_SIZE).transpose(1, 2) for part in parts)
             attended = functional.scaled_dot_product_attention(*heads).transpose(1, 2).reshape(states.shape)
             states = states + functional.linear(attended, *layer(block + "self_attn.out_proj"))
             normed = functional.layer_norm(states, width, *layer(block + "final_layer_norm"))

@@ -30,7 +30,7 @@ _WRONG_RATIO = 2.5
 
 
 class Head(nn.Module):  # type: ignore[misc]
-    """It works on pairs of frames, which halves its cost. Class 0 is CTC's blank, and n + 1 is SOUNDS[n]."""
+    """It works on pairs of frames, which halves its cost. Class 0 is CTC's blank, and n + 1 is phoneme n."""
 
     def __init__(self, features: int) -> None:
         super().__init__()
@@ -76,28 +76,23 @@ def train_head(
     recent: deque[float] = deque(maxlen=60)
     for step, batch in enumerate(islice(_batches(clips, generator), steps)):
         lengths = [len(frames) for frames, _ in batch]
-        counts = torch.tensor([len(phonemes) for _, phonemes in batch])
+        sizes = [len(phonemes) for _, phonemes in batch]
         # The clips are joined end to end, so nothing is spent on padding. CTC is repeatable only on the CPU.
         scores = head(torch.cat([frames for frames, _ in batch]).to(device).float(), drop).cpu()
         targets = torch.tensor([PHONEMES.index(phoneme) + 1 for _, phonemes in batch for phoneme in phonemes])
         padded = nn.utils.rnn.pad_sequence(scores.split(lengths))
-        losses = (
-            functional.ctc_loss(
-                padded, targets, lengths, counts.tolist(), reduction="none", zero_infinity=True
-            )
-            / counts
-        )
+        totals = functional.ctc_loss(padded, targets, lengths, sizes, reduction="none", zero_infinity=True)
+        losses = totals / torch.tensor(sizes)
         recent.extend(losses.tolist())
         head.zero_grad()
         loss = (losses * (losses < max(_WRONG_LOSS, _WRONG_RATIO * median(recent)))).mean()
         if step < _FLAT_START_STEPS:
-            loss = loss + _flat_start_loss(scores, lengths, targets.split(counts.tolist()))
+            loss = loss + _flat_start_loss(scores, lengths, targets.split(sizes))
         loss.backward()
         nn.utils.clip_grad_norm_(head.parameters(), 1.0)
         for weight, momentum in momenta.items():
-            _muon_step(
-                weight.data, weight.grad, momentum, _MUON_RATE * schedule.get_last_lr()[0] / _ADAM_RATE
-            )
+            rate = _MUON_RATE * schedule.get_last_lr()[0] / _ADAM_RATE
+            _muon_step(weight.data, weight.grad, momentum, rate)
         adam.step()
         schedule.step()
         on_step()

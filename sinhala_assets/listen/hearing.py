@@ -63,12 +63,8 @@ def compare_with_text(scores: Floats, text: str, unfamiliar: Sequence[str] = ())
     heard = best_phonemes(scores)
     found = align(scores, phonemes) if words else None
     if not found:
-        return Hearing(
-            as_syllables("".join(phoneme for _, phoneme in heard)),
-            WORST_MISMATCH,
-            len(phonemes),
-            len(phonemes),
-        )
+        syllables = as_syllables("".join(phoneme for _, phoneme in heard))
+        return Hearing(syllables, WORST_MISMATCH, errors=len(phonemes), phonemes=len(phonemes))
     path, costs = found
     # Each frame belongs to the word of the last phoneme before it.
     word_of = np.repeat(np.arange(len(words)), [len(listener_phonemes(word)) for word in words])

@@ -95,9 +95,8 @@ class Listener:
 
     def write(self, path: Path) -> str:
         """Stores both heads, and returns the file's sha256."""
-        return write_chunks(
-            path, [save({name: values.cpu() for name, values in self._heads.state_dict().items()})]
-        )
+        tensors = {name: values.cpu() for name, values in self._heads.state_dict().items()}
+        return write_chunks(path, [save(tensors)])
 
     def scores(self, frames: Any, head: int) -> Floats:
         """Returns one head's log-probabilities, as [frame, class]."""

@@ -126,9 +126,8 @@ def _anchors(scores: Floats, script: str) -> tuple[NDArray[np.intp], NDArray[np.
 
 
 def _band(block: Span, frames: NDArray[np.intp], states: NDArray[np.intp]) -> slice:
-    first, last = np.clip(
-        np.add(np.searchsorted(frames, block), (-_NEAR_ANCHORS, _NEAR_ANCHORS)), 0, len(frames) - 1
-    )
+    near = np.add(np.searchsorted(frames, block), (-_NEAR_ANCHORS, _NEAR_ANCHORS))
+    first, last = np.clip(near, 0, len(frames) - 1)
     middle = int(np.interp(sum(block) / 2, frames, states))
     low = max(0, states[first] - _MARGIN_STATES, middle - _MOST_STATES // 2)
     return slice(low, min(states[-1], states[last] + _MARGIN_STATES, middle + _MOST_STATES // 2))

@@ -24,10 +24,8 @@ class Span(NamedTuple):
 
 def runs_of(flags: NDArray[np.bool_]) -> list[Span]:
     """Returns each stretch in which the flags are true."""
-    return [
-        Span(*run)
-        for run in np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
-    ]
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return [Span(*run) for run in edges.reshape(-1, 2).tolist()]
 
 
 def pause_lengths(levels: Floats) -> NDArray[np.intp]:

@@ -33,10 +33,8 @@ def count_gpus() -> int:
         is_usable = torch.cuda.is_available()
     if count and not is_usable:
         why = printable(str(said[-1].message), 200) if said else "its driver may be too old"
-        remedy = (
-            "Update the driver, or install a torch for an older CUDA. "
-            "To use the CPU, set CUDA_VISIBLE_DEVICES to nothing"
-        )
+        update = "Update the driver, or install a torch for an older CUDA"
+        remedy = f"{update}. To use the CPU, set CUDA_VISIBLE_DEVICES to nothing"
         raise CircumstanceError("the GPU", f"cannot be used by torch {torch.__version__} ({why})", remedy)
     for index in range(count):
         _require_kernels(index)
@@ -50,17 +48,11 @@ def _require_kernels(index: int) -> None:
     major, minor = torch.cuda.get_device_capability(index)
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     # Machine code runs on later GPUs of its own generation, and PTX on any later one.
-    if not built or any(
-        (int(own), int(sub)) <= (major, minor) and (kind == "compute" or int(own) == major)
-        for kind, own, sub in built
-    ):
+    older = [(kind, int(own)) for kind, own, sub in built if (int(own), int(sub)) <= (major, minor)]
+    if not built or any(kind == "compute" or own == major for kind, own in older):
         return
-    is_old = all((int(own), int(sub)) > (major, minor) for _, own, sub in built)
-    which = (
-        "torch and torchaudio for CUDA 12.6, from download.pytorch.org/whl/cu126"
-        if is_old
-        else "a newer torch"
-    )
+    for_old_gpus = "torch and torchaudio for CUDA 12.6, from download.pytorch.org/whl/cu126"
+    which = "a newer torch" if older else for_old_gpus
     name = torch.cuda.get_device_name(index)
     cause = f"is a {name} (sm_{major}{minor}), for which torch {torch.__version__} has no kernels"
     remedy = f"Install {which}. To use another GPU or the CPU, set CUDA_VISIBLE_DEVICES to it or to nothing"
@@ -96,9 +88,8 @@ def choose_device(name: str = "auto") -> Any:
     if not found:
         raise UserError("`device`", f"is {printable(name)}", "Give auto, cpu, cuda, or one such as cuda:1")
     if name != "cpu" and int(found[1] or 0) >= (count := count_gpus()):
-        raise CircumstanceError(
-            "`device`", f"is {name}, and torch finds {count} GPUs", "Give another, or cpu"
-        )
+        cause = f"is {name}, and torch finds {count} GPUs"
+        raise CircumstanceError("`device`", cause, "Give another, or cpu")
     return prepared(torch.device(name))
 
 
@@ -121,9 +112,8 @@ def claimed_gpus(processes: int) -> Iterator[list[Gpu]]:
     count = count_gpus()
     gpus: list[Gpu] = []
     if 0 < count < processes:
-        raise UserError(
-            "`processes`", f"is {processes}, and there are {count} GPUs", f"Give {count} at most, or 0"
-        )
+        cause = f"is {processes}, and there are {count} GPUs"
+        raise UserError("`processes`", cause, f"Give {count} at most, or 0")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = [name.strip() for name in visible.split(",")] if visible else [*map(str, range(count))]
     with ExitStack() as stack:

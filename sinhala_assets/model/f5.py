@@ -63,15 +63,13 @@ def load_model(weights: Path, architecture: Architecture, tokens: list[str], dev
     with torch.device("meta"):
         model = build_model(architecture, len(tokens), {token: at for at, token in enumerate(tokens)})
     stored = load_file(weights, str(device))
-    model.load_state_dict(
-        {name: stored[f"ema_model.{name}"].float() for name in model.state_dict()}, assign=True
-    )
+    state = {name: stored[f"ema_model.{name}"].float() for name in model.state_dict()}
+    model.load_state_dict(state, assign=True)
     text = model.transformer.text_embed
     model.mel_spec = modules.MelSpec(**MEL_SPEC)
     if text.extra_modeling:
-        text.freqs_cis = modules.precompute_freqs_cis(
-            text.text_embed.embedding_dim, text.precompute_max_pos
-        ).to(device)
+        width = text.text_embed.embedding_dim
+        text.freqs_cis = modules.precompute_freqs_cis(width, text.precompute_max_pos).to(device)
     return model.eval().requires_grad_(False)
 
 

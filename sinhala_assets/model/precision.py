@@ -79,9 +79,8 @@ def faster_than_float32(precisions: list[str], width: int, device: Any) -> list[
     generator = torch.Generator().manual_seed(0)
     seconds = {}
     frames = 16384 if device.type == "cuda" else 512
-    values, weight = (
-        torch.randn(rows, width, generator=generator).to(device) for rows in (frames, 2 * width)
-    )
+    values = torch.randn(frames, width, generator=generator).to(device)
+    weight = torch.randn(2 * width, width, generator=generator).to(device)
     for precision in ("fp32", *precisions):
         # A device may not have a type at all.
         with suppress(RuntimeError, AttributeError), tensor_floats(precision == "tf32"):

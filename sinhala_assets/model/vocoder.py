@@ -8,6 +8,7 @@ from sinhala_assets.errors import UserError, printable
 from sinhala_assets.model.architecture import MEL_SPEC, VOCODER_PREFIX, plain_name
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.header import Layout
+from sinhala_assets.weights.source import Floats
 from sinhala_assets.weights.writers import FOR_TORCH, write_safetensors
 
 _FIRST_LAYER = "backbone.convnext.0.pwconv1.weight"
@@ -35,15 +36,13 @@ class Vocoder:
         wide, dim = self._weights.shape(names[_FIRST_LAYER])
         self.size = VocoderSize(dim, wide, sum(name.endswith("dwconv.weight") for name in self._names))
 
+    def _load(self, short: str) -> Floats:
+        return self._weights.load_float32(self._names[short])
+
     def write(self, path: Path) -> str:
         """Writes the vocoder alone, under the names that Vocos loads. Returns the sha256."""
         layout: Layout = {short: ("F32", self._weights.shape(name)) for short, name in self._names.items()}
-        return write_safetensors(
-            path,
-            layout,
-            lambda short: [self._weights.load_float32(self._names[short]).data],
-            FOR_TORCH,
-        )
+        return write_safetensors(path, layout, lambda short: [self._load(short).data], FOR_TORCH)
 
     def load(self) -> Any:
         """Builds Vocos with these weights."""
@@ -61,7 +60,7 @@ class Vocoder:
             VocosBackbone(mels, self.size.dim, self.size.wide, self.size.layers),
             ISTFTHead(self.size.dim, n_fft, hop, padding="center"),
         )
-        state = {short: torch.tensor(self._weights.load_float32(name)) for short, name in self._names.items()}
+        state = {short: torch.tensor(self._load(short)) for short in self._names}
         try:
             vocoder.load_state_dict(state)
         except RuntimeError as error:

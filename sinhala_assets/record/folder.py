@@ -30,9 +30,8 @@ class RecordingFolder:
             remedy = "If a spreadsheet saved it, put the bars back. Otherwise give a new folder as `audio`"
             raise UserError(self.metadata, cause, remedy)
         require_writable(self.metadata)
-        self.seconds = {
-            name: seconds_of(self.clip(name)) for name in self.texts() if self.clip(name).exists()
-        }
+        recorded = [name for name in self.texts() if self.clip(name).exists()]
+        self.seconds = {name: seconds_of(self.clip(name)) for name in recorded}
 
     def clip(self, name: str) -> Path:
         """Returns where the take of a sentence is, or would be."""

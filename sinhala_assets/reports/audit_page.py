@@ -54,15 +54,15 @@ def worst(table: AuditTable) -> AuditTable:
     return ranked.head(_MOST_WORST).sort_values(["status", "kind", "turn"])
 
 
-def _histogram(title: str, values: Any, step: int) -> str:
-    counts = Counter(min(int(value // step), 23) for value in values.dropna())
-    labels = {at: f"{at * step}+" if at == 23 else str(at * step) for at in range(max(counts, default=0) + 1)}
-    return bars(title, {label: counts[at] for at, label in labels.items()})
+def _histogram(title: str, values: Any) -> str:
+    counts = Counter(min(int(value), 23) for value in values.dropna())
+    highest = max(counts, default=0)
+    return bars(title, {"23+" if at == 23 else str(at): counts[at] for at in range(highest + 1)})
 
 
 def durations(table: AuditTable) -> str:
     """Plots the kept clips by length."""
-    return _histogram("Kept clips by length, in seconds", usable(table)["duration"], 1)
+    return _histogram("Kept clips by length, in seconds", usable(table)["duration"])
 
 
 def _sound(row: Any) -> str | None:
@@ -77,6 +77,8 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
     dropped = table[table["status"] == Status.DROPPED]
     spread = np.unique(np.linspace(0, len(kept) - 1, min(_SAMPLES, len(kept))).astype(int))
     speakers = kept.groupby("speaker").agg(clips=("id", "size"), rate=("letters_a_second", "median"))
+    labels = dropped["cause"].map(lambda cause: cause.label)
+    rates = _histogram("Kept clips by rate, in letters a second", kept["letters_a_second"])
     return render(
         "audit.html",
         summary=summary,
@@ -84,13 +86,8 @@ def _page(table: AuditTable, summary: Summary, pairing: PairingResult) -> str:
         files=short_names(table["file"].unique()),
         enough=enough_data_note(summary.hours),
         speakers=speakers.to_dict("index"),
-        seconds_lost=dropped.groupby(dropped["cause"].map(lambda cause: cause.label))["duration"]
-        .sum()
-        .to_dict(),
-        plots=[
-            durations(table),
-            _histogram("Kept clips by rate, in letters a second", kept["letters_a_second"], 1),
-        ],
+        seconds_lost=dropped.groupby(labels)["duration"].sum().to_dict(),
+        plots=[durations(table), rates],
         absent=" ".join(map(on_a_circle, summary.absent)),
         rare=" ".join(map(on_a_circle, summary.rare)),
         rare_below=RARE_BELOW,
@@ -109,11 +106,10 @@ def write_audit(
     table = as_table(rows)
     summary = summarise(table)
     columns = ["file", "line", "id", "clip", "start", "end", "speaker", "status", "reason", "text", "heard"]
+    cells = table[columns].astype(object).fillna("").itertuples(index=False)
     files = {
         "utterances.parquet": write_table(folder / "utterances.parquet", table),
-        ROWS: write_csv(
-            folder / ROWS, columns, table[columns].astype(object).fillna("").itertuples(index=False)
-        ),
+        ROWS: write_csv(folder / ROWS, columns, cells),
         PAGE: write_text(folder / PAGE, _page(table, summary, check_pairing(table, listener))),
     }
     return AuditManifest("utterances.parquet", files, summary, ignored, listener)

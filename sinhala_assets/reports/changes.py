@@ -27,11 +27,8 @@ def tensor_changes(before: Build, after: Build) -> list[Change]:
     changes += [Change("tensor removed", name, describe(was[name])) for name in comparison.missing]
     for name in comparison.differs:
         changes.append(Change("tensor reshaped", name, f"{describe(was[name])} to {describe(now[name])}"))
-    for name in (name for name in now if was.get(name) == now[name]):
-        # Every chunk is compared, since only reading to the end gives the pages back.
-        same = [bytes(a) == bytes(b) for a, b in zip(old.chunks(name), new.chunks(name), strict=True)]
-        if not all(same):
-            changes.append(Change("tensor altered", name))
+    alike = [name for name in now if was.get(name) == now[name]]
+    changes += [Change("tensor altered", name) for name in alike if not old.has_same_bytes(name, new)]
     return changes
 
 
@@ -39,9 +36,7 @@ def token_changes(before: Build, after: Build) -> list[Change]:
     """Lists the base vocab's tokens that were added, removed or moved."""
     was = _indices(before)
     now = _indices(after)
-    changes = [
-        Change("token added", spell(token), f"index {now[token]}") for token in now if token not in was
-    ]
+    changes = [Change("token added", spell(t), f"index {now[t]}") for t in now if t not in was]
     changes += [Change("token removed", spell(t), f"index {was[t]}") for t in was if t not in now]
     moved = [token for token in now if was.get(token, now[token]) != now[token]]
     return changes + [Change("token moved", spell(t), f"index {was[t]} to {now[t]}") for t in moved]

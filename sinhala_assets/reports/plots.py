@@ -34,9 +34,8 @@ def bars(title: str, values: Mapping[str, float], label_size: int = 8) -> str:
     svg = io.StringIO()
     parts = [items[start : start + _BARS_A_LINE] for start in range(0, len(items), _BARS_A_LINE)] or [[]]
     with _drawing(svg, title, 0.8 + 1.4 * len(parts)) as figure:
-        for axes, part in zip(
-            figure.subplots(len(parts), sharey=True, squeeze=False).flat, parts, strict=True
-        ):
+        rows = figure.subplots(len(parts), sharey=True, squeeze=False).flat
+        for axes, part in zip(rows, parts, strict=True):
             drawn = axes.bar([label for label, _ in part], [value for _, value in part])
             axes.bar_label(drawn, fmt=lambda value: f"{value:.0f}" if value >= 10 else f"{value:.2g}", size=7)
             axes.set_xlim(-0.6, len(parts[0]) - 0.4)

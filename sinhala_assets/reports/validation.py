@@ -149,17 +149,14 @@ def svg_in(document: str) -> str:
 def _write_files(folder: Path, report: Report, title: str, source: str | None) -> dict[str, str]:
     """Returns each file's sha256."""
     rows = [vars(row) for row in report.tensors]
-    plot = _error_plot(report)
+    plot = svg_in(_error_plot(report))
     columns = [f.name for f in fields(TensorRow) if not rows or any(row[f.name] is not None for row in rows)]
-    page = render(
-        "validation.html", report=report, columns=columns, plot=svg_in(plot), title=title, source=source
-    )
+    page = render("validation.html", report=report, columns=columns, plot=plot, title=title, source=source)
+    cells = ([row[column] for column in columns] for row in rows)
     return {
         "report.json": write_json(folder / "report.json", asdict(report)),
         "report.html": write_text(folder / "report.html", page),
-        "tensors.csv": write_csv(
-            folder / "tensors.csv", columns, ([row[c] for c in columns] for row in rows)
-        ),
+        "tensors.csv": write_csv(folder / "tensors.csv", columns, cells),
     }
 
 
@@ -186,9 +183,8 @@ def _compare_weights(converted: Side, reference: Side, is_decoded: bool) -> tupl
 
 def faults_of(converted: Side, reference: Side) -> dict[str, str]:
     """Says, for each side that could not be read, why not."""
-    return {
-        name: side.fault for name, side in (("converted", converted), ("reference", reference)) if side.fault
-    }
+    faults = {"converted": converted.fault, "reference": reference.fault}
+    return {name: fault for name, fault in faults.items() if fault}
 
 
 def write_comparison(

@@ -75,15 +75,14 @@ def summarise_scripts(rows: list[Utterance], scripts: set[str]) -> list[ScriptSu
     summaries = []
     for script, own in by_script.items():
         sentences = [row for row in own if row.end is not None and not row.is_dropped]
+        unscripted = [row for row in own if row.cause == Reason.UNSCRIPTED]
         summary = ScriptSummary(
             script=script,
             recording=own[0].clip,
             sentences=len(sentences),
             seconds=sum((row.end or 0) - (row.start or 0) for row in sentences),
             unread=sum(row.cause == Reason.UNREAD for row in own),
-            unscripted_seconds=sum(
-                row.measured.duration or 0 for row in own if row.cause == Reason.UNSCRIPTED
-            ),
+            unscripted_seconds=sum(row.measured.duration or 0 for row in unscripted),
             fault="" if sentences else own[0].reason or Reason.UNREADABLE.label,
         )
         summaries.append(summary)

@@ -92,10 +92,8 @@ class ClipIndex:
         if not stems and (upload := _uploaded(name)):
             return self.find(upload[1], transcript)
         suffix = os.path.splitext(name)[1]
-        return [
-            stem + suffix if stem + suffix in self._formats[stem] else self._formats[stem][0]
-            for stem in stems
-        ]
+        formats = {stem + suffix: self._formats[stem] for stem in stems}
+        return [named if named in own else own[0] for named, own in formats.items()]
 
     def recording_of(self, transcript: str) -> list[str]:
         """Finds the recording of talk.srt, talk.si.srt or talk_labels.txt."""

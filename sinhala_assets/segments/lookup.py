@@ -170,9 +170,7 @@ def _clip_column(file: TranscriptFile, rows: list[Utterance], index: ClipIndex, 
         return file.column(wanted, "clip_column")
     columns = {place: [_cell(row, place) for row in rows] for place in places}
     # A column that says what it is counts, even if all its clips are missing.
-    declared = [
-        p for p in places if _mostly(name.lower().strip('"').endswith(AUDIO_SUFFIXES) for name in columns[p])
-    ]
+    declared = [p for p in places if _mostly_audio_names(columns[p])]
     declared = declared or [p for p in places if _names_a_clip(file.name(p)) and any(columns[p])]
     # A speaker's number may happen to name a clip.
     varied = [p for p in places if 2 * len(set(columns[p]) - {""}) > len(rows)]
@@ -188,8 +186,8 @@ def _clip_column(file: TranscriptFile, rows: list[Utterance], index: ClipIndex, 
     return max(rivals, key=hits.__getitem__, default=next(iter(declared or varied), None))
 
 
-def _mostly(answers: Iterable[bool]) -> bool:
-    return sum(1 if answer else -1 for answer in answers) > 0
+def _mostly_audio_names(names: list[str]) -> bool:
+    return 2 * sum(name.lower().strip('"').endswith(AUDIO_SUFFIXES) for name in names) > len(names)
 
 
 def unnamed_recordings(folders: Iterable[Path], clips: Iterable[str]) -> list[str]:

@@ -36,15 +36,13 @@ def spoken_phonemes(text: str, lexicon: Lexicon | None) -> str:
 
 def read_script(file: TranscriptFile, rows: list[Utterance], lexicon: Lexicon | None) -> list[Phrase]:
     """Reads a script as phrases. `rows` are what the file was parsed into, which for prose is one row."""
-    lines = (
-        read_prose(Path(file.file)) if file.layout == WHOLE_FILE else [(row.line, row.text) for row in rows]
-    )
+    is_prose = file.layout == WHOLE_FILE
+    lines = read_prose(Path(file.file)) if is_prose else [(row.line, row.text) for row in rows]
     # Only plain text is ever wrapped.
     phrases = []
     end = "" if file.file.lower().endswith(".txt") else LINE_END
-    for line, sentence, _ in sentences_in(
-        [(number, normalize(line) + end) for number, line in lines], lexicon
-    ):
+    repaired = [(number, normalize(line) + end) for number, line in lines]
+    for line, sentence, _ in sentences_in(repaired, lexicon):
         own = [
             Phrase(line, text, Word(phonemes, Ending.CLAUSE if _ends_a_clause(text[-8:]) else Ending.WORD))
             for text in _phrases(sentence)

@@ -55,17 +55,15 @@ def _voice_for(name: str | None, offers: dict[str, Offer]) -> Voice:
         return offers[name].load()
     if not name or name.lower() in _OPENAI_VOICES:
         return next(iter(offers.values())).load()
-    message = (
-        f"`voice` is '{printable(name, 60)}', which is no voice here. Give one of {some([*offers], 20)}."
-    )
+    cause = f"`voice` is '{printable(name, 60)}', which is no voice here"
+    message = f"{cause}. Give one of {some([*offers], 20)}."
     raise RefusalError(400, message, "invalid_value", "voice")
 
 
 def _script_for(wanted: _SpeechRequest, voice: Voice, quick_start: bool = False) -> Script:
     if len(wanted.input) > MOST_CHARACTERS:
-        over = (
-            f"`input` has {len(wanted.input):,} characters, and the limit is {MOST_CHARACTERS:,}. Divide it."
-        )
+        size = f"`input` has {len(wanted.input):,} characters"
+        over = f"{size}, and the limit is {MOST_CHARACTERS:,}. Divide it."
         raise RefusalError(400, over, "string_above_max_length", "input")
     try:
         options = SpeechOptions(1 if wanted.speed is None else wanted.speed, quick_start=quick_start)
@@ -118,9 +116,8 @@ def speech_api(offers: Callable[[], dict[str, Offer]], queue: SpeechQueue) -> AP
 
     @router.get("/v1/models")
     def models() -> dict[str, object]:
-        listed = [
-            {"id": name, "object": "model", "created": 0, "owned_by": "sinhala-assets"} for name in offers()
-        ]
+        about = {"object": "model", "created": 0, "owned_by": "sinhala-assets"}
+        listed = [{"id": name, **about} for name in offers()]
         return {"object": "list", "data": listed}
 
     @router.get("/health")

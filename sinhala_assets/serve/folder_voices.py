@@ -88,9 +88,7 @@ class FolderVoices:
     def _saved(self, name: str, checkpoint: Checkpoint) -> Voice:
         settings = load_settings(self._store.root)
         # These decide the words and the reference clip.
-        inputs = [
-            Path(path) for path in (settings.lexicon, settings.clip_list, self._store.decisions) if path
-        ]
+        inputs = [self._store.decisions, *map(Path, filter(None, (settings.lexicon, settings.clip_list)))]
         steps = steps_for(self._store, checkpoint.sha256)
         return self._get((name, checkpoint.update, steps), [checkpoint.sha256, inputs, *map(stamp, inputs)])
 

@@ -76,14 +76,12 @@ class Guard:
 
     def _without_key(self, path: str, headers: Headers) -> RefusalError | None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        has_key = scheme.lower() == "bearer" and secrets.compare_digest(
-            given.encode("latin-1"), self._access.key.encode()
-        )
+        is_right = secrets.compare_digest(given.encode("latin-1"), self._access.key.encode())
+        has_key = scheme.lower() == "bearer" and is_right
         if has_key or path in ("/", "/health") or path.startswith("/static/"):
             return None
-        return RefusalError(
-            401, "The API key is missing or wrong. Send it as a bearer token.", "invalid_api_key"
-        )
+        message = "The API key is missing or wrong. Send it as a bearer token."
+        return RefusalError(401, message, "invalid_api_key")
 
     def _foreign_host(self, headers: Headers) -> RefusalError | None:
         """Another site can make a browser ask us through a name of its own that leads here."""
@@ -97,10 +95,8 @@ class Guard:
             return None
         message = "The Host header is not this machine's. Use 127.0.0.1 or localhost."
         if self._access.from_containers:
-            message += (
-                f" From a container or another machine, start `serve --host 0.0.0.0` with {API_KEY_VARIABLE} "
-                "set, and give the client that key."
-            )
+            start = f"start `serve --host 0.0.0.0` with {API_KEY_VARIABLE} set"
+            message += f" From a container or another machine, {start}, and give the client that key."
         return RefusalError(403, message, "foreign_host")
 
     def _foreign_site(self, method: str, headers: Headers) -> RefusalError | None:

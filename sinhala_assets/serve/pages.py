@@ -61,9 +61,8 @@ def main(data_dir: str, descriptor: str) -> None:
     threading.Thread(target=_end_with_the_ui, daemon=True).start()
     store = Store(Path(data_dir))
     listener = socket.socket(fileno=int(descriptor))
-    run(
-        pages_app(store), [listener, *earlier_listeners(store, listener.getsockname()[0])], log_requests=False
-    )
+    earlier = earlier_listeners(store, listener.getsockname()[0])
+    run(pages_app(store), [listener, *earlier], log_requests=False)
 
 
 if __name__ == "__main__":

@@ -45,9 +45,8 @@ def report_page(store: Store, name: str, request: Request) -> Response:
         message = f"{store.unfinished(asset)} {store.remedy(asset)}."
         return page(request, "message.html", title="No report yet", message=message)
     if key != latest and key not in {build.key for build in store.builds(asset)}:
-        raise RefusalError(
-            404, "That report is no longer kept. The links above show the latest.", "not_found"
-        )
+        message = "That report is no longer kept. The links above show the latest."
+        raise RefusalError(404, message, "not_found")
     build = store.read(asset, key)
     saved = (build.folder / file).read_text(encoding="utf-8")
     made = (build.folder / MANIFEST).stat().st_mtime

@@ -42,9 +42,8 @@ class _Filters:
     order: str
 
     def let_through(self, row: Any, review: Review | None) -> bool:
-        decided = (
-            ("undecided",) if not review else (review.decision, "corrected" if review.correction else "")
-        )
+        corrected = "corrected" if review and review.correction else ""
+        decided = (review.decision, corrected) if review else ("undecided",)
         return (
             self.status in ("", row.status)
             and self.reason in ("", *row.kinds)

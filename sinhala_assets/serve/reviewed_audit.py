@@ -113,9 +113,8 @@ def _require_possible(row: Any, decision: Choice, correction: str) -> None:
         reader = Reader()
         spoken = reader.read(normalize(correction[:MOST_CHARACTERS]))
         if len(correction) > MOST_CHARACTERS or not sentence_of(spoken):
-            raise UserError(
-                row.id, f"needs a text with words, of {MOST_CHARACTERS:,} characters at most", "Correct it"
-            )
+            cause = f"needs a text with words, of {MOST_CHARACTERS:,} characters at most"
+            raise UserError(row.id, cause, "Correct it")
         if reader.legacy:
             raise UserError(row.id, "would have a text in a legacy FM font", LEGACY_REMEDY)
     if decision != Choice.KEEP:
@@ -123,8 +122,7 @@ def _require_possible(row: Any, decision: Choice, correction: str) -> None:
     if row.cause in _CANNOT_OVERRULE:
         raise UserError(row.id, f"cannot be kept ({row.reason})", _CANNOT_OVERRULE[row.cause])
     if row.fault or row.duration > LONGEST:
-        raise UserError(
-            row.id, f"cannot be trained on ({row.fault or row.reason})", "Cut it, or record it again"
-        )
+        cause = f"cannot be trained on ({row.fault or row.reason})"
+        raise UserError(row.id, cause, "Cut it, or record it again")
     if not (correction or (row.speaking and row.text)):
         raise UserError(row.id, f"cannot be kept as it is ({row.reason})", "Correct its text")

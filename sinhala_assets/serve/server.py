@@ -64,9 +64,8 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     elif not isinstance(error, RefusalError):
         error = RefusalError(400, "The request was cut off.", "invalid_request")
     if request.headers.get("sec-fetch-dest") == "document":
-        return page(
-            request, "message.html", error.status, title="This page cannot be shown", message=str(error)
-        )
+        title = "This page cannot be shown"
+        return page(request, "message.html", error.status, title=title, message=str(error))
     return error.response(headers)
 
 

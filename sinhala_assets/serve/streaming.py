@@ -39,9 +39,8 @@ class SpeechQueue:
     def place(self) -> Iterator[None]:
         """Holds a place, or refuses. It is for the event loop's thread alone."""
         if self.size >= MOST_REQUESTS:
-            raise RefusalError(
-                429, f"The queue is full, with {MOST_REQUESTS} requests. Try again later.", "queue_full"
-            )
+            message = f"The queue is full, with {MOST_REQUESTS} requests. Try again later."
+            raise RefusalError(429, message, "queue_full")
         self.size += 1
         try:
             yield
@@ -74,10 +73,8 @@ class SpeechResponse(Response):
         cancel = threading.Event()
         with self._queue.place():
             reply = await asyncio.to_thread(self._prepare, cancel)
-            tasks = (
-                asyncio.create_task(self._answer(reply, scope, receive, send)),
-                asyncio.create_task(_departure(receive)),
-            )
+            work = self._answer(reply, scope, receive, send), _departure(receive)
+            tasks = [asyncio.create_task(own) for own in work]
             try:
                 with suppress(asyncio.CancelledError):  # the server is stopping
                     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -95,11 +92,9 @@ class SpeechResponse(Response):
             log.error("A request failed: %s", error if isinstance(error, UserError) else repr(error))
             # After the first sound, the connection is cut, so that no client takes a part for the whole.
             if not self._has_begun:
-                why = (
-                    f": it {error.cause}. {error.remedy}"
-                    if isinstance(error, UserError)
-                    else ". See the server's log"
-                )
+                why = ". See the server's log"
+                if isinstance(error, UserError):
+                    why = f": it {error.cause}. {error.remedy}"
                 failure = RefusalError(500, f"The voice failed{why}.", "speech_failed")
                 await failure.response()(scope, receive, send)
 

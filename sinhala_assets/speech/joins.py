@@ -22,9 +22,8 @@ def join(waves: Iterable[Floats], pauses: list[float], cross_fade: float) -> Ite
         rising = np.linspace(0, 1, overlap, dtype=np.float32)
         tail = np.zeros(overlap, np.float32) if before else tail
         kept = len(tail) - overlap
-        piece = np.concatenate(
-            [tail[:kept], tail[kept:] * rising[::-1] + wave[:overlap] * rising, wave[overlap:]]
-        )
+        faded = tail[kept:] * rising[::-1] + wave[:overlap] * rising
+        piece = np.concatenate([tail[:kept], faded, wave[overlap:]])
         if after:
             piece[len(piece) - fade :] *= np.linspace(1, 0, fade, dtype=np.float32)
             piece = np.pad(piece, (0, int(after * SAMPLE_RATE)))

@@ -26,9 +26,7 @@ def _clock(seconds: float, point: str) -> str:
 def write_timings(path: Path, timings: list[Timing]) -> None:
     """Writes the times in the format that the suffix names, which is one of SUFFIXES."""
     if path.suffix.lower() == ".json":
-        rows = [
-            {"text": text, "start": round(start, 3), "end": round(end, 3)} for text, start, end in timings
-        ]
+        rows = [Timing(text, round(start, 3), round(end, 3))._asdict() for text, start, end in timings]
         write_text(path, json.dumps(rows, indent=1, ensure_ascii=False) + "\n")
         return
     is_vtt = path.suffix.lower() == ".vtt"

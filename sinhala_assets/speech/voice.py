@@ -75,9 +75,8 @@ class Voice:
         """
         hardware = Hardware(device, precision, threads)
         if bool(ref_audio) != bool(ref_text):
-            raise UserError(
-                "the reference", "needs both a clip and its text", "Give `ref_audio` and `ref_text`"
-            )
+            remedy = "Give `ref_audio` and `ref_text`"
+            raise UserError("the reference", "needs both a clip and its text", remedy)
         with explaining():
             if is_kokoro(folder):
                 if ref_audio:

@@ -27,9 +27,8 @@ class Build:
         self.key = folder.name
         self.state = read_record(folder / BUILD_RECORD, BuildState)
         if self.state.main not in self.state.files or self.state.files.keys() != self.state.stamps.keys():
-            raise DamagedError(
-                folder / BUILD_RECORD, "is damaged: it lacks a file", "Materialize its asset again"
-            )
+            remedy = "Materialize its asset again"
+            raise DamagedError(folder / BUILD_RECORD, "is damaged: it lacks a file", remedy)
         self.path = folder / self.state.main
         self.sha256 = self.state.files[self.state.main]
         # What dependents are built from: content, so that a rebuild to the same bytes goes no further.

@@ -32,14 +32,12 @@ def point_current(current: Path, checkpoint: Build) -> None:
     """Makes `current` one link to the checkpoint's folder, so that all its files move together."""
     partial, old = (current.with_name(f".{current.name}.{end}") for end in ("partial", "old"))
     # Some zip programs unpack a link as a file that holds its target.
-    is_link = current.is_symlink() or (
-        current.is_file() and current.stat().st_size < 100 and current.read_bytes().startswith(b"builds/")
-    )
+    is_tiny = current.is_file() and current.stat().st_size < 100
+    is_link = current.is_symlink() or (is_tiny and current.read_bytes().startswith(b"builds/"))
     copy = None if is_link else _copy_at(current)
     if current.exists() and not (is_link or copy):
-        raise CircumstanceError(
-            current, "is not the pipeline's link, and will not be replaced", "Move it away"
-        )
+        cause = "is not the pipeline's link, and will not be replaced"
+        raise CircumstanceError(current, cause, "Move it away")
     _remove(partial, old)
     try:
         # Relative, so that the data folder can be moved.

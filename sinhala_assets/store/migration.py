@@ -76,9 +76,8 @@ def upgraded_table(table: Any) -> Any:
     defaults = {"heard": "", "misfit": math.nan, "decision": "", "corrected_from": None, "doubted": (0, 0)}
     absent = {name: [default] * len(table) for name, default in defaults.items() if name not in table}
     names = {reason.label: reason.name for reason in reversed(Reason)}
-    findings = [
-        [names[part] for part in re.split("[:;] ", words) if part in names] for words in table["reason"]
-    ]
+    phrases = [re.split("[:;] ", words) for words in table["reason"]]
+    findings = [[names[phrase] for phrase in own if phrase in names] for own in phrases]
     audio = table["audio"].str.replace(r"/\.state/(decoded|embedded)/", "/.state/cache/audio/", regex=True)
     return table.assign(**absent, findings=findings, audio=audio)
 
@@ -153,9 +152,8 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
         return  # the earlier release is training it now
     job = find_record(folder / "trainer/job.json", dict) or {}
     names = ("updates", "learning_rate", "batch_frames", "save_every", "seed", "precision", "keep_saves")
-    record.settings = {
-        name: job[name] for name in (*names, "checkpoint_activations", "adam_8bit") if name in job
-    }
+    kept = (*names, "checkpoint_activations", "adam_8bit")
+    record.settings = {name: job[name] for name in kept if name in job}
     finished = store.find_intact(FINETUNED, folder.name)
     if finished and finished.plan.recipe["updates"] == job.get("updates"):
         # The trainer's own batch size may have been raised to fit a clip.
@@ -167,9 +165,7 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
         were_chosen = any(row["reason"] == "another speaker" for row in dropped)
         record.settings["speaker"] = sorted(speakers) if were_chosen else []
     record.data_is_assumed = True
-    record.used = (
-        next(path for path in (folder / "trainer/job.json", folder) if path.exists()).stat().st_mtime
-    )
+    record.used = next(filter(Path.exists, (folder / "trainer/job.json", folder))).stat().st_mtime
     # Training may have gone on with other data since it last finished.
     earlier = record
     reached = 0

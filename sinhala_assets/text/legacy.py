@@ -54,9 +54,7 @@ def legacy_text_in(text: str) -> str:
         odd = [word for word in words if _is_odd(word)]
         # A few odd letters are more likely a pdf or an omg, and more so beside Sinhala.
         shortest = 5 if has_sinhala(text) else 4
-        telling = [
-            word for word in odd if len(word.strip(",.")) >= shortest or not word.rstrip(",.").isalpha()
-        ]
+        telling = [w for w in odd if len(w.strip(",.")) >= shortest or not w.rstrip(",.").isalpha()]
         is_enough = len(odd) > 1 or any(map(_marks_inside, odd)) or (len(words) > 1 and not has_sinhala(text))
         if telling and is_enough and 4 * len(odd) > len(words):
             return str(run.strip())

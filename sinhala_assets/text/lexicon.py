@@ -138,9 +138,8 @@ def read_lexicon(path: Path) -> Lexicon:
             log.warning("%s line %d is taken for a title: %s", path, number, printable(line, 60))
             continue
         if not is_pair:
-            raise UserError(
-                path, f"line {number} is not a word and its reading: {printable(line, 60)}", remedy
-            )
+            cause = f"line {number} is not a word and its reading: {printable(line, 60)}"
+            raise UserError(path, cause, remedy)
         word, reading = cells
         if len(word) > _LONGEST_WORD:
             cause = f"line {number} has a word over the limit of {_LONGEST_WORD} characters"

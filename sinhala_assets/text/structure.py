@@ -133,19 +133,16 @@ def wrapped_groups(lines: list[str]) -> list[range]:
     # Only a line that stops inside a sentence shows how the text was broken.
     evidence = [full for full, *both in zip(is_full, may_join, is_open, strict=False) if all(both)]
     last = [end.rstrip(",;.!? ")[-2:] for end in ends]
-    rhymes = len(lines) > 3 and all(
-        last[max(0, at - 1) : at + 2].count(own) > 1 for at, own in enumerate(last)
-    )
-    is_verse = width < _PROSE_WIDTH and (
-        rhymes or (len(lines) > 2 and all(end.endswith(",") for end in ends[:-1]))
-    )
+    alike = (last[max(0, at - 1) : at + 2].count(own) for at, own in enumerate(last))
+    rhymes = len(lines) > 3 and min(alike) > 1
+    has_commas = len(lines) > 2 and all(end.endswith(",") for end in ends[:-1])
+    is_verse = width < _PROSE_WIDTH and (rhymes or has_commas)
     is_wrapped = width >= _NARROWEST and sum(evidence) > len(evidence) * 0.6 and not is_verse
     joins = [is_wrapped and full and may for full, may in zip(is_full, may_join, strict=True)]
     groups = []
     for start, end in pairwise([0, *(at for at, join in enumerate(joins, 1) if not join), len(lines)]):
-        is_prose = not is_open[end - 1] or (
-            width >= _PROSE_WIDTH and any(len(split_sentences(line)) > 1 for line in lines[start:end])
-        )
+        counts = (len(split_sentences(line)) for line in lines[start:end])
+        is_prose = not is_open[end - 1] or (width >= _PROSE_WIDTH and any(count > 1 for count in counts))
         groups += [range(start, end)] if is_prose else [range(at, at + 1) for at in range(start, end)]
     return groups
 
@@ -175,6 +172,5 @@ def split_sentences(line: str, lexicon: Lexicon | None = None) -> list[str]:
             is_inner = (_is_latin(before) or before in " ") and _is_latin(after) and len(found[0]) == 1
             if not is_inner and start and _may_start(after):
                 ends.append(end)
-    return [
-        line[start:end] for start, end in pairwise([0, *(end for end in ends if end < length), len(line)])
-    ]
+    cuts = [0, *(end for end in ends if end < length), len(line)]
+    return [line[start:end] for start, end in pairwise(cuts)]

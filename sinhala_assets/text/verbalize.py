@@ -45,9 +45,8 @@ def _with_variants(abbreviations: dict[str, str]) -> Lexicon:
     variants: dict[str, str] = {}
     for written, said in abbreviations.items():
         spaced = written.replace(".", ". ").strip()
-        variants |= dict.fromkeys(
-            (spaced, written.removesuffix(".")) if written.count(".") > 1 else (spaced,), said
-        )
+        forms = (spaced, written.removesuffix(".")) if written.count(".") > 1 else (spaced,)
+        variants |= dict.fromkeys(forms, said)
     return Lexicon(abbreviations | variants)
 
 
@@ -105,9 +104,8 @@ class Reader:
         gaps = ["", *("" if sentence[0].isspace() else " " for sentence in sentences[1:])]
         # A dash is not said, and keeps the look of a list.
         bullet = bullet_of(line) if bullet_of(line).strip() == "-" else ""
-        return bullet + "".join(
-            gap + self.read_sentence(sentence) for gap, sentence in zip(gaps, sentences, strict=True)
-        )
+        said = map(self.read_sentence, sentences)
+        return bullet + "".join(gap + words for gap, words in zip(gaps, said, strict=True))
 
     def read_sentence(self, text: str) -> str:
         """Reads aloud a sentence that has no markup. Text in a legacy font is left as it is."""

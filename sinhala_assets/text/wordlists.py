@@ -29,12 +29,8 @@ def readings(name: str, written: str = "written") -> dict[str, str]:
 
 def context(kind: str) -> list[str]:
     """Returns the words of one kind in context.tsv."""
-    return [
-        word.replace("_", " ")
-        for row in word_table("context")
-        if row["kind"] == kind
-        for word in row["words"].split()
-    ]
+    rows = (row for row in word_table("context") if row["kind"] == kind)
+    return [word.replace("_", " ") for row in rows for word in row["words"].split()]
 
 
 LETTER_NAMES = readings("letters", "letter")
@@ -43,9 +39,8 @@ WORDS = {row["name"]: row["said"] for row in word_table("grammar")}
 
 def any_of(words: Iterable[str]) -> str:
     """A pattern for any of the words, the longest first. A * in one stands for any ending."""
-    patterns = (
-        re.escape(word).replace(r"\*", f"[{LETTER}]{{0,12}}") for word in sorted(words, key=len, reverse=True)
-    )
+    longest_first = sorted(words, key=len, reverse=True)
+    patterns = (re.escape(word).replace(r"\*", f"[{LETTER}]{{0,12}}") for word in longest_first)
     return f"(?:{'|'.join(patterns)})"
 
 

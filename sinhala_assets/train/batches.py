@@ -76,9 +76,8 @@ def longest_of(clips: ClipDataset) -> int:
 def batches_of(clips: ClipDataset, frames: int) -> list[list[int]]:
     """Groups clips of like length, the shortest first. A batch grows to fit the longest clip."""
     with redirect_stderr(io.StringIO()):  # its two progress bars
-        return list(
-            DynamicBatchSampler(SequentialSampler(clips), max(frames, longest_of(clips)), _MOST_CLIPS_A_BATCH)
-        )
+        most = max(frames, longest_of(clips))
+        return list(DynamicBatchSampler(SequentialSampler(clips), most, _MOST_CLIPS_A_BATCH))
 
 
 def load_batch(clips: ClipDataset, batch: list[int], vocab: dict[str, int]) -> Batch:

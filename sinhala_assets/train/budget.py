@@ -38,9 +38,8 @@ def seconds_in(time_limit: str) -> float:
     if not time_limit:
         return math.inf
     if not re.fullmatch(r"(\d{1,6}(\.\d+)?[hms] ?)+", time_limit, re.I):
-        raise UserError(
-            "`time_limit`", f"is {printable(time_limit, 30)}", "Give one such as 3h, 1h30m or 90m"
-        )
+        remedy = "Give one such as 3h, 1h30m or 90m"
+        raise UserError("`time_limit`", f"is {printable(time_limit, 30)}", remedy)
     parts = re.findall(r"([\d.]+)([hms])", time_limit.lower())
     return sum(float(number) * {"h": 3600, "m": 60, "s": 1}[unit] for number, unit in parts)
 

@@ -1,5 +1,6 @@
 """What the trainer saves: its whole state, and the weights of a few checkpoints."""
 
+import math
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -59,16 +60,13 @@ def name_of_checkpoint(finetune: str, update: int) -> str:
 
 def best_first(checkpoints: Iterable[Checkpoint], losses: dict[int, float]) -> list[Checkpoint]:
     """Sorts checkpoints by validation loss, and those without one by the latest first."""
-    return sorted(
-        checkpoints, key=lambda checkpoint: (losses.get(checkpoint.update, float("inf")), -checkpoint.update)
-    )
+    return sorted(checkpoints, key=lambda saved: (losses.get(saved.update, math.inf), -saved.update))
 
 
 def add_checkpoint(folder: Path, update: int, sha256: str, keep: int, record: FinetuneRecord) -> None:
     """Records weights that have been written, with a copy of their fine-tune's record."""
-    write_record(
-        checkpoint_path(folder, update).with_suffix(".json"), _CheckpointRecord(update, sha256), record
-    )
+    path = checkpoint_path(folder, update).with_suffix(".json")
+    write_record(path, _CheckpointRecord(update, sha256), record)
     prune_checkpoints(folder, update, keep)
 
 

@@ -80,9 +80,8 @@ class DivergenceDetector:
             return "the loss is not finite"
         if entry.validation is not None:
             if entry.validation > _VALIDATION_RISE * self._lowest_validation:
-                return (
-                    f"the validation loss rose from {self._lowest_validation:.4g} to {entry.validation:.4g}"
-                )
+                rise = f"from {self._lowest_validation:.4g} to {entry.validation:.4g}"
+                return f"the validation loss rose {rise}"
             self._lowest_validation = min(self._lowest_validation, entry.validation)
         if entry.loss is not None:
             self._recent.append(entry.loss)
@@ -127,12 +126,9 @@ class Journal:
         now = self._validate() if then else None
         if not then or not now or not abs(now / then - 1) > _SAME_LOSS:
             return losses
-        report_progress(
-            f"The validation loss is now {now:.4f}, not {then:.4f}. Earlier ones are scaled to match"
-        )
-        return [
-            replace(entry, validation=entry.validation and entry.validation * now / then) for entry in losses
-        ]
+        change = f"The validation loss is now {now:.4f}, not {then:.4f}"
+        report_progress(f"{change}. Earlier ones are scaled to match")
+        return [replace(one, validation=one.validation and one.validation * now / then) for one in losses]
 
     def add(self, entry: Loss, validate: bool) -> bool:
         """Logs an update. Returns whether the training has diverged."""
@@ -142,9 +138,8 @@ class Journal:
             file.write(entry.as_line())
         now = time.monotonic()
         if validate or now > self._shown_at + 5:
-            figures = [
-                f"{name} {value:.4f}" for name, value in vars(entry).items() if isinstance(value, float)
-            ]
+            values = {"loss": entry.loss, "validation": entry.validation}
+            figures = [f"{name} {value:.4f}" for name, value in values.items() if value is not None]
             if self._timed_from:
                 first, then = self._timed_from
                 left = (now - then) / (update - first) * (self._updates - update)

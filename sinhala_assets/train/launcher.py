@@ -68,9 +68,8 @@ class TrainerArguments:
 
     def rate_factor(self, done: int) -> float:
         """Returns the share of the peak learning rate: a linear rise, then a linear fall, and never zero."""
-        return max(
-            0.0, min((done + 1) / self.warmup, (self.updates - done) / (self.updates - self.warmup + 1))
-        )
+        falling = (self.updates - done) / (self.updates - self.warmup + 1)
+        return max(0.0, min((done + 1) / self.warmup, falling))
 
 
 def warmup_of(updates: int) -> int:
@@ -143,15 +142,11 @@ def _environment(rank: int, processes: int, gpus: Sequence[Gpu], meeting: str) -
     own = {"PYTHONUNBUFFERED": "1", "TQDM_DISABLE": "1", "WANDB_MODE": "disabled"}
     # Batches of many shapes would otherwise leave the GPU's memory in pieces.
     defaults = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-    own |= (
-        {"CUDA_VISIBLE_DEVICES": ",".join(gpu.name for gpu in gpus)}
-        if gpus
-        else {"ACCELERATE_USE_CPU": "true"}
-    )
+    names = ",".join(gpu.name for gpu in gpus)
+    own |= {"CUDA_VISIBLE_DEVICES": names} if gpus else {"ACCELERATE_USE_CPU": "true"}
     if processes > 1:
-        own |= dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)) | dict.fromkeys(
-            ("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(processes)
-        )
+        own |= dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank))
+        own |= dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(processes))
         # They meet in a file and talk over loopback. accelerate asks for an address, and does not use it.
         own |= {MEETING_PLACE: f"file://{meeting}/ranks", "MASTER_ADDR": "127.0.0.1"}
         threads = str(max(1, (os.cpu_count() or 1) // processes))
@@ -189,9 +184,8 @@ class _Follower:
                 log.info(line.removeprefix(PROGRESS).rstrip())
                 on_progress()
             elif line.startswith(FAILURE):
-                self.failure = self.failure or CircumstanceError(
-                    *json.JSONDecoder().raw_decode(line, len(FAILURE))[0]
-                )
+                arguments, _ = json.JSONDecoder().raw_decode(line, len(FAILURE))
+                self.failure = self.failure or CircumstanceError(*arguments)
             # The first error is the cause. Other processes fail because of it.
             elif line.strip() and not re.match(r"\S*(Error|Exception): ", self.last):
                 self.last = re.sub(r"^\[rank\d+\]: ", "", line).strip()

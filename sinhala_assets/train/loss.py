@@ -37,16 +37,12 @@ class FlowLoss(torch.nn.Module):  # type: ignore[misc]
         model = self.model
         mel, lengths, tokens = batch
         source = {"generator": generator, "device": "cpu" if generator else mel.device}
-        shares = torch.zeros(len(mel), device=source["device"]).uniform_(
-            *model.frac_lengths_mask, generator=generator
-        )
-        drawn = (
-            shares,
-            torch.rand(len(mel), **source),
-            _noise_like(mel, source),
-            torch.rand(len(mel), **source),
-        )
-        shares, places, noise, times = (values.to(mel.device) for values in drawn)
+        shares = torch.zeros(len(mel), device=source["device"])
+        shares.uniform_(*model.frac_lengths_mask, generator=generator)
+        places = torch.rand(len(mel), **source)
+        noise = _noise_like(mel, source)
+        times = torch.rand(len(mel), **source)
+        shares, places, noise, times = (values.to(mel.device) for values in (shares, places, noise, times))
         frames = torch.arange(mel.shape[1], device=mel.device)
         hidden_lengths = (shares * lengths).long()
         starts = ((lengths - hidden_lengths) * places).long()[:, None]
@@ -57,9 +53,8 @@ class FlowLoss(torch.nn.Module):  # type: ignore[misc]
         prompt = mel * ~hidden[..., None] * (not (drops_audio or drops_text))
         noisy = (1 - times[:, None, None]) * noise + times[:, None, None] * mel
         text = _embed_text(model.transformer.text_embed, tokens, valid, drops_text)
-        errors = (
-            (self._velocity(noisy, prompt, text, times, valid, method) - (mel - noise)).square().mean(dim=2)
-        )
+        velocity = self._velocity(noisy, prompt, text, times, valid, method)
+        errors = (velocity - (mel - noise)).square().mean(dim=2)
         return (errors * hidden).sum() / hidden.sum()
 
     def _velocity(self, noisy: Any, prompt: Any, text: Any, times: Any, valid: Any, method: Method) -> Any:

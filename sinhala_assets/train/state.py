@@ -39,9 +39,8 @@ class TrainerState:
         """Loads a whole state or EMA weights alone, and returns their update."""
         state = torch.load(path, "cpu", weights_only=True) if path.suffix == ".pt" else {}
         ema = state.get("ema_model_state_dict") or load_file(path)
-        weights = {
-            name.removeprefix("ema_model."): w for name, w in ema.items() if name.startswith("ema_model.")
-        }
+        prefix = "ema_model."
+        weights = {name.removeprefix(prefix): w for name, w in ema.items() if name.startswith(prefix)}
         self.model.load_state_dict(state.get("model_state_dict", weights))
         if self.ema:
             self.ema.load_state_dict(ema)

@@ -42,9 +42,8 @@ class Trainer:
         self._state = TrainerState(model, args, self._accelerator.is_main_process)
         self._loss = FlowLoss(model)
         held_out = read_split(Path(args.held_out)) if args.held_out else []
-        self._validation = (
-            load_batches(Path(args.held_out), args.validation_frames, self._vocab) if held_out else []
-        )
+        folder = Path(args.held_out)
+        self._validation = load_batches(folder, args.validation_frames, self._vocab) if held_out else []
         self._clips = ClipDataset(Path(args.dataset), without=[example.text for example in held_out])
         self._method = Method()
         self._scale = LossScale()
@@ -73,9 +72,8 @@ class Trainer:
         random.seed(seed)
         for update in range(start + 1, args.updates + 1):
             began = time.time()
-            entry = self._update(
-                update, [batch.to(accelerator.device) for batch in islice(batches, setup.accumulate)]
-            )
+            own = [batch.to(accelerator.device) for batch in islice(batches, setup.accumulate)]
+            entry = self._update(update, own)
             seconds = time.time() - began
             is_last = update == args.updates or not self._goes_on(stop, seconds)
             saving = is_last or update % args.save_every == 0
@@ -147,19 +145,15 @@ class Trainer:
         return float(self._accelerator.reduce(torch.stack(losses).mean() + 0 * norm, "mean"))
 
     def _validate(self) -> float | None:
-        return (
-            held_out_loss(self._state.ema.ema_model, self._validation)
-            if self._validation and self._state.ema
-            else None
-        )
+        ema = self._state.ema
+        return held_out_loss(ema.ema_model, self._validation) if ema and self._validation else None
 
     def _on_all(self, is_true: bool) -> bool:
         """Says whether it is true on every rank. Every rank must call it."""
         if self._accelerator.num_processes == 1:
             return is_true
-        return not self._accelerator.reduce(
-            torch.tensor(float(not is_true), device=self._accelerator.device), "sum"
-        )
+        against = torch.tensor(float(not is_true), device=self._accelerator.device)
+        return not self._accelerator.reduce(against, "sum")
 
     def _report(self, line: str) -> None:
         if self._accelerator.is_main_process:

@@ -21,9 +21,8 @@ def _join_the_others(meeting: str) -> None:
     if has_gpu := torch.cuda.is_available():
         torch.cuda.set_device(rank)
     # The others wait while the first saves, which may be to a slow disk.
-    torch.distributed.init_process_group(
-        "nccl" if has_gpu else "gloo", meeting, timedelta(hours=2), count, rank
-    )
+    backend = "nccl" if has_gpu else "gloo"
+    torch.distributed.init_process_group(backend, meeting, timedelta(hours=2), count, rank)
 
 
 def main(job: Path) -> None:

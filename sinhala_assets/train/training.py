@@ -268,7 +268,15 @@ def _finish(job: Job, updates: int, weights: Path) -> Build:
     checkpoint = job.store.find(CHECKPOINT, record.builds.get(CHECKPOINT))
     started_from = checkpoint.identity if checkpoint else record.start.get(WEIGHTS, "")
     inputs = {CHECKPOINT: started_from, DATASET: record.builds[DATASET]}
-    origin = record.source, record.revision, record.stand_in
-    training = updates, warmup_of(updates), record.data
-    manifest = FinetuneManifest(WEIGHTS, hashes, *origin, LICENCE_NOTE, *training)
+    manifest = FinetuneManifest(
+        main=WEIGHTS,
+        files=hashes,
+        source=record.source,
+        revision=record.revision,
+        stand_in=record.stand_in,
+        licence=LICENCE_NOTE,
+        updates=updates,
+        warmup=warmup_of(updates),
+        data=record.data,
+    )
     return Build.seal(folder, BuildPlan(FINETUNED, VERSION, recipe(job.settings), inputs), manifest)

@@ -65,9 +65,8 @@ def backward(loss: FlowLoss, batch: Batch, method: Method, weight: float, genera
 
 def candidates(device: Any, width: int) -> list[str]:
     """Dtypes to try, the best first. fp16 overflows sooner, so it is only for a GPU with no bf16."""
-    faster = faster_than_float32(
-        ["bf16", "fp16", "tf32"] if device.type == "cuda" else ["bf16"], width, device
-    )
+    dtypes = ["bf16", "fp16", "tf32"] if device.type == "cuda" else ["bf16"]
+    faster = faster_than_float32(dtypes, width, device)
     return [name for name in ("bf16" if "bf16" in faster else "fp16", "tf32") if name in faster]
 
 
@@ -99,11 +98,8 @@ class Tuner:
             faster = candidates(self._device, dit.dim)
             tried = (name for name in ("bf16", "fp16", "tf32") if self._on_all(name in faster))
             precision = next((name for name in tried if self._agrees(Method(name, True), name)), "fp32")
-        setup = Setup(
-            Method(precision, args.checkpoint_activations or bool(dit.checkpoint_activations)),
-            args.batch_frames,
-            args.accumulate,
-        )
+        method = Method(precision, args.checkpoint_activations or bool(dit.checkpoint_activations))
+        setup = Setup(method, args.batch_frames, args.accumulate)
         if args.tune:
             with self._memory_set_aside(has_moments):
                 setup = self._fitted(setup)
@@ -120,30 +116,23 @@ class Tuner:
         for batch in islice(epochs_of(batches_of(self._clips, 0), self._args.seed), _CHECKED_BATCHES):
             self._loss.eval().zero_grad()
             try:
-                value = backward(
-                    self._loss, self._load(batch), method, scale, torch.Generator().manual_seed(0)
-                )
+                generator = torch.Generator().manual_seed(0)
+                value = backward(self._loss, self._load(batch), method, scale, generator)
                 yield float(value), [own.grad.cpu() / scale for own in self._loss.parameters()]
             finally:
                 self._loss.train().zero_grad()
 
     def _agrees(self, method: Method, name: str) -> bool:
         self._exact = self._exact or list(self._gradients(Method(checkpointing=True)))
-        errors = [
-            (
-                abs(value / exact - 1),
-                _norm(torch._foreach_sub(gradients, exact_gradients)) / _norm(exact_gradients),
-            )
-            for (value, gradients), (exact, exact_gradients) in zip(
-                self._gradients(method), self._exact, strict=True
-            )
-        ]
+        errors = []
+        for (value, gradients), (exact, wanted) in zip(self._gradients(method), self._exact, strict=True):
+            difference = torch._foreach_sub(gradients, wanted)
+            errors.append((abs(value / exact - 1), _norm(difference) / _norm(wanted)))
         loss, gradient = torch.tensor(errors).amax(dim=0).tolist()
         agrees = self._on_all(loss <= _MOST_LOSS_ERROR and gradient <= _MOST_GRADIENT_ERROR)
         verdict = "agrees with float32" if agrees else "is too far from float32, and is not used"
-        self._report(
-            f"On these weights, {name} {verdict}: loss within {loss:.2%}, gradient within {gradient:.1%}"
-        )
+        figures = f"loss within {loss:.2%}, gradient within {gradient:.1%}"
+        self._report(f"On these weights, {name} {verdict}: {figures}")
         return agrees
 
     @contextmanager
@@ -151,9 +140,8 @@ class Tuner:
         """Takes the memory that training needs beside a batch: Adam's moments, and a copy for the ranks."""
         moments = 0 if has_moments else 0.5 if self._args.adam_8bit else 2
         shares = _SPARE_MEMORY + moments + torch.distributed.is_initialized()
-        taken = torch.empty(
-            int(shares * sum(own.numel() for own in self._loss.parameters())), device=self._device
-        )
+        weights = sum(own.numel() for own in self._loss.parameters())
+        taken = torch.empty(int(shares * weights), device=self._device)
         try:
             yield
         finally:

@@ -54,9 +54,8 @@ def walk(folder: Path) -> list[Path]:
 def _is_a_transcript(path: Path) -> bool:
     if is_kaldi_split(path):
         return False
-    return is_kaldi_text(path) or (
-        path.suffix.lower() in TRANSCRIPT_SUFFIXES and not path.name.lower().startswith(_NOT_TRANSCRIPTS)
-    )
+    is_other = path.name.lower().startswith(_NOT_TRANSCRIPTS)
+    return is_kaldi_text(path) or (path.suffix.lower() in TRANSCRIPT_SUFFIXES and not is_other)
 
 
 def transcript_files(path: Path) -> list[Path]:
@@ -69,9 +68,8 @@ def transcript_files(path: Path) -> list[Path]:
         raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
     inside = [file for file in walk(path) if _is_a_transcript(file)]
     if not inside:
-        raise UserError(
-            path, f"holds no transcript ({', '.join(TRANSCRIPT_SUFFIXES)})", "Name the file itself"
-        )
+        cause = f"holds no transcript ({', '.join(TRANSCRIPT_SUFFIXES)})"
+        raise UserError(path, cause, "Name the file itself")
     return inside
 
 
@@ -115,9 +113,8 @@ def corpus_hashes(store: Store, settings: Settings) -> list[tuple[str, str]]:
 def parsed_corpus(settings: Settings) -> Corpus:
     """Reads the corpus that the settings name, each path with the settings that describe it."""
     batches = settings.batches.items()
-    return read_corpus(
-        {path: Reading(own.layout, own.text_column, own.speaker_column) for path, own in batches}
-    )
+    readings = {path: Reading(own.layout, own.text_column, own.speaker_column) for path, own in batches}
+    return read_corpus(readings)
 
 
 def corpus_recipe(store: Store, settings: Settings) -> dict[str, str | None]:

@@ -67,9 +67,8 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
         tally = kinds.setdefault(kind, Tally())
         tally.rows += 1
         if len(tally.examples) < _EXAMPLES:
-            tally.examples.append(
-                Excerpt(file, line, text[max(0, spot_in(text, kind) - 100) :][:200], remark[:200])
-            )
+            start = max(0, spot_in(text, kind) - 100)
+            tally.examples.append(Excerpt(file, line, text[start : start + 200], remark[:200]))
         if report:
             report([kind, file, line, text, remark])
 

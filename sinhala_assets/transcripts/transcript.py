@@ -108,9 +108,8 @@ class Transcript:
         self._first_line, self._header = self._find_start()
         names = self._table.keys or self._header
         width = len(self._table.keys) or max(self._width, len(self._header))
-        self.summary = TranscriptFile(
-            encodable(str(path)), self._table.layout, names, width, self._table.is_fixed
-        )
+        file = encodable(str(path))
+        self.summary = TranscriptFile(file, self._table.layout, names, width, self._table.is_fixed)
         self._spare: list[int] = []
         self._speaker: int | None
         if self._table.is_fixed:
@@ -138,9 +137,8 @@ class Transcript:
                     summary.skipped.append(line)
                 continue
             others = ["" if place == self._column else cell for place, cell in enumerate(cells)]
-            row = Utterance(
-                summary.file, line, text if text.isprintable() else re.sub("[\t\r\n]+", " ", text), others
-            )
+            text = text if text.isprintable() else re.sub("[\t\r\n]+", " ", text)
+            row = Utterance(summary.file, line, text, others)
             if self._speaker is not None:
                 row.speaker = self._cell(cells, self._speaker).strip()
             if summary.is_fixed:
@@ -163,9 +161,8 @@ class Transcript:
         except ValueError:
             seconds = math.nan
         if seconds is not None and not 0 <= seconds < 1e9:
-            raise UserError(
-                self.path, f"line {line} has the time {printable(written, 30)}", "Give times in seconds"
-            )
+            cause = f"line {line} has the time {printable(written, 30)}"
+            raise UserError(self.path, cause, "Give times in seconds")
         return seconds
 
     def _speaker_column(self, wanted: str) -> int | None:
@@ -252,9 +249,7 @@ class Transcript:
             if not letters[column]:
                 raise UserError(self.path, f"{label(column)} has no Sinhala", "Check `text_column`")
             return [column]
-        named = [
-            column for column in range(width) if letters[column] and _names_text(self.summary.name(column))
-        ]
+        named = [c for c in range(width) if letters[c] and _names_text(self.summary.name(c))]
         most = max(letters[column] for column in named or range(width))
         rivals = [column for column in named or range(width) if letters[column] >= 0.6 * most]
         # LJSpeech repeats its text, the second time with numbers spelled out.
@@ -264,23 +259,20 @@ class Transcript:
         raise UserError(self.path, cause, f"Set `text_column` to one of them, such as {rivals[0] + 1}")
 
     def _repeats(self, first: int, second: int) -> bool:
-        pairs = (
-            (c[first], c[second]) for _, c in self._table.rows() if len(c) > second and has_sinhala(c[first])
-        )
+        rows = (cells for _, cells in self._table.rows() if len(cells) > second)
+        pairs = ((cells[first], cells[second]) for cells in rows if has_sinhala(cells[first]))
         same = Counter(a.strip('" ') == b.strip('" ') or bool(re.search(r"\d", a)) for a, b in pairs)
         return same[True] >= same[False]
 
     def _no_sinhala(self) -> UserError:
-        top = [
-            (line, cell) for line, cells in islice(self._table.rows(), 200) for cell in cells if cell.strip()
-        ]
+        rows = islice(self._table.rows(), 200)
+        top = [(line, cell) for line, cells in rows for cell in cells if cell.strip()]
         if not top:
             return NoSinhalaError(self.path, "is empty, so it has no Sinhala", "Name a file of transcripts")
         legacy = [(line, cell) for line, cell in top if legacy_text_in(cell)]
         if legacy and len(legacy) >= len({line for line, _ in top}) / 4:
-            cause = (
-                f"line {legacy[0][0]} looks like a legacy FM font, not Unicode: {printable(legacy[0][1], 40)}"
-            )
+            line, cell = legacy[0]
+            cause = f"line {line} looks like a legacy FM font, not Unicode: {printable(cell, 40)}"
             return UserError(self.path, cause, "Convert it to Unicode Sinhala with an FM-font converter")
         for line, cell in top:
             if "à¶" in cell or "à·" in cell or "???" in cell:

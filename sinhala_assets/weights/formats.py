@@ -11,6 +11,7 @@ from sinhala_assets.weights.header import MAX_HEADER_BYTES, read_header
 from sinhala_assets.weights.source import Stored, WeightSource, map_file
 
 WEIGHT_SUFFIXES = (".safetensors", ".gguf", ".pt", ".q4nx")
+_UNREAD_SUFFIXES = (".bin", ".pth", ".ckpt", ".onnx")
 INDEX_SUFFIX = ".index.json"
 _USUAL_NAMES = ("model.safetensors", "diffusion_pytorch_model.safetensors")
 _WHOLE = "Download the whole model again"
@@ -58,9 +59,8 @@ def local_files(path: Path) -> list[Path]:
     listed = [entry.name for entry in folder.iterdir() if not entry.is_dir()]
     names = model_files(named, listed, lambda index: shard_names(folder / index), path)
     if absent := [name for name in names if not (folder / name).exists()]:
-        raise DamagedError(
-            folder / names[0], f"lists the shard {printable(absent[0])}, which is missing", _WHOLE
-        )
+        cause = f"lists the shard {printable(absent[0])}, which is missing"
+        raise DamagedError(folder / names[0], cause, _WHOLE)
     return [folder / name for name in names]
 
 
@@ -101,10 +101,7 @@ def _choose(names: list[str], shards_of: Callable[[str], list[str]], subject: ob
     models = {_part_number.sub("", name): name for name in sorted(names) if name.endswith(WEIGHT_SUFFIXES)}
     if len(models) == 1:
         return models.popitem()[1]
-    others = [
-        *models.values(),
-        *(name for name in names if name.endswith((".bin", ".pth", ".ckpt", ".onnx"))),
-    ]
+    others = [*models.values(), *(name for name in names if name.endswith(_UNREAD_SUFFIXES))]
     cause = "has no model.safetensors and no index of shards" + (f", only {some(others)}" if others else "")
     raise UserError(subject, cause, "Name the weight file itself")
 
@@ -120,9 +117,8 @@ def parse_index(raw: bytes, subject: object) -> dict[str, str]:
         shard_of = json.loads(raw)["weight_map"]
         shards = {shard: PurePosixPath(shard.replace("\\", "/")) for shard in set(shard_of.values())}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise DamagedError(
-            subject, "is not JSON with a weight_map of tensors to file names", _WHOLE
-        ) from None
+        cause = "is not JSON with a weight_map of tensors to file names"
+        raise DamagedError(subject, cause, _WHOLE) from None
     for shard, path in shards.items():
         if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in shard:
             cause = f"names the shard {printable(shard)}, which lies outside its folder"
@@ -132,11 +128,8 @@ def parse_index(raw: bytes, subject: object) -> dict[str, str]:
 
 def _read_index(index: Path) -> dict[str, str]:
     if index.stat().st_size > MAX_HEADER_BYTES:
-        raise UserError(
-            index,
-            f"is over the limit of {MAX_HEADER_BYTES} bytes for an index",
-            "Check that this is the index",
-        )
+        cause = f"is over the limit of {MAX_HEADER_BYTES} bytes for an index"
+        raise UserError(index, cause, "Check that this is the index")
     return parse_index(index.read_bytes(), index)
 
 
@@ -154,7 +147,6 @@ def _read_shards(main: Path, shards: list[Path], shard_of: dict[str, str]) -> di
     paths = {shard_name: main.parent / shard_name for shard_name in set(shard_of.values())}
     for name, shard_name in shard_of.items():
         if found_in.get(name) != paths[shard_name]:
-            raise DamagedError(
-                main, f"lists tensor {printable(name)} in {shard_name}, which lacks it", _WHOLE
-            )
+            cause = f"lists tensor {printable(name)} in {shard_name}, which lacks it"
+            raise DamagedError(main, cause, _WHOLE)
     return tensors

@@ -26,9 +26,8 @@ class _CheckedReader(gguf.GGUFReader):
         # The stock reader gets empty slices past the end of a file, and can loop on them for ever.
         missing = int(offset) + np.dtype(dtype).itemsize * int(count) - len(self.data)
         if missing > 0:
-            raise DamagedError(
-                self._path, f"is a truncated GGUF file: at least {missing} bytes missing", AGAIN
-            )
+            cause = f"is a truncated GGUF file: at least {missing} bytes missing"
+            raise DamagedError(self._path, cause, AGAIN)
         return super()._get(offset, dtype, count, override_order)
 
     def _get_field_parts(self, orig_offs: int, raw_type: int) -> Any:
@@ -41,16 +40,13 @@ class _CheckedReader(gguf.GGUFReader):
     def _build_tensors(self, start_offs: int, fields: list[gguf.ReaderField]) -> None:
         """A tensor of a type that the gguf package does not know yet is taken to reach to the next one."""
         # Types are numbered from 0, so a huge number is damage, which the stock reader reports.
-        unknown = [
-            field for field in fields if _type_of(field) not in _KNOWN_TYPES and _type_of(field) < 1024
-        ]
+        unknown = [one for one in fields if _type_of(one) not in _KNOWN_TYPES and _type_of(one) < 1024]
         starts = sorted({int(start_offs) + int(field.parts[5][0]) for field in fields} | {len(self.data)})
         self.newer: dict[str, tuple[str, Shape, int, int]] = {}
         for field in unknown:
             if _type_of(field) < max(_KNOWN_TYPES):
-                cause = (
-                    f"tensor {printable(field.name)} has type {_type_of(field)}, one that GGUF has retired"
-                )
+                name = printable(field.name)
+                cause = f"tensor {name} has type {_type_of(field)}, one that GGUF has retired"
                 raise UserError(self._path, cause, _OTHER_FORM)
             start = int(start_offs) + int(field.parts[5][0])
             self._get(start, np.uint8)

@@ -112,14 +112,12 @@ def _explain_start(subject: object, start: bytes, size: int, length: int) -> Use
         if start.startswith(marks):
             return UserError(subject, f"is {what}, not safetensors or q4nx", remedy)
     if size < 8:
-        return DamagedError(
-            subject, f"is truncated or empty: {size} bytes, at least {8 - size} bytes missing", AGAIN
-        )
+        cause = f"is truncated or empty: {size} bytes, at least {8 - size} bytes missing"
+        return DamagedError(subject, cause, AGAIN)
     if length > MAX_HEADER_BYTES:
         cause = f"is not safetensors or q4nx: header length {length} is over the limit of {MAX_HEADER_BYTES}"
-        return UserError(
-            subject, cause, "Check that this is the weight file; ONNX and TensorFlow are not read"
-        )
+        remedy = "Check that this is the weight file; ONNX and TensorFlow are not read"
+        return UserError(subject, cause, remedy)
     cause = f"is truncated inside its header: at least {8 + length - size} bytes missing"
     return DamagedError(subject, cause, AGAIN)
 
@@ -202,9 +200,8 @@ def _tensor(entry: object) -> tuple[tuple[str, Shape], tuple[int, int]]:
     dtype = fields["dtype"]
     if dtype == "Q4NX":
         cause = "is in an older q4nx layout, with the dtype Q4NX, which is not supported"
-        raise _Unsupported(
-            cause, "Use a file from today's FastFlowLM converter, whose tiles have the dtype I8"
-        )
+        remedy = "Use a file from today's FastFlowLM converter, whose tiles have the dtype I8"
+        raise _Unsupported(cause, remedy)
     if type(dtype) is str and dtype not in DTYPE_BITS and dtype.isidentifier() and dtype.isupper():
         cause = f"has the unknown dtype {printable(dtype, 40)}, perhaps of a newer safetensors"
         raise _Unsupported(cause, "Use the model in F32, F16 or BF16")

@@ -135,6 +135,12 @@ class WeightSource:
             yield raw[offset : offset + step]
             self.release(name, offset, step)
 
+    def has_same_bytes(self, name: str, other: "WeightSource") -> bool:
+        """Says whether a tensor of the same size has the same bytes in another source."""
+        pairs = zip(self.chunks(name), other.chunks(name), strict=True)
+        # Every chunk is compared, since only reading to the end gives the pages back.
+        return not sum(bytes(ours) != bytes(theirs) for ours, theirs in pairs)
+
     def release(self, name: str, offset: int, size: int) -> None:
         """Gives back the pages of a part that has been read. It can still be read again."""
         stored = self._find(name)

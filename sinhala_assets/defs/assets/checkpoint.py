@@ -38,9 +38,8 @@ def reference_layout(run: Run, build: Build) -> Verdict:
     tokens = len(read_vocab(build.folder / "vocab.txt").tokens)
     reference = ema_layout(run.store, load_architecture(run.settings.architecture), tokens).tensors
     for path in _weight_files(build):
-        require_equal(
-            path, open_weights(path).layout(), reference, "f5-tts's EMA", run.store.remedy(CHECKPOINT)
-        )
+        layout = open_weights(path).layout()
+        require_equal(path, layout, reference, "f5-tts's EMA", run.store.remedy(CHECKPOINT))
     return Verdict(True, f"all {len(reference)} tensors are as f5-tts's EMA has them")
 
 
@@ -49,23 +48,20 @@ def weights_preserved(run: Run, build: Build) -> Verdict:
     # The snapshot that it was made from, which may not be the latest.
     snapshot = run.store.read(SNAPSHOT, build.plan.inputs[SNAPSHOT])
     tokens = read_vocab(build.folder / "vocab.txt").tokens
-    kept = (
-        None if build.plan.recipe["embedding"] == "reset" else read_vocab(snapshot.folder / BASE_VOCAB).tokens
-    )
+    is_reset = build.plan.recipe["embedding"] == "reset"
+    kept = None if is_reset else read_vocab(snapshot.folder / BASE_VOCAB).tokens
     paths = _weight_files(build)
     source = open_weights(snapshot.path)
     with ThreadPoolExecutor() as pool:
-        found = pool.map(
-            lambda written: changed_weights(written, source, tokens, kept), map(open_weights, paths)
-        )
+        written = [open_weights(path) for path in paths]
+        found = pool.map(lambda weights: changed_weights(weights, source, tokens, kept), written)
     for path, faults in zip(paths, found, strict=True):
         if faults:
             # A disk can spoil the source without touching its stamp.
             snapshot.rehash(everything=True)
             run.store.verified(snapshot)
-            raise UserError(
-                path, some(faults), f"{run.store.remedy(CHECKPOINT)}; if this recurs, check the disk"
-            )
+            remedy = f"{run.store.remedy(CHECKPOINT)}; if this recurs, check the disk"
+            raise UserError(path, some(faults), remedy)
     return Verdict(True, "every kept weight equals its source bit for bit, and all are finite")
 
 

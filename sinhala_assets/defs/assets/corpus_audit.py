@@ -50,9 +50,8 @@ def _require_clips(rows: AuditTable, batches: list[str]) -> None:
     if usable(rows).empty and rows["misfit"].isna().all():
         first = rows.iloc[0]
         if first["cause"] == Reason.OTHER_SCRIPT:
-            raise UserError(
-                first["clip"], first["reason"], f"Check that {first['file']} is what is read in it"
-            )
+            remedy = f"Check that {first['file']} is what is read in it"
+            raise UserError(first["clip"], first["reason"], remedy)
         if first["cause"] in NOT_CUT:
             remedy = "Add more recordings, use a Whisper `listener`, or give subtitles"
             raise UserError(first["clip"], first["reason"], remedy)
@@ -151,9 +150,8 @@ def _describe(run: Run, build: Build) -> Metadata:
     reviews = sum(bool(review.decision) for review in read_reviews(run.store))
     if reviews:
         obeyed = int((rows["decision"] != "").sum())
-        metadata["decisions"] = run.notice(
-            f"{run.store.decisions} has {counted(reviews, 'decision')}, on {obeyed} of these rows"
-        )
+        fact = f"{run.store.decisions} has {counted(reviews, 'decision')}, on {obeyed} of these rows"
+        metadata["decisions"] = run.notice(fact)
     worst = [(visible(str(row.id), 999, 18), row.reason) for row in audit_page.worst(rows).itertuples()]
     return metadata | {
         "page": build.folder / PAGE,

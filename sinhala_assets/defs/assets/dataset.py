@@ -95,9 +95,8 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
 
 def _describe(store: Store, settings: Settings, build: Build) -> Metadata:
     manifest = build.manifest(DatasetManifest)
-    names = short_names(
-        [*(row.file for row in manifest.dropped), *map(str, corpus_files(settings.corpus_paths))]
-    )
+    files = [*(row.file for row in manifest.dropped), *map(str, corpus_files(settings.corpus_paths))]
+    names = short_names(files)
     dropped = ((names[row.file], row.line, visible(row.clip), row.reason) for row in manifest.dropped)
     return {
         "hours": round(manifest.hours, 4),

@@ -56,18 +56,15 @@ def voice_evaluation(
     settings = pipeline.settings
     if config.sentences < 1:
         raise UserError("`sentences`", f"is {config.sentences}", "Give at least 1")
-    tuned = [
-        model
-        for name in dict.fromkeys(config.name or [""])
-        for model in _checkpoints_of(pipeline, name, [*dict.fromkeys(config.update)])
-    ]
+    names = dict.fromkeys(config.name or [""])
+    updates = list(dict.fromkeys(config.update))
+    tuned = [model for name in names for model in _checkpoints_of(pipeline, name, updates)]
     # The latest dataset may have been made for another fine-tune, with other speakers.
     own = store.find_intact(DATASET, tuned[-1].origin.builds.get(DATASET))
     dataset = own if own and _holds_out(own) else pipeline.input(DATASET)
     if not _holds_out(dataset):
-        raise UserError(
-            dataset.folder, "holds out no sentence", "Raise `validation_share`, and fine-tune again"
-        )
+        remedy = "Raise `validation_share`, and fine-tune again"
+        raise UserError(dataset.folder, "holds out no sentence", remedy)
     models = [find_converted(store), *tuned]
     listener = _listener_for(store, dataset)
     local = [path for path in (config.asr_model, config.vocoder) if path]

@@ -74,7 +74,7 @@ def improved(run: Run, finetune: Finetune) -> Verdict:
 CHECKS = [Check(did_not_diverge), Check(improved, blocking=False)]
 
 
-@asset_step(FINETUNED, CHECKS, [CHECKPOINT, DATASET], training.VERSION, "finetuning", "pytorch", True)
+@asset_step(FINETUNED, CHECKS, [CHECKPOINT, DATASET], training.VERSION, "finetuning", "pytorch")
 def finetuned_model(context: dg.AssetExecutionContext, pipeline: Pipeline, config: FinetuneConfig) -> Events:
     """The checkpoint fine-tuned on the dataset on every GPU that is free. Terminate
     saves first, and the next run goes on from the last intact checkpoint. While it trains and after a cancel,

@@ -42,9 +42,8 @@ def decodes_to_source(run: Run, build: Build) -> Verdict:
     """Every group of 32 weights decodes to the checkpoint's, within 4-bit error."""
     sources = [b for b in run.store.builds(CHECKPOINT) if b.identity == build.plan.inputs[CHECKPOINT]]
     if not sources:
-        raise UserError(
-            CHECKPOINT, f"the build that {Q4NX} was made from is gone", run.store.remedy(CHECKPOINT)
-        )
+        cause = f"the build that {Q4NX} was made from is gone"
+        raise UserError(CHECKPOINT, cause, run.store.remedy(CHECKPOINT))
     source = open_weights(run.store.verified(sources[0]).path)
     packed = open_weights(build.path)
     found = measure_fidelity(packed, source, dict.fromkeys(packed.names(), _encoding(build)))
@@ -75,11 +74,8 @@ def recipe(settings: Settings) -> dict[str, Any]:
 
 
 def _write(folder: Path, settings: Settings, checkpoint: Build) -> Q4nxManifest:
-    files = {
-        "model.q4nx": pack(
-            open_weights(checkpoint.path), folder / "model.q4nx", settings.flavour, settings.order
-        )
-    }
+    sha256 = pack(open_weights(checkpoint.path), folder / "model.q4nx", settings.flavour, settings.order)
+    files = {"model.q4nx": sha256}
     source = checkpoint.manifest(CheckpointManifest)
     return Q4nxManifest("model.q4nx", files, source.tokens, source.stand_in, source.licence, NO_RUNTIME)
 

@@ -96,9 +96,8 @@ def _describe(run: Run, build: Build, lookup: Lookup) -> Metadata:
     metadata: Metadata = {"segments": link(run, "segments", build=build.key)}
     unnamed = [*short_names(unnamed_recordings(folders, (row.clip for row in rows))).values()]
     if unnamed:
-        metadata["recordings with no row"] = run.notice(
-            f"Recordings that no row names: {len(unnamed)} ({some(unnamed)})"
-        )
+        fact = f"Recordings that no row names: {len(unnamed)} ({some(unnamed)})"
+        metadata["recordings with no row"] = run.notice(fact)
     names = short_names(lookup.files)
     skipped = [f"{names[name]} line {line}" for name, file in lookup.files.items() for line in file.skipped]
     if skipped:
@@ -119,9 +118,8 @@ def _write(folder: Path, sources: Sources) -> SegmentsManifest:
     rows = sources.segments()
     files = {SEGMENTS_FILE: write_segments(folder / SEGMENTS_FILE, rows)}
     scripts = summarise_scripts(rows, sources.lookup.scripts)
-    manifest = SegmentsManifest(
-        SEGMENTS_FILE, files, len(rows), sum(bool(row.audio) for row in rows), scripts
-    )
+    with_clip = sum(bool(row.audio) for row in rows)
+    manifest = SegmentsManifest(SEGMENTS_FILE, files, len(rows), with_clip, scripts)
     page = render(PAGE, manifest=manifest, rows=rows, files=short_names(sources.lookup.files))
     files[PAGE] = write_text(folder / PAGE, page)
     return manifest

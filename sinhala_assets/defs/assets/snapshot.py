@@ -58,9 +58,8 @@ def checksum(run: Run, build: Build) -> Verdict:
     touched = build.touched()
     for name, digest in digests.items():
         # An untouched file was hashed in this step, as it was written or before the checks.
-        if name in touched or not (
-            build.state.files[name] == digest or has_digest(build.folder / name, digest)
-        ):
+        path = build.folder / name
+        if name in touched or not (build.state.files[name] == digest or has_digest(path, digest)):
             raise UserError(build.folder / name, "is not what upstream gave", run.store.remedy(SNAPSHOT))
     return Verdict(True, f"{len(digests)} files have upstream's hashes")
 
@@ -82,9 +81,8 @@ def reference_layout(run: Run, build: Build) -> Verdict:
             raise UserError(build.path, cause, "Set `base_vocab` to the vocab that it was trained on")
         tokens = len(read_vocab(build.folder / BASE_VOCAB).tokens)
         # The checkpoint's check asks f5-tts itself.
-        reference: Layout = {
-            PREFIX + name: ("F32", shape) for name, shape in architecture.shapes(tokens).items()
-        }
+        shapes = architecture.shapes(tokens)
+        reference: Layout = {PREFIX + name: ("F32", shape) for name, shape in shapes.items()}
         # Any float type will do, since it is widened to F32.
         layout = {
             name: ("F32" if is_float(weights.dtype(stored)) else weights.dtype(stored), weights.shape(stored))

@@ -16,7 +16,7 @@ from sinhala_assets.files import log, sha256_json, stamp
 from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.ema_layout import ema_layout, q4nx_layout
-from sinhala_assets.names import PAIR_REPORT, Q4NX, REFERENCE, REPORT, STAND_IN_NOTICE
+from sinhala_assets.names import CONVERSION_JOB, PAIR_REPORT, Q4NX, REFERENCE, REPORT, STAND_IN_NOTICE
 from sinhala_assets.records import read_record
 from sinhala_assets.reports import validation as reports
 from sinhala_assets.reports.validation import (
@@ -54,9 +54,8 @@ def reference_layout(run: Run, build: Build) -> Verdict:
         return Verdict(False, f"Not compared. {' '.join(faults.values())}")
     remedy = "Check that the reference is the right model's; the asset's page lists every tensor"
     require_equal(converted.location, converted.layout, reference.layout, reference.location, remedy)
-    message = (
-        f"all {len(converted.layout)} tensors of {converted.location} match {reference.location} in layout"
-    )
+    count = len(converted.layout)
+    message = f"all {count} tensors of {converted.location} match {reference.location} in layout"
     source = build.plan.recipe.get("source")
     decoded = None
     if reference.header:
@@ -64,18 +63,14 @@ def reference_layout(run: Run, build: Build) -> Verdict:
         if not tiles.agrees:
             right = reference.encodings[tiles.other_encoding[0]]
             values = " and ".join(f"`{key}` to {value}" for key, value in vars(right).items() if value)
-            remedy = (
-                f"Set {values}, and run the job convert_indicf5"
-                if build.asset == REPORT
-                else f"Pack it again as {right}"
-            )
+            convert = f"Set {values}, and run the job {CONVERSION_JOB}"
+            remedy = convert if build.asset == REPORT else f"Pack it again as {right}"
             raise UserError(converted.location, tiles.encoding, remedy)
         decoded = tiles.fidelity
         if decoded and decoded.problems:
             cause = f"does not decode to {source}: {some(decoded.problems)}"
-            raise UserError(
-                converted.location, cause, "Check that `source` is this model, with the same names"
-            )
+            remedy = "Check that `source` is this model, with the same names"
+            raise UserError(converted.location, cause, remedy)
         message += f"; {tiles.encoding}" + (f"; {decoded.lines()[-1]}" if decoded else "")
     _require_up_to_date(run, build, converted, reference)
     if decoded and decoded.not_checked:
@@ -184,12 +179,8 @@ def _short(entry: str | None) -> str:
 
 class PairConfig(dg.Config):
     converted: str = Field(default="", description="The absolute path of any converted q4nx file.")
-    reference: str = Field(
-        default="", description="Its reference: a path, or hf://OWNER/REPO[@REVISION]/FILE."
-    )
-    source: str = Field(
-        default="", description="The weights it was made from, to decode it against. Optional."
-    )
+    reference: str = Field(default="", description="Its reference, or hf://OWNER/REPO[@REVISION]/FILE.")
+    source: str = Field(default="", description="Optional: the weights to decode it against.")
 
 
 def _skipped(context: dg.AssetExecutionContext, run: Run, config: PairConfig) -> list[str]:

@@ -40,15 +40,11 @@ def covers_corpus(run: Run, build: Build) -> Verdict:
     known = set(inspect_vocab(build.path).tokens)
     if unknown := [f"{spell(token)} x{count}" for token, count in counts.items() if token not in known]:
         cause = f"lacks {len(unknown)} of the corpus's tokens, read as spaces: {some(unknown, 15)}"
-        remedy = (
-            f"Add each on a line of its own, or unset `vocab`. Then materialize {VOCAB}"
-            if run.settings.vocab
-            else run.store.remedy(VOCAB)
-        )
+        by_hand = f"Add each on a line of its own, or unset `vocab`. Then materialize {VOCAB}"
+        remedy = by_hand if run.settings.vocab else run.store.remedy(VOCAB)
         raise UserError(_original(run, build), cause, remedy)
-    return Verdict(
-        True, f"all {len(counts)} tokens of the corpus are known" if counts else "no corpus is set"
-    )
+    message = f"all {len(counts)} tokens of the corpus are known" if counts else "no corpus is set"
+    return Verdict(True, message)
 
 
 def corpus_quality(run: Run, build: Build) -> Verdict:
@@ -60,9 +56,8 @@ def corpus_quality(run: Run, build: Build) -> Verdict:
         for kind, tally in survey.findings.items()
     ]
     if findings:
-        return Verdict(
-            False, encodable(f"Rows to look at. {'; '.join(findings)}. The asset's {FINDINGS} lists all")
-        )
+        message = f"Rows to look at. {'; '.join(findings)}. The asset's {FINDINGS} lists all"
+        return Verdict(False, encodable(message))
     return Verdict(True, "nothing to look at")
 
 
@@ -103,17 +98,14 @@ def _describe(store: Store, build: Build) -> Metadata:
     if survey.rows:
         names = _file_names(survey)
         letters = {on_a_circle(token): count for token, count in survey.counts.items() if token in SINHALA}
+        files = ((names[read.file], read.layout, read.rows) for read in survey.files)
         metadata |= {
             "absent letters": " ".join(map(on_a_circle, survey.absent)) or "none",
             f"rare letters (under {RARE_BELOW})": " ".join(map(on_a_circle, survey.rare)) or "none",
-            "letter frequency": plot(
-                store, build, lambda: bars("Sinhala letters in the corpus", letters, 12)
-            ),
+            "letter frequency": plot(store, build, lambda: bars("Letters in the corpus", letters, 12)),
             "all repairs and findings": build.folder / FINDINGS,
             **_examples(survey),
-            "files": table(
-                ("file", "layout", "rows"), ((names[f.file], f.layout, f.rows) for f in survey.files)
-            ),
+            "files": table(("file", "layout", "rows"), files),
         }
     else:
         metadata["next"] = "No corpus is set. Set `corpus` in the launchpad or in settings.toml."

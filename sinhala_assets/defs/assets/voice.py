@@ -40,9 +40,7 @@ _TRIAL_STEPS = 8
 
 
 class VoiceConfig(dg.Config, VoiceChoice):
-    output: str = Field(
-        default="", description="A folder to copy the voice to, once it has passed its check."
-    )
+    output: str = Field(default="", description="A folder to copy it to, once it has passed its check.")
 
 
 def speaks_alone(run: Run, build: Build) -> Verdict:

@@ -86,16 +86,14 @@ def tick(instance: dg.DagsterInstance, data_dir: Path, online: bool) -> dg.RunRe
         if run_id := history.conversion_in_progress(store, instance):
             if online:
                 write_text(missed, "")
-            return dg.SkipReason(
-                f"Run {run_id[:8]} is in progress. The next tick will look at what it built."
-            )
+            why = f"Run {run_id[:8]} is in progress. The next tick will look at what it built."
+            return dg.SkipReason(why)
         online = online or missed.exists()
         missed.unlink(missing_ok=True)
         return _decide(instance, store, load_settings(data_dir), online)
     except (UserError, OSError) as caught:
-        raise dg.DagsterError(
-            f"{with_short_paths(str(explained(caught)))} The current build stays."
-        ) from None
+        cause = with_short_paths(str(explained(caught)))
+        raise dg.DagsterError(f"{cause} The current build stays.") from None
 
 
 def _decide(

@@ -45,11 +45,11 @@ class Check:
 
 
 def asset_step(
-    name: str, checks: list[Check], deps: list[str], version: str, group: str, kind: str, skippable: bool
+    name: str, checks: list[Check], deps: list[str], version: str, group: str, kind: str, skips: bool = True
 ) -> Callable[[Callable[..., Events]], dg.AssetsDefinition]:
-    """Declares one asset with its checks, as a step that may also run the checks alone."""
+    """Declares an asset and its checks as one step, which may run the checks alone, or skip the asset."""
     return dg.multi_asset(
-        specs=[dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=skippable)],
+        specs=[dg.AssetSpec(name, deps=deps, kinds={kind}, code_version=version, skippable=skips)],
         check_specs=[
             dg.AssetCheckSpec(c.name, asset=name, description=c.function.__doc__, blocking=c.blocking)
             for c in checks
@@ -94,7 +94,7 @@ def checked_asset(
                     pipeline.publish(context)
 
         name = build.__name__
-        return asset_step(name, checks, deps, version, group, kind, skippable=bool(skips))(step)
+        return asset_step(name, checks, deps, version, group, kind, bool(skips))(step)
 
     return define
 
@@ -126,9 +126,8 @@ def _run_checks(context: dg.AssetExecutionContext, run: Run, checks: list[Check]
         build.rehash(everything=is_alone)
         known = build.state.verdicts
         earlier = [check.name for check in selected if not is_alone and _still_passes(check, run, known)]
-        known |= {
-            check.name: verdict_of(check, run, build) for check in selected if check.name not in earlier
-        }
+        due = [check for check in selected if check.name not in earlier]
+        known |= {check.name: verdict_of(check, run, build) for check in due}
         build.state.passed = all(c.name in known and known[c.name].passed for c in checks if c.blocking)
         build.save()
         # A conversion's good builds are pruned once it is published.

@@ -55,9 +55,8 @@ def materialization(
 
 def table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> dg.TableMetadataValue | str:
     """Makes a table of at most MOST_TABLE_ROWS rows, or "none"."""
-    cells = [
-        [encodable(c) if isinstance(c, str) else c for c in row] for row in islice(rows, MOST_TABLE_ROWS + 1)
-    ]
+    shown = islice(rows, MOST_TABLE_ROWS + 1)
+    cells = [[encodable(c) if isinstance(c, str) else c for c in row] for row in shown]
     if len(cells) > MOST_TABLE_ROWS:
         cells[-1] = ["and more"] + [""] * (len(columns) - 1)
     records = [dg.TableRecord(dict(zip(columns, row, strict=True))) for row in cells]
@@ -72,9 +71,8 @@ def link(run: _HasPages, page: str, **query: str) -> dg.UrlMetadataValue:
 
 def image(svg: str) -> dg.MarkdownMetadataValue:
     """Shows a plot in the UI."""
-    return dg.MetadataValue.md(
-        f"![plot](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
-    )
+    encoded = base64.b64encode(svg.encode()).decode()
+    return dg.MetadataValue.md(f"![plot](data:image/svg+xml;base64,{encoded})")
 
 
 def plot(store: Store, build: Build, draw: Callable[[], str]) -> dg.MarkdownMetadataValue:

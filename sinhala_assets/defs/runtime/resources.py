@@ -29,14 +29,11 @@ def _config_type(name: str, kind: Any) -> Any:
 
 def _settings_form() -> dict[str, dg.Field]:
     """No field has a default, which the launchpad would fill in and lay over the saved value."""
-    return {
-        name: dg.Field(
-            _config_type(name, field.annotation),
-            is_required=False,
-            description=f"{field.description} Default: {field.default!r}.",
-        )
-        for name, field in Settings.model_fields.items()
-    }
+    form = {}
+    for name, field in Settings.model_fields.items():
+        about = f"{field.description} Default: {field.default!r}."
+        form[name] = dg.Field(_config_type(name, field.annotation), is_required=False, description=about)
+    return form
 
 
 def _validated(config: dict[str, Any]) -> dict[str, Any]:

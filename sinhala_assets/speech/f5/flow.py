@@ -38,18 +38,16 @@ class _Block:
         self._attention = block.attn
         feed = block.ff.ff
         layers = block.attn.to_q, block.attn.to_k, block.attn.to_v, block.attn.to_out[0], feed[0][0], feed[2]
-        *self._projections, self._out, self._widen, self._narrow = (
-            linear(layer.weight, layer.bias, precision) for layer in layers
-        )
+        products = [linear(layer.weight, layer.bias, precision) for layer in layers]
+        *self._projections, self._out, self._widen, self._narrow = products
 
     def __call__(self, states: Any, modulation: Any, turns: Any, mask: Any) -> Any:
         shift, scale, gate, feed_shift, feed_scale, feed_gate = modulation
         attention = self._attention
         width = states.shape[-1:]
         normed = functional.layer_norm(states, width, scale, shift, 1e-6)
-        query, key, value = (
-            layer(normed).unflatten(-1, (attention.heads, -1)) for layer in self._projections
-        )
+        projected = (layer(normed) for layer in self._projections)
+        query, key, value = (own.unflatten(-1, (attention.heads, -1)) for own in projected)
         if attention.q_norm is not None:
             query = attention.q_norm(query.float()).to(value.dtype)
             key = attention.k_norm(key.float()).to(value.dtype)
@@ -100,9 +98,8 @@ class Flow:
         with tensor_floats(False):
             embedded = functional.silu(dit.time_embed(times.to(self.device)))
             norms = *(block.attn_norm for block in dit.transformer_blocks), dit.norm_out
-            vectors = torch.cat([norm.linear(embedded) for norm in norms], dim=1).view(
-                len(times), -1, dit.dim
-            )
+            joined = torch.cat([norm.linear(embedded) for norm in norms], dim=1)
+            vectors = joined.view(len(times), -1, dit.dim)
         vectors[:, 1:-2:3] += 1
         vectors[:, -2] += 1
         return vectors
@@ -124,9 +121,8 @@ class Flow:
         ]  # fmt: skip
         projection = dit.input_embed.proj
         mels = dit.proj_out.out_features
-        fixed = functional.linear(
-            pad_sequence(conditions, batch_first=True), projection.weight[:, mels:], projection.bias
-        )
+        padded = pad_sequence(conditions, batch_first=True)
+        fixed = functional.linear(padded, projection.weight[:, mels:], projection.bias)
         angles = dit.rotary_embed.forward_from_seq_len(max(lengths))[0][..., ::2].reshape(max(lengths), 1, -1)
         turns = torch.polar(torch.ones_like(angles), angles)
         valid = None
@@ -135,17 +131,15 @@ class Flow:
 
         def velocity(state: Any, modulation: Any) -> Any:
             with tensor_floats(self.precision != "fp32"):
-                states = (
-                    functional.linear(state, projection.weight[:, :mels]).repeat(len(drops), 1, 1) + fixed
-                )
+                moving = functional.linear(state, projection.weight[:, :mels])
+                states = moving.repeat(len(drops), 1, 1) + fixed
                 first = states = (states + dit.input_embed.conv_pos_embed(states, mask=valid)).contiguous()
                 for block, own in zip(self._blocks, modulation.split(6), strict=False):
                     states = block(states, own, turns, None if valid is None else valid[:, None, None])
                 if dit.long_skip_connection is not None:
                     states = dit.long_skip_connection(torch.cat([states, first], dim=-1))
-                both = dit.proj_out(
-                    functional.layer_norm(states, (dit.dim,), modulation[-2], modulation[-1], 1e-6)
-                )
+                normed = functional.layer_norm(states, (dit.dim,), modulation[-2], modulation[-1], 1e-6)
+                both = dit.proj_out(normed)
             guided = both[: len(items)]
             unguided = both[-len(items) :]
             return guided + cfg * (guided - unguided)

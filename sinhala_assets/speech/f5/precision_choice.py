@@ -44,10 +44,8 @@ class Probe:
     def added_error(self, flow: Flow) -> float:
         """Returns the share of error that a flow's rounding adds at the worst time, or infinity."""
         half = len(self._item.prompt)
-        added, own, size = (
-            values[:, half:].square().mean(dim=(1, 2))
-            for values in (self._velocities_of(flow) - self._wanted, self._wanted - self._truth, self._wanted)
-        )
+        errors = self._velocities_of(flow) - self._wanted, self._wanted - self._truth, self._wanted
+        added, own, size = (values[:, half:].square().mean(dim=(1, 2)) for values in errors)
         # An untrained model's error is larger than its output, and would hide any rounding.
         return float((added / torch.minimum(own, size)).nan_to_num(torch.inf, torch.inf).max())
 
@@ -68,9 +66,8 @@ def fastest_flow(dit: Any, weights_sha256: str, mel: Any, tokens: Any) -> Flow:
         errors[precision] = min(probe.added_error(flow), 1e9)
         agrees = errors[precision] <= MOST_ADDED_ERROR
         verdict = "agrees with float32, and is used" if agrees else "is too far from float32, and is not used"
-        log.info(
-            "On this voice, %s %s: it adds %.2g%% to the error", precision, verdict, 100 * errors[precision]
-        )
+        percent = 100 * errors[precision]
+        log.info("On this voice, %s %s: it adds %.2g%% to the error", precision, verdict, percent)
         if agrees:
             chosen = flow
             break

@@ -57,9 +57,8 @@ def read_reference(clip: Path, text: str) -> Reference:
     samples = resample(*read_clip(clip, _LONGEST_WITH_SILENCE))
     activity = find_activity(samples, SAMPLE_RATE)
     if not SHORTEST - 2 * _MARGIN <= activity.end - activity.start <= LONGEST_REFERENCE:
-        cause = (
-            f"outside {SHORTEST}-{LONGEST_REFERENCE} s, with {activity.end - activity.start:.1f} s of speech"
-        )
+        seconds = activity.end - activity.start
+        cause = f"outside {SHORTEST}-{LONGEST_REFERENCE} s, with {seconds:.1f} s of speech"
         raise UserError(clip, cause, "Give a clip of one whole sentence")
     if not letters(text):
         raise UserError("the reference's text", "is empty", f"Give the words that {clip} says")
@@ -69,8 +68,7 @@ def read_reference(clip: Path, text: str) -> Reference:
         log.warning("The reference's text is not in Sinhala script, so it tells no pace. %s.", going_on)
         pace = _USUAL_PACE
     elif not _SLOWEST <= pace <= _FASTEST:
-        log.warning(
-            "%s would say its text at %.1f letters a second. Is it the right text? %s.", clip, pace, going_on
-        )
+        fact = f"{clip} would say its text at {pace:.1f} letters a second"
+        log.warning("%s. Is it the right text? %s.", fact, going_on)
         pace = _USUAL_PACE
     return Reference(trimmed(samples, SAMPLE_RATE, activity.start, activity.end, _MARGIN), text, pace)

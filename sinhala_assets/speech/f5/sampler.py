@@ -135,9 +135,8 @@ class Sampler:
         tokens = self.tokens_of(prompt.text + text)
         reference = prompt.reference
         seconds = reference.seconds + GAP_SECONDS + reference.seconds_for(text, options.speed)
-        frames = max(
-            int(seconds * SAMPLE_RATE / MEL_SPEC["hop_length"]), len(tokens) + 1, len(prompt.mel) + 1
-        )
+        fewest = max(len(tokens), len(prompt.mel)) + 1
+        frames = max(int(seconds * SAMPLE_RATE / MEL_SPEC["hop_length"]), fewest)
         # On the CPU and from its own generator, so that no device or other thread changes it.
         generator = torch.Generator().manual_seed((options.seed + number) % (1 << 63))
         return Item(prompt.mel, tokens, torch.randn(frames, prompt.mel.shape[1], generator=generator))

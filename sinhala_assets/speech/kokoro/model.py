@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -101,9 +101,8 @@ def _write_faster_copy(source: Path) -> Path:
     log.info("Preparing the ready voice for speed, which is done once")
     cache = machine_cache()
     try:
-        return cache.add_file(
-            "kokoro", _key(), ".onnx", lambda path: write_chunks(path, faster_model(source))
-        )
+        write = partial(write_chunks, chunks=faster_model(source))
+        return cache.add_file("kokoro", _key(), ".onnx", write)
     except UserError as error:
         log.warning("The ready voice is slower, since %s cannot be written: %s.", cache.root, error.cause)
         return source

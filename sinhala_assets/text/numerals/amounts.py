@@ -67,11 +67,9 @@ def _money(found: Found) -> str:
         return name + _amounts(found)
     if not int(cents):
         return name + number(whole)
-    return (
-        f"{currency['minor']} {number(cents)}"
-        if whole == "0"
-        else name + joined(number(whole), number(cents))
-    )
+    if whole == "0":
+        return f"{currency['minor']} {number(cents)}"
+    return name + joined(number(whole), number(cents))
 
 
 _MONEY_SCALE = any_of(MONEY_SCALES)
@@ -110,11 +108,8 @@ def _power(found: Found) -> str:
 )
 def _measure(found: Found) -> str | None:
     # One letter after a long run of digits, or in a name such as Galaxy 5s, is no unit.
-    is_a_code = (
-        len(found["unit"] or "") == 1
-        and found["unit"].isalpha()
-        and (re.match(r"\d{6}", found["start"]) or follows(found, f"[{LATIN}]+"))
-    )
+    is_a_letter = len(found["unit"] or "") == 1 and found["unit"].isalpha()
+    is_a_code = is_a_letter and (re.match(r"\d{6}", found["start"]) or follows(found, f"[{LATIN}]+"))
     if found["first"] not in (None, found["unit"]) or is_a_code:
         return None
     if found["end"] and UNITS.get(found["unit"]) == UNITS["%"]:
@@ -164,10 +159,8 @@ def _score(found: Found) -> str | None:
     rf"(?<![\d.,])({SIGN}\d{{1,3}} )?({SIGN}{AMOUNT})/({AMOUNT})(?: ?({any_of(UNITS)})(?![{LATIN}\d]))?"
 )
 def _fraction(found: Found) -> str:
-    if re.fullmatch(YEAR, found[2]) and found[3] in (
-        str(int(found[2]) + 1),
-        f"{(int(found[2]) + 1) % 100:02}",
-    ):
+    next_year = int(found[2]) + 1 if re.fullmatch(YEAR, found[2]) else None
+    if next_year and found[3] in (str(next_year), f"{next_year % 100:02}"):
         return f"{number(found[1].strip()) + ' ' if found[1] else ''}{number(found[2])} {number(found[3])}"
     words = f"{number(found[2])} {WORDS['over']} {number(found[3])}"
     unit = unit_ahead(UNITS[found[4]], found) if found[4] else ""

@@ -60,8 +60,5 @@ def _code(found: Found) -> str | None:
         or precedes(found, f"(?:{any_word('number before')} )?{any_word('code after')}")
         or (is_long and follows(found, any_word("number before")))
     )
-    return (
-        ", ".join(map(one_by_one, groups))
-        if is_a_code and not (counts or is_a_year or follows(found, MEASURES))
-        else None
-    )
+    is_an_amount = counts or is_a_year or follows(found, MEASURES)
+    return ", ".join(map(one_by_one, groups)) if is_a_code and not is_an_amount else None

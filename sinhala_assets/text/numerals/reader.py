@@ -63,9 +63,8 @@ def _from_roman(found: Found) -> str:
     value = str(ROMAN.index(found[0]))
     if is_ordinal(found.string, found.end()) or follows(found, any_word("numbered")):
         return value
-    if precedes(found, any_word("numbered")) or (
-        len(found[0]) > 1 and found[0].strip("X") and precedes(found, f"[{LETTER}]+")
-    ):
+    is_no_letter = len(found[0]) > 1 and found[0].strip("X")
+    if precedes(found, any_word("numbered")) or (is_no_letter and precedes(found, f"[{LETTER}]+")):
         return f"{value} {WORDS['th']}"
     return value if len(found[0]) > 2 or found[0] == "II" else found[0]
 
@@ -75,9 +74,7 @@ _spaced_thousands = re.compile(r"(?<![\d.,+])(?<!\d )[1-9]\d{0,2}(?: \d{3}){1,4}
 
 def _without_spaces(found: Found) -> str:
     """Two numbers may stand side by side, but not with a group that starts with zero, and seldom three."""
-    is_one = (
-        " 0" in found[0] or found[0].count(" ") > 1 or follows(found, CURRENCY) or follows(found, MEASURES)
-    )
+    is_one = " 0" in found[0] or found[0].count(" ") > 1 or follows(found, f"{CURRENCY}|{MEASURES}")
     return found[0].replace(" ", ",") if is_one and not follows_a_code_word(found) else found[0]
 
 

@@ -51,21 +51,16 @@ def _dates(found: Found) -> str | None:
 def _date(found: Found) -> str | None:
     year, month, day = found.group(1, 3, 4)
     # With dots alone, 12.05.24 may as well be a section of a law.
-    if (
-        len(day) == 2
-        and len(year) <= 2
-        and int(year) <= 31
-        and (found[2] != "." or precedes(found, any_word("date after")))
-    ):
+    is_day_first = len(day) == 2 and len(year) <= 2 and int(year) <= 31
+    if is_day_first and (found[2] != "." or precedes(found, any_word("date after"))):
         day = f"{20 if int(day) < 50 else 19}{day}"
     return _day(year, month, day)
 
 
 @RULES.add(rf"(?<![\d.,/-])({YEAR}|\d\d?),? ({MONTH_NAME}){WORD_END}(?=( \d)?)")
 def _year_and_month(found: Found) -> str | None:
-    is_a_day = int(found[1]) <= 31 and (
-        not found[3] or re.match(r" \d{4}", found.string[found.end() : found.end() + 5])
-    )
+    precedes_a_year = re.match(r" \d{4}", found.string[found.end() : found.end() + 5])
+    is_a_day = int(found[1]) <= 31 and (not found[3] or precedes_a_year)
     return None if is_a_day else f"{year_of(found[1])} {found[2]}"
 
 
@@ -146,11 +141,9 @@ def _time_by_its_context(found: Found) -> str | None:
     start, end = map(_clock, found.group(1, 3))
     if found[2].strip() == WORDS["both"]:
         return f"{start}{WORDS['both']} {end}"
-    return (
-        f"{start}{WORDS['of']} {WORDS['from']} {end}"
-        if WORDS["from"] in found[2]
-        else range_of(start, end, found)
-    )
+    if WORDS["from"] in found[2]:
+        return f"{start}{WORDS['of']} {WORDS['from']} {end}"
+    return range_of(start, end, found)
 
 
 @RULES.add(rf"(?<![\d.,])([12]\d\d0)'?s{LATIN_END}")

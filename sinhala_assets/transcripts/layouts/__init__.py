@@ -78,9 +78,8 @@ def guess_layout(path: Path) -> str:
             return "label_studio"
         # Only NeMo's reader uses an offset, so it also takes such records in an indented array.
         record = start_lines if '"offset"' in start_lines else first
-        return (
-            "nemo" if '"audio_filepath"' in record and re.search('"(normalized_)?text"', record) else "json"
-        )
+        has_text = re.search('"(normalized_)?text"', record)
+        return "nemo" if has_text and '"audio_filepath"' in record else "json"
     return _guess_from_lines(path, list(islice(read_lines(path), _SAMPLE_LINES)))
 
 

@@ -14,6 +14,7 @@ from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.transcripts.layouts.table import Cells, Table, fixed_table
 
 MAX_JSON_BYTES = 64 << 20
+_FLAT = "Give one flat record an utterance"
 WHISPER = "Whisper's segments"
 
 
@@ -51,9 +52,7 @@ def read_json(path: Path) -> Table:
                 if places.setdefault(key, len(keys)) == len(keys):
                     keys.append(key)
             if len(keys) > 1000:
-                raise UserError(
-                    path, "has over the limit of 1,000 fields", "Give one flat record an utterance"
-                )
+                raise UserError(path, "has over the limit of 1,000 fields", _FLAT)
             yield number, [values.get(key, "") for key in keys]
 
     if is_json_lines(path):
@@ -90,9 +89,7 @@ def _parse_json(text: str, path: Path, line: int) -> object:
         cause = f"line {line + error.lineno - 1} is not valid JSON ({error.msg})"
         raise UserError(path, cause, "Fix that line; JSON has no comments or trailing commas") from None
     except RecursionError:
-        raise UserError(
-            path, f"line {line} is nested too deeply", "Give one flat record an utterance"
-        ) from None
+        raise UserError(path, f"line {line} is nested too deeply", _FLAT) from None
 
 
 def _records(document: object) -> list[object]:

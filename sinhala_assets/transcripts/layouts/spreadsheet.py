@@ -25,9 +25,8 @@ def read_spreadsheet(path: Path) -> Table:
         except UserError:
             raise
         except Exception:  # zipfile, zlib, the XML parser and openpyxl each raise many kinds
-            raise UserError(
-                path, "is no readable .xlsx: it is damaged, or another zip", _SAVE_AGAIN
-            ) from None
+            cause = "is no readable .xlsx: it is damaged, or another zip"
+            raise UserError(path, cause, _SAVE_AGAIN) from None
     return Table("spreadsheet", lambda: iter(rows))
 
 

@@ -70,9 +70,8 @@ def read_subtitles(layout: str, path: Path) -> Table:
             blocks = [block for block in "\n".join(lines).split("\n\n") if not _is_no_cue(block.lstrip())]
             voice = _voice(" ".join(blocks))
             speaker = voice[1].strip() if voice else ""
-            plain = (
-                html.unescape(_markup("", line.replace("```", ""))) for line in "\n".join(blocks).split("\n")
-            )
+            shown_lines = "\n".join(blocks).replace("```", "").split("\n")
+            plain = (html.unescape(_markup("", line)) for line in shown_lines)
             said = [words for line in plain if (words := " ".join(line.split()))]
             start = _seconds(*times.groups()[:4])
             end = _seconds(*times.groups()[4:])

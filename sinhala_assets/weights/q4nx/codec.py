@@ -95,16 +95,14 @@ def to_tiles(groups: Groups) -> NDArray[np.uint8]:
     """Packs scales, offsets and codes into the bytes of tiles."""
     tiles = np.empty((len(groups.codes), TILE_BYTES), np.uint8)
     numbers = bfloat16.to_bits(np.concatenate([groups.scales, groups.offsets], axis=1))
-    tiles[:, :1024].view(np.uint16).reshape(-1, 2, 8, 2, 16)[:] = numbers.reshape(-1, 2, 2, 8, 16).swapaxes(
-        2, 3
-    )
+    by_band = numbers.reshape(-1, 2, 2, 8, 16).swapaxes(2, 3)
+    tiles[:, :1024].view(np.uint16).reshape(-1, 2, 8, 2, 16)[:] = by_band
     # A byte holds two rows of one column, so eight bytes hold a band's 16 and move as one word.
     rows = groups.codes.view(np.uint16)
     pairs = rows >> 4
     pairs |= rows
-    tiles[:, 1024:].view(np.uint64).reshape(-1, 16, GROUP)[:] = (
-        pairs.astype(np.uint8).view(np.uint64).swapaxes(1, 2)
-    )
+    words = pairs.astype(np.uint8).view(np.uint64).swapaxes(1, 2)
+    tiles[:, 1024:].view(np.uint64).reshape(-1, 16, GROUP)[:] = words
     return tiles
 
 

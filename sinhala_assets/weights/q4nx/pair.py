@@ -72,11 +72,7 @@ def other_bytes(converted: Side, reference: Side) -> list[str] | None:
         return [] if len(digests) == 1 else None
     ours = open_weights(converted.location)
     theirs = open_weights(reference.location)
-    return [
-        name
-        for name in ours.names()
-        if any(bytes(a) != bytes(b) for a, b in zip(ours.chunks(name), theirs.chunks(name), strict=True))
-    ]
+    return [name for name in ours.names() if not ours.has_same_bytes(name, theirs)]
 
 
 def verify_tiles(
@@ -96,10 +92,8 @@ def verify_tiles(
     if not source:
         return TileFindings(wrong, line, None)
     if converted.remote:
-        raise UserError(
-            converted.location, "is on the Hub, and decoding reads all of it", "Download it first"
-        )
+        cause = "is on the Hub, and decoding reads all of it"
+        raise UserError(converted.location, cause, "Download it first")
     read_as = {name: wanted[name].otherwise(own[name]) for name in own}
-    return TileFindings(
-        wrong, line, measure_fidelity(open_weights(converted.location), open_weights(source), read_as)
-    )
+    fidelity = measure_fidelity(open_weights(converted.location), open_weights(source), read_as)
+    return TileFindings(wrong, line, fidelity)

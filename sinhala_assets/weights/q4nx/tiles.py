@@ -51,9 +51,8 @@ class Encoding:
 
 def tile_size(dtype: str, shape: Shape) -> int | None:
     """Returns the bytes in a tensor's tiles, or None unless it is tiles of a size that we decode."""
-    return (
-        shape[-1] if dtype == "I8" and len(shape) in (2, 3) and all(shape) and shape[-1] in WIDTHS else None
-    )
+    is_tiled = dtype == "I8" and len(shape) in (2, 3) and all(shape)
+    return shape[-1] if is_tiled and shape[-1] in WIDTHS else None
 
 
 def tile_grid(matrix: Shape, size: int) -> tuple[int, int]:
@@ -94,9 +93,8 @@ def _spread(numbers: NDArray[np.generic]) -> Floats:
 def decode(tiles: Tiles, flavour: str, order: str) -> Floats:
     """The weights, as [tile, row, column]. The 8,704- and 4,736-byte tiles have one encoding each."""
     if tiles.shape[1] == EIGHT_BIT:
-        return _spread(_floats(tiles[:, :512])) * tiles[:, 512:].view(np.int8).reshape(-1, 256, 32).swapaxes(
-            1, 2
-        )
+        signed = tiles[:, 512:].view(np.int8).reshape(-1, 256, 32).swapaxes(1, 2)
+        return _spread(_floats(tiles[:, :512])) * signed
     if tiles.shape[1] == K_QUANT:
         scales = _floats(tiles[:, 4608:4672])[..., None] * _spread(tiles[:, :256])
         offsets = _floats(tiles[:, 4672:])[..., None] * _spread(tiles[:, 256:512])
@@ -120,11 +118,8 @@ def lookalike(tiles: Tiles) -> str | None:
     """Names a kind that has the size of one that we decode, and other contents."""
     if not tiles[:, :128].any():
         return None
-    if (
-        tiles.shape[1] == BASELINE
-        and (tiles[:, :256] == tiles[:, 256:512]).all()
-        and not tiles[:, 4608:].any()
-    ):
+    repeats_scales = (tiles[:, :256] == tiles[:, 256:512]).all()
+    if tiles.shape[1] == BASELINE and repeats_scales and not tiles[:, 4608:].any():
         return "an older 8-bit kind"
     # The last codes would be padding in a narrow matrix whose later scales are zero.
     if tiles.shape[1] == NARROW and not tiles[:, 192:512].any() and tiles[:, -256:].any():
@@ -177,8 +172,6 @@ def compare_encodings(
     kinds = ", ".join(sorted({str(reference[name]) for name in sure}))
     weak = f"the evidence is too weak to tell the order in {len(both) - len(sure)} of {len(both)} tensors"
     if not sure:
-        return (
-            [],
-            f"encoding not compared: {weak if both else 'the files share no four-bit tiles that we know'}",
-        )
+        why = weak if both else "the files share no four-bit tiles that we know"
+        return [], f"encoding not compared: {why}"
     return [], f"encoding matches ({kinds})" + (f", but {weak}" if len(sure) < len(both) else "")
