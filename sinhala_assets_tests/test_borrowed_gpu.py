@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from sinhala_assets import UserError
+from sinhala_assets.files import write_json
 from sinhala_assets.records import write_record
 from sinhala_assets.settings import load_settings, save_settings
 from sinhala_assets.store import Store
@@ -109,7 +110,8 @@ def test_a_restored_fine_tune_keeps_its_own_settings_and_leaves_the_users(cli, p
     # Beside a fine-tune that was last used before it.
     (home / "finetunes/b").rename(home / "finetunes/a")
     earlier = Finetune(home / "finetunes/a").record()
-    write_record(home / "finetunes/a/finetune.json", replace(earlier, settings=own | ours, used=1))
+    write_record(home / "finetunes/a/finetune.json", replace(earlier, settings=own | ours))
+    write_json(Store(home).last_trained, own | ours)
     save_settings(home, ours)
     assert own_settings(Store(home), {"name": "b"}) == {}
     backups.restore(Store(home), "b", drive / "b")
@@ -137,6 +139,25 @@ def test_it_stops_after_a_slow_checkpoint_and_says_why_it_stopped(
     monkeypatch.setattr(trainer, "back_up", lambda *_: stop.set())
     monkeypatch.setattr(trainer, "threading", SimpleNamespace(Event=lambda: stop))
     assert "its trainer was told to stop" in finetune().err
+
+
+def test_freeing_the_disk_costs_the_backup_nothing(tuned, tmp_path):
+    def backed_up():
+        return {
+            path.name: path.read_bytes()
+            for path in (drive / "default/trainer").rglob("*.*")
+            if path.suffix != ".json"
+        }
+
+    drive, work = tmp_path / "drive", tuned.root / "finetunes/default/trainer"
+    assert tuned.train(backup=str(drive)).ok
+    before = backed_up()
+    assert {"2.safetensors", "4.safetensors", "model_last.pt"} <= before.keys()
+    shutil.rmtree(work / "saves")
+    assert tuned.train().ok
+    shutil.rmtree(work)
+    assert "To go on from the backup, move" in tuned.train().error
+    assert backed_up() == before
 
 
 def test_a_backup_that_cannot_be_written_is_named(pristine_tuned, tmp_path):

@@ -72,10 +72,10 @@ def test_a_pdf_is_named(cli, tmp_path):
 SPANS = [(2.0 * n, 2.0 * n + 2, text) for n, text in enumerate(TEXTS)]
 
 
-def elan(columns):
+def elan(columns, separator="\t"):
     def line(tier, start, end, text):
         times = [form(time) for time in (start, end, end - start) for form in columns]
-        return "\t".join([tier, "amal", *times, text])
+        return separator.join([tier, "amal", *times, text if separator == "\t" else f'"{text}"'])
 
     rows = [line("speech", *span) for span in SPANS] + [
         line("english", *span[:2], "a gloss") for span in SPANS
@@ -110,6 +110,7 @@ EXPORTS = {
     "Whisper": ("talk.json", whisper(None)),
     "Whisper, indented": ("talk.json", whisper(2)),
     "ELAN": ("talk.txt", elan(["00:00:{:06.3f}".format, str])),
+    "ELAN, saved with commas": ("talk.csv", elan([str], ",")),
     "ELAN, in milliseconds": ("talk.txt", elan([lambda time: str(int(1000 * time))])),
     "Label Studio": (
         "export.json",

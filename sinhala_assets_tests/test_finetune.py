@@ -174,3 +174,14 @@ def test_other_trainers_get_ljspeechs_layout_without_indicf5(cli, top, tmp_path)
     assert sorted(texts) == ["අපි", "ඔබ පහ", "මම ඔබ"]
     again = cli("dataset", "--data-dir", tmp_path / "data", "--json").json
     assert (again["ok"], again["assets"]["training_dataset"]["reused"]) == (True, True)
+
+
+def test_a_dataset_needs_no_good_vocab_and_its_earlier_builds_are_kept(project, top):
+    clips(top, "a.wav", "b.wav", "c.wav")
+    project.set(corpus=[str(write(top / "list.tsv", "a\tමම", "b\tඔබ", "c\tඅපි"))])
+    assert not project.run(settings={"vocab": str(write(top / "vocab.txt", "no space first"))}).ok
+    for even_level in (True, False):
+        assert (
+            "cannot tell" in project.dataset(even_level=even_level).failed["training_dataset.loads_in_f5_tts"]
+        )
+    assert [build.state.passed for build in project.store.builds("training_dataset")] == [True, True]

@@ -29,8 +29,7 @@ def download(hub, tmp_path):
     hub.commit({"model.safetensors": WEIGHTS, "vocab.txt": b" \n"})
 
     def run(name="model.safetensors"):
-        client.Hub().download(client.Hub().file(REPO, None, name), tmp_path / "out")
-        return (tmp_path / "out").read_bytes()
+        return client.Hub().cached(client.Hub().file(REPO, None, name)).read_bytes()
 
     return run
 

@@ -1,6 +1,7 @@
 """A fine-tune owns its speakers, its settings and the record of what each save was trained on."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from sinhala_assets.files import is_locked
 from sinhala_assets.store.trained_data import list_clips
+from sinhala_assets.train.own_settings import own_settings
 from sinhala_assets_tests.support import speech_like, write_clip
 
 
@@ -82,6 +84,27 @@ def test_another_fine_tune_does_not_change_how_one_resumes(finetune, export, pro
     project.set(updates=3, speaker=["amal"])
     finetune()
     assert (last_job(project, "b")["updates"], last_job(project, "b")["speakers"]) == (3, {"bimal"})
+
+
+def test_removing_another_fine_tune_does_not_change_how_one_resumes(tuned):
+    own = own_settings(tuned.store, {})
+    assert tuned.train(name="b", updates=1, learning_rate=0.002).ok
+    shutil.rmtree(tuned.root / "finetunes/b")
+    assert own_settings(tuned.store, {"name": "default"}) == own
+
+
+def test_the_job_dataset_follows_the_settings_and_not_a_fine_tune(tuned, tmp_path):
+    record(tmp_path / "one", "amal")
+    corpus = record(tmp_path / "one", "bimal", first=5)
+    for settings in ({"corpus": str(corpus), "speaker": "bimal"}, None):
+        made = tuned.run(job="dataset", settings=settings).assets["training_dataset"]["path"]
+        clips = list_clips(tuned.store.open("training_dataset", Path(made).parent.name))
+        assert {clip.speaker for clip in clips} == {"bimal"}
+
+
+def test_a_moved_data_folder_has_the_same_data(tuned):
+    assert "warning" not in tuned.train().assets["finetuned_model"]
+    assert "on other data" in tuned.train(even_level=False).assets["finetuned_model"]["warning"]
 
 
 def test_each_speaker_is_held_out_and_can_be_chosen(cli, finetune, export, project, tmp_path):

@@ -54,11 +54,16 @@ def test_a_refused_export_is_not_green_and_try_it_opens_its_own_voice(tuned, tmp
     assert (refused.ok, refused.assets, "is a file" in refused.error) == (False, {}, True)
     first, second = (export(update, tmp_path / "voice").assets["sinhala_voice"] for update in (2, 4))
     trained = tuned.train(updates=5).assets["finetuned_model"]
+    (tuned.root / "finetunes/.DS_Store").touch()
     with serving(pages_app(tuned.store)) as http:
         about = http.get("/v1/audio/voices").json()["about"]
         earlier, later = (voice_of(http, made["try it"]) for made in (first, second))
         assert ("update 2" in about[earlier], later) == (True, f"exported to {tmp_path / 'voice'}")
         assert voice_of(http, trained["try it"]) == next(iter(about)) == "default, update 5"
+        for voice in (later, "default, update 5"):
+            assert http.post("/v1/audio/reading", json={"input": "5", "voice": voice}).json()["parts"] == [
+                "පහ"
+            ]
         shutil.rmtree(tmp_path / "voice")
         assert "update 4" in http.get("/v1/audio/voices").json()["about"][voice_of(http, second["try it"])]
 

@@ -75,3 +75,11 @@ def test_each_speaker_is_held_out_and_trained_on(sizes, seed, share_prompts):
         sides = {(clip.speaker, clip.sentence in held) for clip in clips}
         assert len(sides) == 2 * len(sizes)
     assert set(first_speaker.sentences) <= held
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_clip_with_two_texts_is_on_one_side(seed):
+    clips = [SpokenSentence(f"s{n}", f"audio{min(n, 3)}", "a") for n in range(6)]
+    first = hold_out(clips, 0.2, seed, None)
+    assert (len(first.sentences), "audio3" in first.audio) == (1, False)
+    assert hold_out(clips, 0.2, seed, first) == first

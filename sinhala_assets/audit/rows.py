@@ -58,12 +58,6 @@ def audit_recipe(rows: list[Utterance], listed: Listed, store: Store, settings: 
     }
 
 
-def has_passed(audit: Build) -> bool:
-    """Says whether an audit may be trained on: its check passed, could not tell, or was overruled."""
-    verdict = audit.state.verdicts.get("text_matches_audio")
-    return bool(verdict and (verdict.passed or verdict.doubt))
-
-
 def measure_rows(rows: list[Utterance], store: Store, settings: Settings) -> list[Utterance]:
     """Gives rows their spoken texts and measurements, and drops the unusable. Returns the others."""
     _read_texts(rows, settings)

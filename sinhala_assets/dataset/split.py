@@ -46,10 +46,13 @@ def hold_out(clips: list[SpokenSentence], share: float, seed: int, earlier: Held
     wanted = min(max(1, round(share * len(clips))), _MOST_CLIPS) if share else 0
     # A speaker who has held-out clips keeps exactly those.
     quotas = {s: max(1, round(wanted * n / len(clips))) for s, n in totals.items() if share and not held[s]}
-    for sentence in sorted(readers, key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest()):
+    # A clip that has two texts would be on both sides.
+    texts = Counter(audio for audio, _ in {(clip.audio, clip.sentence) for clip in clips})
+    free = readers.keys() - chosen - {clip.sentence for clip in clips if texts[clip.audio] > 1}
+    for sentence in sorted(free, key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest()):
         own = readers[sentence]
         is_wanted = any(held[speaker] < quotas.get(speaker, 0) for speaker in own)
-        if is_wanted and sentence not in chosen and all(held[s] + own[s] < totals[s] for s in own):
+        if is_wanted and all(held[s] + own[s] < totals[s] for s in own):
             chosen.add(sentence)
             held.update(own)
     if 0 < 4 * held.total() < wanted:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,26 +19,15 @@ from sinhala_assets.store.trained_data import CLIP_LIST
 from sinhala_assets.text.parts import sentence_of
 from sinhala_assets.verdicts import Status
 
-_MOST_DROPPED_ROWS = 401
 LJSPEECH_LIST = "metadata.csv"
 DROPPED_COLUMNS = ("file", "line", "clip", "reason")
-
-
-@dataclass(frozen=True)
-class DroppedRow:
-    file: str
-    line: int
-    clip: str
-    reason: str
 
 
 @dataclass(frozen=True)
 class DatasetManifest(Contents):
     clips: dict[str, int]
     hours: float
-    longest: float
     histogram: dict[str, int]
-    dropped: list[DroppedRow]
 
 
 def write_dataset(
@@ -69,9 +58,8 @@ def write_dataset(
     named = zip(names, kept, strict=True)
     origins = ((name, row.id, row.clip, row.speaker, row.status) for name, row in named)
     files[CLIP_LIST] = write_csv(folder / CLIP_LIST, ("prepared", "id", "clip", "speaker", "status"), origins)
-    lost = rows[rows["status"] == Status.DROPPED]
-    dropped = [DroppedRow(*row) for row in lost[list(DROPPED_COLUMNS)].itertuples(index=False)]
-    files["dropped.csv"] = write_csv(folder / "dropped.csv", DROPPED_COLUMNS, map(astuple, dropped))
+    dropped = rows[rows["status"] == Status.DROPPED][list(DROPPED_COLUMNS)]
+    files["dropped.csv"] = write_csv(folder / "dropped.csv", DROPPED_COLUMNS, dropped.itertuples(index=False))
     durations = [example.duration for own in examples.values() for example in own]
     seconds = Counter(min(int(duration), 29) for duration in durations)
     training = len(examples[Path()])
@@ -80,9 +68,7 @@ def write_dataset(
         files=files,
         clips={"training": training, "validation": len(kept) - training, "dropped": len(dropped)},
         hours=sum(durations) / 3600,
-        longest=max(durations),
         histogram={f"{s}-{s + 1}": seconds[s] for s in range(max(seconds) + 1)},
-        dropped=dropped[:_MOST_DROPPED_ROWS],
     )
 
 

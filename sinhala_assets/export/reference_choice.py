@@ -15,7 +15,6 @@ from sinhala_assets.audio.io import ClipError, read_clip
 from sinhala_assets.audit.clip_list import excluded_rows, key_of
 from sinhala_assets.audit.decision_file import read_reviews
 from sinhala_assets.audit.review import RowFinder
-from sinhala_assets.audit.rows import has_passed
 from sinhala_assets.audit.table import read_table
 from sinhala_assets.errors import UserError, printable, some
 from sinhala_assets.names import AUDIT, DATASET
@@ -119,7 +118,7 @@ def _differs(spoken: str, clip: DatasetClip) -> bool:
 def _latest_rows(store: Store, clips: list[DatasetClip]) -> list[_Match]:
     """Finds each clip in the latest audit that has it: by its file, or by its sentence if it was moved."""
     by_id = defaultdict(list)
-    for audit in filter(has_passed, store.intact_builds(AUDIT)):
+    for audit in (build for build in store.intact_builds(AUDIT) if build.state.passed):
         table = read_table(audit.path)
         for row in table[~table["cause"].isin(_NOT_ABOUT_THE_CLIP)].itertuples():
             by_id[row.id].append(row)

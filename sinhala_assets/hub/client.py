@@ -19,7 +19,7 @@ from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # t
 from tqdm import tqdm
 
 from sinhala_assets.errors import CircumstanceError, DamagedError, UnreachableError, UserError, from_os_error
-from sinhala_assets.files import Progress, RemoteFile, copy, has_digest, log
+from sinhala_assets.files import Progress, RemoteFile, has_digest, log
 from sinhala_assets.weights.header import Header, parse_header
 
 T = TypeVar("T")
@@ -95,26 +95,8 @@ class Hub:
         except DamagedError as error:
             raise error.on_the_hub(file) from None
 
-    def download(self, file: RemoteFile, path: Path) -> str:
-        """Copies a file out of the user's cache, which the client fills if need be. Returns the sha256."""
-        sha256 = ""
-
-        def copy_and_verify(cached: Path) -> bool:
-            nonlocal sha256
-            sha256 = copy(cached, path)
-            is_intact = sha256 == file.digest or has_digest(path, file.digest)
-            if not is_intact:
-                path.unlink()
-            return is_intact
-
-        self._fetch(file, copy_and_verify)
-        return sha256
-
     def cached(self, file: RemoteFile) -> Path:
-        """Returns a file's path in the user's cache, which the client fills if need be."""
-        return self._fetch(file, lambda cached: has_digest(cached, file.digest))
-
-    def _fetch(self, file: RemoteFile, verify: Callable[[Path], bool]) -> Path:
+        """Returns a verified file's path in the user's cache, which the client fills if need be."""
         corrupt = False
 
         def fetch() -> Path:
@@ -128,7 +110,8 @@ class Hub:
                     raise
                 cause = f"its copy in the Hugging Face cache is corrupt, and {error.cause}"
                 raise CircumstanceError(file, cause, "Go online, and run again") from None
-            if corrupt := not verify(Path(cached)):
+            corrupt = not has_digest(Path(cached), file.digest)
+            if corrupt:
                 cause = "the download is corrupt: its hash is not the Hub's"
                 raise _TransientError(file, cause, "Try again later")
             return Path(cached)
@@ -193,7 +176,8 @@ class CachedHub(Hub):
 
     def file(self, repo: str, revision: str | None, name: str) -> RemoteFile:
         """Describes a cached file."""
-        return cached_file(repo, self.listing(repo, revision)[0], name)
+        commit = revision if revision and _is_digest(revision) else self.listing(repo, revision)[0]
+        return cached_file(repo, commit, name)
 
     def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
         """Reads a part of a cached file."""

@@ -58,11 +58,11 @@ def find_encoder(store: Store, name: str) -> Encoder:
 
 
 def _download(name: str) -> Path:
-    from sinhala_assets.hub.client import online_or_cached
+    from sinhala_assets.hub.client import Hub, online_or_cached
 
     repo, _, given = name.partition("@")
     revision = given or _PINNED.get(repo)
-    return online_or_cached(name, lambda hub: hub.cached(hub.file(repo, revision, WEIGHTS)))
+    return Hub().cached(online_or_cached(name, lambda hub: hub.file(repo, revision, WEIGHTS)))
 
 
 def _extract(source: Path, name: str, path: Path) -> str:

@@ -146,4 +146,4 @@ def _fetch(store: Store, file: LocalFile | HubFile, path: Path) -> str:
                 sha256 = build.state.files[name]
                 if digest == file.digest and copy(build.folder / name, path) == sha256:
                     return sha256
-    return Hub().download(file.remote, path)
+    return copy(Hub().cached(file.remote), path)

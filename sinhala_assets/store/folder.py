@@ -60,6 +60,8 @@ class Store:
         self.runs = Runs(self.state)
         self.cache = Cache(self.state / "cache")
         self.held_out = self.state / "corpus/held_out.json"
+        # The settings of the last training, by which later edits of settings.toml are told.
+        self.last_trained = self.state / "finetunes/last_settings.json"
         self.decisions = root / "decisions.csv"
         self.stamps_seen: dict[str, list[int] | None] = {}
 

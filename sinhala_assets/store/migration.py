@@ -48,6 +48,7 @@ def migrate(store: Store) -> None:
             _add_origin(store, folder, record)
         if record and not record.used:
             _add_data_and_settings(store, folder, record)
+    _add_last_trained(store)
 
 
 def _move_caches(store: Store) -> None:
@@ -106,13 +107,17 @@ def _add_clip_lists(store: Store) -> None:
 
 
 def _add_doubts(store: Store) -> None:
-    """74ae409 marked a verdict that holds nothing back by a key in its data."""
+    """74ae409 marked a verdict that holds nothing back by a key in its data. 795dba7 did not let it pass."""
     for build in store.builds(AUDIT):
         for name, verdict in build.state.verdicts.items():
             if "not_checked" in verdict.data:
                 doubt = Doubt.CANNOT_TELL if verdict.message.startswith("cannot tell") else Doubt.OVERRULED
                 build.state.verdicts[name] = Verdict(False, verdict.message, doubt=doubt)
                 build.save()
+        blocking = build.state.verdicts.get("text_matches_audio")
+        if blocking and blocking.doubt and not build.state.passed:
+            build.state.passed = True
+            build.save()
 
 
 def _add_file(build: Build, name: str, header: Sequence[str], rows: list[list[Any]]) -> None:
@@ -180,6 +185,13 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
         if saved := find_record(path, dict):
             write_json(path, saved | asdict(earlier if saved.get("update", 0) <= reached else record))
     write_record(folder / FINETUNE_RECORD, record)
+
+
+def _add_last_trained(store: Store) -> None:
+    """Until 795dba7, only the fine-tune that was used last had the last training's settings."""
+    paths = [] if store.last_trained.exists() else store.root.glob(f"finetunes/*/{FINETUNE_RECORD}")
+    if records := [*filter(None, (find_record(path, FinetuneRecord) for path in paths))]:
+        write_json(store.last_trained, max(records, key=lambda record: record.used).settings)
 
 
 def _record_dataset(store: Store, folder: Path, key: str | None) -> list[str]:

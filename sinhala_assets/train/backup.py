@@ -9,14 +9,12 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from sinhala_assets.errors import CircumstanceError, UserError
-from sinhala_assets.files import copy, log, read_chunks
+from sinhala_assets.files import copy, log, read_chunks, write_json
 from sinhala_assets.names import ARCHITECTURE, FINETUNED, VOCAB_FILE
-from sinhala_assets.records import write_record
-from sinhala_assets.settings import FILE_NAME, Settings, save_settings, settings_document
+from sinhala_assets.settings import FILE_NAME, Settings, load_settings, save_settings, settings_document
 from sinhala_assets.store import FINETUNE_RECORD, Store
 from sinhala_assets.train.checkpoints import (
     TRAINER_STATE,
@@ -27,7 +25,7 @@ from sinhala_assets.train.checkpoints import (
 )
 from sinhala_assets.train.finetune import HELD_OUT, TRAINER_DIR, Finetune
 from sinhala_assets.train.journal import LOSSES, read_losses
-from sinhala_assets.train.own_settings import OWN_SETTINGS, USED_ELSEWHERE
+from sinhala_assets.train.own_settings import OWN_SETTINGS
 
 # Files of the data folder. A folder that has one of this name is never searched for transcripts.
 _SHARED = ".state"
@@ -73,8 +71,10 @@ def back_up(folder: Path, backup: Path) -> None:
         # The weights come first. If the state is then cut short, training goes on from them.
         for checkpoint in kept.values():
             _back_up_checkpoint(checkpoint, backup / checkpoint.path.relative_to(folder))
+        # Only a later checkpoint replaces one. The user may have deleted ours, and left the backup's.
+        last = max(kept, default=0)
         for path in sorted((backup / TRAINER_DIR).glob("saves/*")):
-            if path.stem.isdecimal() and int(path.stem) not in kept:
+            if path.stem.isdecimal() and int(path.stem) not in kept and int(path.stem) < last:
                 # A drive's bin would keep its bytes, and count them.
                 os.truncate(path, 0)
                 path.unlink()
@@ -136,22 +136,20 @@ def require_own_backup(finetune: Finetune, settings: Settings, done: int) -> Non
 def restore(store: Store, name: str, backup: Path) -> None:
     """Copies a fine-tune back from its backup, if the data folder does not have it."""
     folder = store.folder(FINETUNED, name)
-    if (folder / TRAINER_DIR).exists() or not list_checkpoints(backup / TRAINER_DIR):
+    if folder.exists() or not list_checkpoints(backup / TRAINER_DIR):
         return
     log.info("Restoring the fine-tune '%s' from %s", name, backup)
     shared = backup / _SHARED
     for path in (store.decisions, store.held_out):
         if (shared / path.name).exists() and not path.exists():
             copy(shared / path.name, path)
-    if not any(folder.parent.glob(f"*/{TRAINER_DIR}")):
+    if not store.last_trained.exists():
         _restore_settings(store, shared)
     partial = store.state / "restoring"
     shutil.rmtree(partial, ignore_errors=True)
     for path in sorted(filter(Path.is_file, backup.rglob("*"))):
         if shared not in path.parents:
             copy(path, partial / path.relative_to(backup))
-    if record := Finetune(partial).record():
-        write_record(partial / FINETUNE_RECORD, replace(record, used=USED_ELSEWHERE))
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial.rename(folder)
 
@@ -164,3 +162,5 @@ def _restore_settings(store: Store, shared: Path) -> None:
     absent = {key: value for key, value in settings_document(shared).unwrap().items() if key not in here}
     if restored := save_settings(store.root, absent):
         log.info("Restored to settings.toml: %s", ", ".join(restored))
+    # What settings.toml has now is no edit that was made since the backup's last training.
+    write_json(store.last_trained, load_settings(store.root).model_dump(include=OWN_SETTINGS))

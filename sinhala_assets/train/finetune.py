@@ -154,7 +154,7 @@ def finetune_named(store: Store, name: str) -> Finetune:
 
 def all_finetunes(store: Store) -> list[Finetune]:
     """Lists a data folder's fine-tunes, by name."""
-    return [Finetune(folder) for folder in sorted(store.folder(FINETUNED, "").glob("*"))]
+    return [Finetune(path) for path in sorted(store.folder(FINETUNED, "").glob("*")) if path.is_dir()]
 
 
 def start_of(checkpoint: Build) -> FinetuneRecord:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sinhala_assets.names import FINETUNED
+from sinhala_assets.records import find_record
 from sinhala_assets.settings import CorpusSettings, checked, load_settings
 from sinhala_assets.store import FINETUNE_RECORD, Store
-from sinhala_assets.train.finetune import all_finetunes
+from sinhala_assets.train.finetune import finetune_named
 
 _CORPUS = {"corpus", "corpus_settings", "trust_pairing", *CorpusSettings.model_fields}
 _TRAINING = {
@@ -15,8 +15,6 @@ _TRAINING = {
     "even_level",
 }  # fmt: skip
 OWN_SETTINGS = {"speaker", *_CORPUS, *_TRAINING}
-# A record's time of use after a restore, when this data folder's settings.toml has never had its values.
-USED_ELSEWHERE = -1.0
 
 
 def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,13 +24,11 @@ def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     new wish, and wins. The speakers are the exception: only the run's own changes replace them.
     """
     saved = load_settings(store.root).model_dump()
-    records = {finetune.name: finetune.record() for finetune in all_finetunes(store)}
-    name = changes.get("name", saved["name"])
-    record = records.get(name)
+    finetune = finetune_named(store, changes.get("name", saved["name"]))
+    record = finetune.record()
     if not record:
         return {}
-    latest = max(filter(None, records.values()), key=lambda record: record.used)
-    last = saved if latest.used == USED_ELSEWHERE else latest.settings
+    last = find_record(store.last_trained, dict) or {}
     edited = {key for key in _CORPUS | _TRAINING if saved[key] != last.get(key, saved[key])}
     # The corpus and what describes it change together.
     edited |= _CORPUS if edited & _CORPUS else set()
@@ -40,4 +36,4 @@ def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     if "corpus" in own:
         for path in saved["corpus_settings"].keys() - set(own["corpus"]):
             own["corpus_settings"][path] = saved["corpus_settings"][path]
-    return checked(own, store.root, store.folder(FINETUNED, name) / FINETUNE_RECORD)
+    return checked(own, store.root, finetune.folder / FINETUNE_RECORD)

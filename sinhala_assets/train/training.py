@@ -10,7 +10,7 @@ from typing import Any
 from sinhala_assets.convert.conversion import LICENCE_NOTE, Conversion
 from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.errors import CircumstanceError, UserError, some
-from sinhala_assets.files import copy, log, sha256_file, write_chunks
+from sinhala_assets.files import copy, log, sha256_file, write_chunks, write_json
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.device import claimed_gpus
 from sinhala_assets.model.f5 import require_torchaudio
@@ -193,6 +193,7 @@ def _begin(store: Store, settings: Settings, record: FinetuneRecord, on_start: C
     finetune = finetune_named(store, settings.name)
     on_start()
     write_record(finetune.folder / FINETUNE_RECORD, record)
+    write_json(store.last_trained, record.settings)
     if backup := backup_of(settings):
         back_up_choices(store, backup)
         if finetune.checkpoints():

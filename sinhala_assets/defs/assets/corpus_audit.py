@@ -8,7 +8,7 @@ from sinhala_assets.audit.clip_list import remember_listed
 from sinhala_assets.audit.decision_file import read_reviews
 from sinhala_assets.audit.listening import ListenerManifest
 from sinhala_assets.audit.pairing import Pairing, check_pairing
-from sinhala_assets.audit.rows import audit, audit_recipe, has_passed, read_decisions
+from sinhala_assets.audit.rows import audit, audit_recipe, read_decisions
 from sinhala_assets.audit.summary import AuditManifest, count_reasons, enough_data_note
 from sinhala_assets.audit.table import AuditTable, read_table, usable
 from sinhala_assets.defs.assets.listener import current_listener
@@ -107,12 +107,9 @@ def corpus_audit(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Event
 
 
 def current_audit(run: Run) -> Build:
-    """Returns the run's audit, unless its check has failed or its inputs have changed."""
-    build = run.store.read(AUDIT, run.keys().get(AUDIT))
-    require_current_audit(run, build)
-    if not has_passed(build):
-        raise UserError(build.path, f"{AUDIT} has not passed its checks", run.store.remedy(AUDIT))
-    return build
+    """Returns the run's audit, unless its inputs have changed or its check has failed."""
+    require_current_audit(run, run.store.read(AUDIT, run.keys().get(AUDIT)))
+    return run.input(AUDIT)
 
 
 def require_current_audit(run: Run, build: Build) -> None:

@@ -26,6 +26,7 @@ from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, VOCAB
 from sinhala_assets.records import find_record, write_record
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.settings import Settings
+from sinhala_assets.sheets import read_csv
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.text.tokens import spell, visible
 from sinhala_assets.transcripts.corpus import corpus_files
@@ -37,7 +38,7 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
     """f5-tts loads both splits, no token in them is unknown, and the corpus and clips are unchanged."""
     vocab = run.optional_input(VOCAB)
     if not vocab:
-        return Verdict.cannot_tell(f"{VOCAB} has not been built. Other trainers do not need it")
+        return Verdict.cannot_tell(f"{VOCAB} has no build that has passed. Other trainers do not need it")
     known, _ = f5_module("model.utils").get_tokenizer(str(vocab.path), "custom")
     from sinhala_assets.train.batches import ClipDataset
 
@@ -95,9 +96,9 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
 
 def _describe(store: Store, settings: Settings, build: Build) -> Metadata:
     manifest = build.manifest(DatasetManifest)
-    files = [*(row.file for row in manifest.dropped), *map(str, corpus_files(settings.corpus_paths))]
-    names = short_names(files)
-    dropped = ((names[row.file], row.line, visible(row.clip), row.reason) for row in manifest.dropped)
+    rows = read_csv(build.folder / "dropped.csv")
+    names = short_names([*(row["file"] for row in rows), *map(str, corpus_files(settings.corpus_paths))])
+    dropped = ((names[row["file"]], int(row["line"]), visible(row["clip"]), row["reason"]) for row in rows)
     return {
         "hours": round(manifest.hours, 4),
         "clips": table(list(manifest.clips), [manifest.clips.values()]),

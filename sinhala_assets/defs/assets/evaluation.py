@@ -58,7 +58,8 @@ def voice_evaluation(
         raise UserError("`sentences`", f"is {config.sentences}", "Give at least 1")
     names = dict.fromkeys(config.name or [""])
     updates = list(dict.fromkeys(config.update))
-    tuned = [model for name in names for model in _checkpoints_of(pipeline, name, updates)]
+    found = (model for name in names for model in _checkpoints_of(pipeline, name, updates))
+    tuned = list({model.about: model for model in found}.values())
     # The latest dataset may have been made for another fine-tune, with other speakers.
     own = store.find_intact(DATASET, tuned[-1].origin.builds.get(DATASET))
     dataset = own if own and _holds_out(own) else pipeline.input(DATASET)
@@ -79,8 +80,8 @@ def voice_evaluation(
     inputs = {build.asset: build.identity for build in (dataset, finished, listener) if build}
 
     def write(folder: Path) -> EvaluationManifest:
-        found = compare(store, settings, config, dataset, listener, models)
-        return write_evaluation(folder, found, config.asr_model)
+        measured = compare(store, settings, config, dataset, listener, models)
+        return write_evaluation(folder, measured, config.asr_model)
 
     build, reused = pipeline.build(lambda: BuildPlan(EVALUATION, VERSION, recipe, inputs), write)
     yield materialization(build, reused, _describe(pipeline, build))

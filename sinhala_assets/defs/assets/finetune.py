@@ -16,7 +16,7 @@ from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, STAND_IN_NOTICE
 from sinhala_assets.records import find_record
 from sinhala_assets.settings import Settings
-from sinhala_assets.store import Build, FinetuneManifest, Verdict
+from sinhala_assets.store import Build, FinetuneManifest, Store, Verdict
 from sinhala_assets.train import training
 from sinhala_assets.train.budget import deadline_of
 from sinhala_assets.train.checkpoints import name_of_checkpoint
@@ -138,7 +138,7 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
     losses = finetune.losses()
     run.result(f"The fine-tune '{build.key}' is finished at update {manifest.updates}: {build.path}")
     metadata: Metadata = {"stand-in": run.result(STAND_IN_NOTICE)} if manifest.stand_in else {}
-    if build.plan.inputs[DATASET] != dataset.identity or _has_other_settings(build, run.settings):
+    if _has_other_data(run.store, build, dataset) or _has_other_settings(build, run.settings):
         fact = f"{build.folder} was finished on other data or settings"
         metadata["warning"] = f"{fact}. Raise `updates` to go on with these."
         log.warning(metadata["warning"])
@@ -158,6 +158,14 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
         "checkpoints": table(("update", "validation loss"), saved),
         "next": run.store.command("speak", f"--name={build.key}", *TRIAL_FLAGS),
     }
+
+
+def _has_other_data(store: Store, build: Build, dataset: Build) -> bool:
+    """A data folder that has moved has the same dataset under another key."""
+    own = store.find(DATASET, build.plan.inputs[DATASET])
+    if not own or own.plan.inputs != dataset.plan.inputs:
+        return True
+    return any(key != "place" for key in own.plan.differences(dataset.plan.recipe))
 
 
 def _has_other_settings(build: Build, settings: Settings) -> bool:

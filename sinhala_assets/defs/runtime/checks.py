@@ -40,8 +40,8 @@ class Check:
         return self.function.__name__
 
     def blocks(self, verdict: Verdict) -> bool:
-        """Says whether a failure stops the run. One with a doubt only warns."""
-        return self.blocking and not verdict.doubt
+        """Says whether a verdict stops the run. One with a doubt only warns."""
+        return self.blocking and not verdict.passed and not verdict.doubt
 
 
 def asset_step(
@@ -128,7 +128,9 @@ def _run_checks(context: dg.AssetExecutionContext, run: Run, checks: list[Check]
         earlier = [check.name for check in selected if not is_alone and _still_passes(check, run, known)]
         due = [check for check in selected if check.name not in earlier]
         known |= {check.name: verdict_of(check, run, build) for check in due}
-        build.state.passed = all(c.name in known and known[c.name].passed for c in checks if c.blocking)
+        build.state.passed = all(
+            c.name in known and not c.blocks(known[c.name]) for c in checks if c.blocking
+        )
         build.save()
         # A conversion's good builds are pruned once it is published.
         if asset != PAIR_REPORT and not (build.state.passed and asset in CONVERSION):
@@ -161,15 +163,16 @@ def report_checks(
     for check in _selected(context, checks):
         verdict = verdicts[check.name]
         reused = {"evaluated": "earlier, on these same bytes"} if check.name in earlier else {}
+        is_grave = check.blocking and not verdict.doubt
         yield dg.AssetCheckResult(
             asset_key=context.op_def.name,
             check_name=check.name,
             passed=verdict.passed,
             description=as_markdown(with_short_paths(verdict.message)),
             metadata=result_metadata(verdict.message) | reused,
-            severity=dg.AssetCheckSeverity.ERROR if check.blocks(verdict) else dg.AssetCheckSeverity.WARN,
+            severity=dg.AssetCheckSeverity.ERROR if is_grave else dg.AssetCheckSeverity.WARN,
         )
-        if check.blocks(verdict) and not verdict.passed:
+        if check.blocks(verdict):
             blocking.append(verdict.message)
     if blocking:
         raise failure(context, "\n".join(dict.fromkeys(blocking)), may_retry=False)

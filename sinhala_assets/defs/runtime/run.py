@@ -14,7 +14,7 @@ from sinhala_assets.defs.runtime.metadata import result_metadata, with_short_pat
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
 from sinhala_assets.files import log
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.names import CHECKPOINT, CONVERSION, DATASET, FINETUNED, REPORT, SNAPSHOT
+from sinhala_assets.names import AUDIT, CHECKPOINT, CONVERSION, DATASET, FINETUNED, REPORT, SNAPSHOT
 from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings, load_settings, save_settings
 from sinhala_assets.store import Build, BuildPlan, Store
@@ -81,9 +81,11 @@ class Run:
     def _freeze(self, context: dg.AssetExecutionContext) -> None:
         with self.store.runs.editing(self.id) as state:
             if state.settings is None:
-                if FINETUNED in steps_of(context):
+                steps = steps_of(context)
+                if FINETUNED in steps:
                     self._restore_backup()
-                if steps_of(context) & {DATASET, FINETUNED}:
+                # With no audit of its own, a dataset is made from the one that the fine-tune left.
+                if FINETUNED in steps or (DATASET in steps and AUDIT not in steps):
                     state.own = own_settings(self.store, self._changes)
                 settings = load_settings(self.store.root, self._changes, state.own)
                 # A run may not read all that it is given, and must not save a path that leads nowhere.
@@ -162,8 +164,9 @@ class Run:
         return build
 
     def optional_input(self, asset: str) -> Build | None:
-        """Returns an input's published or newer build, or None if the data folder has never had one."""
-        return self.input(asset, published=True) if asset in self.keys() else None
+        """Returns an input's published or newer build, or None if it has none that has passed."""
+        build = self.store.find(asset, self.keys(published=True).get(asset))
+        return self.store.verified(build) if build and build.state.passed else None
 
     def has_made(self, build: Build) -> bool:
         """Says whether this run built or reused a build, and so has just compared it with its inputs."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sinhala_assets.audio.io import AUDIO_SUFFIXES
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.tokens import has_sinhala
-from sinhala_assets.transcripts.layouts.delimited import unquote
+from sinhala_assets.transcripts.layouts.delimited import split_row
 from sinhala_assets.transcripts.layouts.table import Cells, Table, fixed_table
 
 # The user chooses one or more of hh:mm:ss.ms, seconds and milliseconds.
@@ -33,7 +33,12 @@ def _seconds(time: re.Match[str]) -> float:
 
 
 def _annotation(line: str) -> _Annotation | None:
-    cells = [unquote(cell).strip() for cell in line.split("\t")]
+    """ELAN writes tabs. A spreadsheet may have saved the file again with another separator."""
+    tables = (split_row(line, separator) for separator in "\t,;")
+    return next(filter(None, (_annotation_in([cell.strip() for cell in cells]) for cells in tables)), None)
+
+
+def _annotation_in(cells: list[str]) -> _Annotation | None:
     first = next((at for at, cell in enumerate(cells) if _time(cell)), len(cells))
     times: list[re.Match[str]] = []
     while first + len(times) < len(cells) - 1 and (time := _time(cells[first + len(times)])):
