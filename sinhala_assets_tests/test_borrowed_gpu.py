@@ -13,15 +13,15 @@ from types import SimpleNamespace
 import pytest
 
 from sinhala_assets import UserError
-from sinhala_assets.files import write_json
+from sinhala_assets.files import copy, write_json
 from sinhala_assets.records import write_record
 from sinhala_assets.settings import load_settings, save_settings
-from sinhala_assets.store import Store
+from sinhala_assets.store import FinetuneRecord, Store
 from sinhala_assets.train import backup as backups
 from sinhala_assets.train.budget import deadline_of, seconds_in
-from sinhala_assets.train.checkpoints import list_checkpoints
+from sinhala_assets.train.checkpoints import add_checkpoint, checkpoint_path, list_checkpoints
 from sinhala_assets.train.finetune import Finetune
-from sinhala_assets.train.journal import read_losses
+from sinhala_assets.train.journal import Loss, read_losses, write_losses
 from sinhala_assets.train.own_settings import own_settings
 from sinhala_assets_tests.support import ROOT, new_environment
 from sinhala_assets_tests.test_ownership import record
@@ -158,6 +158,18 @@ def test_freeing_the_disk_costs_the_backup_nothing(tuned, tmp_path):
     shutil.rmtree(work)
     assert "To go on from the backup, move" in tuned.train().error
     assert backed_up() == before
+
+
+def test_the_backup_keeps_the_best_checkpoint_that_the_data_folder_has_lost(tuned, tmp_path):
+    folder = tuned.root / "finetunes/default"
+    write_losses(folder / "trainer", [Loss(2, validation=1.0), Loss(4, validation=2.0)])
+    backups.back_up(folder, tmp_path / "backup")
+    (folder / "trainer/saves/2.json").unlink()
+    for update in (5, 6):
+        sha256 = copy(folder / "model.safetensors", checkpoint_path(folder / "trainer", update))
+        add_checkpoint(folder / "trainer", update, sha256, 3, FinetuneRecord())
+    backups.back_up(folder, tmp_path / "backup")
+    assert [saved.update for saved in list_checkpoints(tmp_path / "backup/trainer")] == [2, 5, 6]
 
 
 def test_a_backup_that_cannot_be_written_is_named(pristine_tuned, tmp_path):

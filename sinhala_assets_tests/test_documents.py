@@ -72,10 +72,10 @@ def test_a_pdf_is_named(cli, tmp_path):
 SPANS = [(2.0 * n, 2.0 * n + 2, text) for n, text in enumerate(TEXTS)]
 
 
-def elan(columns, separator="\t"):
+def elan(columns):
     def line(tier, start, end, text):
         times = [form(time) for time in (start, end, end - start) for form in columns]
-        return separator.join([tier, "amal", *times, text if separator == "\t" else f'"{text}"'])
+        return "\t".join([tier, "amal", *times, text])
 
     rows = [line("speech", *span) for span in SPANS] + [
         line("english", *span[:2], "a gloss") for span in SPANS
@@ -110,7 +110,6 @@ EXPORTS = {
     "Whisper": ("talk.json", whisper(None)),
     "Whisper, indented": ("talk.json", whisper(2)),
     "ELAN": ("talk.txt", elan(["00:00:{:06.3f}".format, str])),
-    "ELAN, saved with commas": ("talk.csv", elan([str], ",")),
     "ELAN, in milliseconds": ("talk.txt", elan([lambda time: str(int(1000 * time))])),
     "Label Studio": (
         "export.json",
@@ -125,6 +124,15 @@ def test_a_tools_export_gives_its_spans(audited, top, tool):
     rows = audited(write(top / EXPORTS[tool][0], EXPORTS[tool][1]))
     assert [(row.start, row.end, row.text) for row in rows] == SPANS
     assert {(row.clip, row.status) for row in rows} == {(str(top / "talk.wav"), "kept")}
+
+
+@pytest.mark.parametrize("header", ["speaker\tpath\tstart\tend\tduration\ttext\n", ""])
+@pytest.mark.parametrize("suffix", [".wav", ""])
+def test_a_table_of_clips_with_times_is_not_elans(audited, top, header, suffix):
+    found = clips(top, "c0.wav", "c1.wav", "c2.wav")
+    lines = (f"amal\tc{n}{suffix}\t0.0\t2.5\t2.5\t{text}" for n, text in enumerate(TEXTS))
+    rows = audited(write(top / "list.tsv", header + "\n".join(lines)))
+    assert [(row.clip, row.speaker) for row in rows] == [(str(clip), "amal") for clip in found]
 
 
 def test_label_studios_whole_clips(audited, top):

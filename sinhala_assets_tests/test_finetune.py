@@ -185,3 +185,6 @@ def test_a_dataset_needs_no_good_vocab_and_its_earlier_builds_are_kept(project, 
             "cannot tell" in project.dataset(even_level=even_level).failed["training_dataset.loads_in_f5_tts"]
         )
     assert [build.state.passed for build in project.store.builds("training_dataset")] == [True, True]
+    write(top / "list.tsv", "a\tමම", "b\tඔබ", "c\tගෙදර")
+    stale = project.check("training_dataset", "loads_in_f5_tts")
+    assert (stale.ok, "changed after it was made" in stale.error) == (False, True)

@@ -100,11 +100,19 @@ def test_the_job_dataset_follows_the_settings_and_not_a_fine_tune(tuned, tmp_pat
         made = tuned.run(job="dataset", settings=settings).assets["training_dataset"]["path"]
         clips = list_clips(tuned.store.open("training_dataset", Path(made).parent.name))
         assert {clip.speaker for clip in clips} == {"bimal"}
+    assert tuned.check("training_dataset", "loads_in_f5_tts").failed == {}
 
 
 def test_a_moved_data_folder_has_the_same_data(tuned):
     assert "warning" not in tuned.train().assets["finetuned_model"]
     assert "on other data" in tuned.train(even_level=False).assets["finetuned_model"]["warning"]
+
+
+def test_the_step_alone_resumes_on_its_own_dataset(tuned):
+    resumed = tuned.materialize("finetuned_model", settings={"updates": 5})
+    assert (resumed.error, resumed.assets["finetuned_model"]["updates"]) == ("", 5)
+    (dataset,) = tuned.store.builds("training_dataset")
+    assert tuned.store.input_of(dataset, "corpus_audit").key == tuned.store.latest()["corpus_audit"]
 
 
 def test_each_speaker_is_held_out_and_can_be_chosen(cli, finetune, export, project, tmp_path):

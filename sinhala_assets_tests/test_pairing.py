@@ -83,3 +83,6 @@ def test_a_clip_with_two_texts_is_on_one_side(seed):
     first = hold_out(clips, 0.2, seed, None)
     assert (len(first.sentences), "audio3" in first.audio) == (1, False)
     assert hold_out(clips, 0.2, seed, first) == first
+    clips += [SpokenSentence(text, "added", "a") for text in (first.sentences[0], "other")]
+    second = hold_out(clips, 0.2, seed, first)
+    assert ("other" in second.sentences, hold_out(clips, 0.2, seed, second)) == (True, second)

@@ -46,6 +46,11 @@ def test_the_everyday_sentences_bring_every_phoneme_early():
     assert {phoneme for word in early for phoneme in phonemes_of(word)} == set(PHONEMES)
 
 
+def test_a_question_is_recorded_beside_its_statement(top):
+    prompts = prompts_in(write(top / "sentences.txt", "ඔයා යනවා.", "ඔයා යනවා?"))
+    assert sorted(prompt.text for prompt in prompts) == ["ඔයා යනවා.", "ඔයා යනවා?"]
+
+
 def test_sentences_are_shown_once_as_they_are_said(top):
     lines = ["මම ආවා.", "මම ආවා", "මිල රු. 250යි. ඔබ | අපි", "...", "ඥාති " * 100]
     texts = [prompt.text for prompt in prompts_in(write(top / "sentences.txt", *lines))]

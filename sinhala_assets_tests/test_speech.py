@@ -147,6 +147,8 @@ def test_a_file_a_line_from_one_load(cli, folder, tmp_path, monkeypatch):
         ["0001.wav", "0003.wav"],
     )
     assert "is there already" in cli(*flags, tmp_path / "lines", "--text", "ඔබ", "--each-line").err
+    unspeakable = cli(*flags, tmp_path / "more", "--text", "මම\n你好", "--each-line")
+    assert "line 2 of the text: is empty, or has no words" in unspeakable.err
     cli(*flags, tmp_path / "one.wav", "--text", "ඔබ. අපි")
     assert (tmp_path / "one.wav").read_bytes() == (tmp_path / "lines/0003.wav").read_bytes()
     assert "Speaking part 3 of 3" in cli(*flags, tmp_path / "all.wav", "--text-file", text).err

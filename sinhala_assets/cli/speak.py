@@ -132,7 +132,14 @@ def _each_line(voice: Voice, text: str, arguments: Namespace) -> str:
     texts = _by_line(text, output, name) or {output: text}
     # All are prepared before any is spoken, so that a fault in the last costs nothing.
     options = _options(arguments)
-    streams = {path: voice.stream(said, **options) for path, said in texts.items()}
+    streams = {}
+    for path, said in texts.items():
+        try:
+            streams[path] = voice.stream(said, **options)
+        except UserError as error:
+            is_a_line = error.subject == "the text" and path != output
+            subject = f"line {int(path.stem)} of the text" if is_a_line else error.subject
+            raise UserError(subject, error.cause, error.remedy) from None
     inputs = _inputs(voice, arguments)
     for path in streams:
         # Recordings are often numbered as these files are, so it replaces none.

@@ -36,7 +36,11 @@ def hold_out(clips: list[SpokenSentence], share: float, seed: int, earlier: Held
     if not earlier or (earlier.share, earlier.seed) != (share, seed):
         earlier = HeldOut(share, seed, [])
     known = set(earlier.audio)
-    chosen = {*earlier.sentences, *(clip.sentence for clip in clips if clip.audio in known)}
+    chosen = set(earlier.sentences)
+    # A held-out sentence brings its new clips, and a held-out clip its new texts.
+    while joining := [clip for clip in clips if (clip.sentence in chosen) != (clip.audio in known)]:
+        chosen.update(clip.sentence for clip in joining)
+        known.update(clip.audio for clip in joining)
     if chosen >= readers.keys():
         # Nothing would be left to train on.
         chosen -= readers.keys()

@@ -118,7 +118,7 @@ def _differs(spoken: str, clip: DatasetClip) -> bool:
 def _latest_rows(store: Store, clips: list[DatasetClip]) -> list[_Match]:
     """Finds each clip in the latest audit that has it: by its file, or by its sentence if it was moved."""
     by_id = defaultdict(list)
-    for audit in (build for build in store.intact_builds(AUDIT) if build.state.passed):
+    for audit in (build for build in store.intact_builds(AUDIT) if build.is_usable):
         table = read_table(audit.path)
         for row in table[~table["cause"].isin(_NOT_ABOUT_THE_CLIP)].itertuples():
             by_id[row.id].append(row)

@@ -48,10 +48,10 @@ def offline_origin(store: Store, settings: Settings, error: UnreachableError) ->
         if is_wanted and build.key == publication.builds.get(SNAPSHOT):
             return notice(manifest.origin, "the published snapshot")
     # A snapshot passes its own checks even with NaN in it, so one that has been converted comes first.
-    converted = {build.plan.inputs[SNAPSHOT] for build in store.builds(CHECKPOINT) if build.state.passed}
+    converted = {build.plan.inputs[SNAPSHOT] for build in store.builds(CHECKPOINT) if build.is_usable}
     for build, manifest in sorted(snapshots, key=lambda found: found[0].key not in converted):
         is_wanted = settings.revision in ("", manifest.origin.commit, manifest.revision)
-        if is_wanted and build.state.passed and not build.rehash():
+        if is_wanted and build.is_usable and not build.rehash():
             return notice(manifest.origin, "the verified snapshot")
     with suppress(UserError):
         cached = _hub_origin(CachedHub(), settings.source, settings.revision or None)

@@ -35,7 +35,8 @@ def read_prompts(path: Path, reading: Reading, lexicon: Lexicon) -> list[Prompt]
     """Reads the sentences of any transcript or document, each once, in the order to record them in."""
     prompts: dict[str, Prompt] = {}
     for text in _spoken_sentences(path, reading, lexicon):
-        name = "s" + sha256_json(sentence_of(text))[:10]
+        # A question has another tune than a statement of the same words.
+        name = "s" + sha256_json(sentence_of(text) + "?" * text.endswith("?"))[:10]
         prompts.setdefault(name, Prompt(name, text))
         if len(prompts) > MOST_PROMPTS:
             raise UserError(path, f"has over the limit of {MOST_PROMPTS:,} sentences", "Give a part of it")

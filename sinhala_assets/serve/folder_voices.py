@@ -54,7 +54,7 @@ class FolderVoices:
     def _exported_offers(self) -> Iterator[tuple[float, str, Offer]]:
         folders = {f"exported to {folder}": folder for folder in list_exports(self._store)}
         for build in self._store.builds(VOICE):
-            if build.state.passed:
+            if build.is_usable:
                 folders.setdefault(self.name_of_build(build.key), build.folder)
         for name, folder in folders.items():
             if manifest := find_record(folder / MANIFEST, VoiceManifest):

@@ -15,18 +15,28 @@ def join(waves: Iterable[Floats], pauses: list[float], cross_fade: float) -> Ite
 
     `pauses` has the pause before each part. A piece that ends a sentence needs nothing of the next.
     """
+    # The end of the last piece, which waits for the part that it fades into.
     tail = np.zeros(0, np.float32)
-    for wave, before, after in zip(waves, pauses, [*pauses[1:], None], strict=True):
+    for number, (wave, pause) in enumerate(zip(waves, pauses, strict=True)):
         fade = min(len(wave) // 2, _FADE)
-        overlap = fade if before else min(len(tail), len(wave) // 2)
-        rising = np.linspace(0, 1, overlap, dtype=np.float32)
-        tail = np.zeros(overlap, np.float32) if before else tail
-        kept = len(tail) - overlap
-        faded = tail[kept:] * rising[::-1] + wave[:overlap] * rising
-        piece = np.concatenate([tail[:kept], faded, wave[overlap:]])
-        if after:
-            piece[len(piece) - fade :] *= np.linspace(1, 0, fade, dtype=np.float32)
-            piece = np.pad(piece, (0, int(after * SAMPLE_RATE)))
-        held = len(piece) - (min(int(cross_fade * SAMPLE_RATE), len(wave) - overlap) if after == 0 else 0)
-        yield piece[:held]
-        tail = piece[held:]
+        if pause:
+            tail = np.zeros(fade, np.float32)
+        overlap = min(len(tail), len(wave) // 2)
+        piece = _cross_faded(tail, wave, overlap)
+        is_last = number + 1 == len(pauses)
+        end = len(piece)
+        if not is_last and pauses[number + 1]:
+            piece[end - fade :] *= np.linspace(1, 0, fade, dtype=np.float32)
+            piece = np.pad(piece, (0, int(pauses[number + 1] * SAMPLE_RATE)))
+            end = len(piece)
+        elif not is_last:
+            end -= min(int(cross_fade * SAMPLE_RATE), len(wave) - overlap)
+        yield piece[:end]
+        tail = piece[end:]
+
+
+def _cross_faded(first: Floats, second: Floats, overlap: int) -> Floats:
+    rising = np.linspace(0, 1, overlap, dtype=np.float32)
+    start = len(first) - overlap
+    both = first[start:] * rising[::-1] + second[:overlap] * rising
+    return np.concatenate([first[:start], both, second[overlap:]])

@@ -31,7 +31,8 @@ class Build:
             raise DamagedError(folder / BUILD_RECORD, "is damaged: it lacks a file", remedy)
         self.path = folder / self.state.main
         self.sha256 = self.state.files[self.state.main]
-        # What dependents are built from: content, so that a rebuild to the same bytes goes no further.
+        # What a dependent's plan names, and `Store.input_of` follows. It is the main file's hash where that
+        # is all that dependents read, so that a rebuild to the same bytes goes no further.
         self.identity = self.key if asset in (SNAPSHOT, SEGMENTS, LISTENER, DATASET) else self.sha256
 
     @classmethod
@@ -46,6 +47,11 @@ class Build:
     def plan(self) -> BuildPlan:
         """What it was made from."""
         return read_record(self.folder / MANIFEST, BuildPlan)
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether every blocking check has run, and none blocks. One that cannot tell only warns."""
+        return self.state.passed
 
     def manifest(self, kind: type[M]) -> M:
         """Reads its manifest as its asset's own type."""

@@ -60,7 +60,7 @@ class Store:
         self.runs = Runs(self.state)
         self.cache = Cache(self.state / "cache")
         self.held_out = self.state / "corpus/held_out.json"
-        # The settings of the last training, by which later edits of settings.toml are told.
+        # The last training's settings. Where settings.toml differs, the user has edited it since.
         self.last_trained = self.state / "finetunes/last_settings.json"
         self.decisions = root / "decisions.csv"
         self.stamps_seen: dict[str, list[int] | None] = {}
@@ -138,6 +138,10 @@ class Store:
         """Lists an asset's builds, the most recently used first."""
         found = [self.find(asset, folder.name) for folder in self.folder(asset, "").glob("*")]
         return sorted(filter(None, found), key=lambda build: -build.state.used)
+
+    def input_of(self, build: Build, asset: str) -> Build | None:
+        """Finds the build of an asset that a build was made from, if it is still kept."""
+        return next((own for own in self.builds(asset) if own.identity == build.plan.inputs.get(asset)), None)
 
     def intact_builds(self, asset: str) -> Iterator[Build]:
         """Yields those of `builds` whose files are as they were written."""
@@ -249,7 +253,7 @@ class Store:
                 reasons.append(f"{asset}: {', '.join(changed)} changed")
             elif build.plan.version != versions[asset]:
                 reasons.append(f"{asset}: version changed")
-            elif not build.state.passed:
+            elif not build.is_usable:
                 reasons.append(f"{asset}: a check has failed")
         checkpoint = self.published(CHECKPOINT)
         if checkpoint and not is_current(self.current, checkpoint):
@@ -272,7 +276,7 @@ class Store:
         builds = self.builds(asset)
         kept = {self.current.resolve().name, *(pointer.builds.get(asset) for pointer in pointers)}
         kept.update(build.plan.inputs.get(asset) for build in self.builds(FINETUNED) if not build.touched())
-        kept.update([build.key for build in builds if build.state.passed][:keep])
+        kept.update([build.key for build in builds if build.is_usable][:keep])
         for build in builds:
             if build.key not in kept:
                 build.remove()
@@ -280,6 +284,6 @@ class Store:
 
 def _is_sound(build: Build, identities: dict[str, str]) -> bool:
     """Says whether a build has passed, is intact, and was made from the builds with these identities."""
-    if not build.state.passed or build.rehash():
+    if not build.is_usable or build.rehash():
         return False
     return all(identities.get(name, used) == used for name, used in build.plan.inputs.items())

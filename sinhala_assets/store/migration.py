@@ -115,7 +115,7 @@ def _add_doubts(store: Store) -> None:
                 build.state.verdicts[name] = Verdict(False, verdict.message, doubt=doubt)
                 build.save()
         blocking = build.state.verdicts.get("text_matches_audio")
-        if blocking and blocking.doubt and not build.state.passed:
+        if blocking and blocking.doubt and not build.is_usable:
             build.state.passed = True
             build.save()
 
@@ -190,7 +190,8 @@ def _add_data_and_settings(store: Store, folder: Path, record: FinetuneRecord) -
 def _add_last_trained(store: Store) -> None:
     """Until 795dba7, only the fine-tune that was used last had the last training's settings."""
     paths = [] if store.last_trained.exists() else store.root.glob(f"finetunes/*/{FINETUNE_RECORD}")
-    if records := [*filter(None, (find_record(path, FinetuneRecord) for path in paths))]:
+    found = (find_record(path, FinetuneRecord) for path in paths)
+    if records := [record for record in found if record and record.used]:
         write_json(store.last_trained, max(records, key=lambda record: record.used).settings)
 
 

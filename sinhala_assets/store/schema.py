@@ -91,7 +91,7 @@ class Verdict:
 
 @dataclass
 class BuildState:
-    """What changes while a build stays the same. `passed`: every blocking check has run, and none blocks."""
+    """What changes while a build stays the same. `passed` is what `Build.is_usable` gives."""
 
     main: str
     files: dict[str, str]

@@ -71,10 +71,10 @@ def back_up(folder: Path, backup: Path) -> None:
         # The weights come first. If the state is then cut short, training goes on from them.
         for checkpoint in kept.values():
             _back_up_checkpoint(checkpoint, backup / checkpoint.path.relative_to(folder))
-        # Only a later checkpoint replaces one. The user may have deleted ours, and left the backup's.
-        last = max(kept, default=0)
+        # The user may have deleted ours, and left the backup's.
+        kept |= best_and_last(backup / TRAINER_DIR, _LAST_CHECKPOINTS)
         for path in sorted((backup / TRAINER_DIR).glob("saves/*")):
-            if path.stem.isdecimal() and int(path.stem) not in kept and int(path.stem) < last:
+            if path.stem.isdecimal() and int(path.stem) not in kept:
                 # A drive's bin would keep its bytes, and count them.
                 os.truncate(path, 0)
                 path.unlink()

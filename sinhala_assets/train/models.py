@@ -44,7 +44,7 @@ def find_converted(store: Store) -> SavedModel:
     if not key:
         raise UserError(store.current, "holds no checkpoint yet", f"Run `{store.command('run')}`")
     build = store.read(CHECKPOINT, key)
-    snapshot = store.find(SNAPSHOT, build.plan.inputs[SNAPSHOT])
+    snapshot = store.input_of(build, SNAPSHOT)
     dataset = store.find_intact(DATASET, store.latest().get(DATASET))
     checkpoint = Checkpoint(0, build.path, build.sha256)
     clips = list_clips(dataset) if dataset else []

@@ -20,8 +20,8 @@ OWN_SETTINGS = {"speaker", *_CORPUS, *_TRAINING}
 def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the recorded settings of the fine-tune that a run names, to lay over settings.toml.
 
-    That file holds what the last training used. A value in it that was changed since is the user's
-    new wish, and wins. The speakers are the exception: only the run's own changes replace them.
+    The first of these holds: the run's changes, an edit of settings.toml since the last training, the
+    fine-tune's record, and settings.toml. An edit never changes the speakers.
     """
     saved = load_settings(store.root).model_dump()
     finetune = finetune_named(store, changes.get("name", saved["name"]))

@@ -12,13 +12,9 @@ from sinhala_assets.errors import UserError, encodable, printable
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.transcripts.layouts import READERS, guess_layout
+from sinhala_assets.transcripts.layouts.table import names_text
 from sinhala_assets.transcripts.utterance import Utterance
 
-_names_text = re.compile(
-    r"(normali[sz]ed|raw|sinhala)?[ _-]?(text|sentence|transcript(ion)?|utterance|prompt|sinhala)s?"
-    r"|පෙළ|වාක්\u200d?යය?( පෙළ)?",
-    re.I,
-).fullmatch
 _names_speaker = re.compile(r"(speaker|spk|client|reader|voice)([ _-]?(id|name))?|කථිකයා", re.I).fullmatch
 _TOP_ROWS = 12
 _SAMPLE_ROWS = 5000
@@ -223,7 +219,7 @@ class Transcript:
         rows = ((line, cells, [c.strip() for c in cells if c.strip()]) for line, cells in self._table.rows())
         top = list(islice((row for row in rows if row[2]), _TOP_ROWS))
         for place, (line, cells, names) in enumerate(top):
-            if _could_be_names(names) and len(cells) >= self._width - 1 and any(map(_names_text, names)):
+            if _could_be_names(names) and len(cells) >= self._width - 1 and any(map(names_text, names)):
                 return line, cells
             if len(names) >= min(2, self._width) and has_sinhala("".join(names)):
                 if self._width == 1 and place == 0:
@@ -249,7 +245,7 @@ class Transcript:
             if not letters[column]:
                 raise UserError(self.path, f"{label(column)} has no Sinhala", "Check `text_column`")
             return [column]
-        named = [c for c in range(width) if letters[c] and _names_text(self.summary.name(c))]
+        named = [c for c in range(width) if letters[c] and names_text(self.summary.name(c))]
         most = max(letters[column] for column in named or range(width))
         rivals = [column for column in named or range(width) if letters[column] >= 0.6 * most]
         # LJSpeech repeats its text, the second time with numbers spelled out.

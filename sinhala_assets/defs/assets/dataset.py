@@ -36,14 +36,14 @@ VERSION = "3"
 
 def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
     """f5-tts loads both splits, no token in them is unknown, and the corpus and clips are unchanged."""
+    if current_audit(run).identity != build.plan.inputs.get(AUDIT):
+        raise UserError(build.path, "was not made from the latest audit", run.store.remedy(DATASET))
     vocab = run.optional_input(VOCAB)
     if not vocab:
         return Verdict.cannot_tell(f"{VOCAB} has no build that has passed. Other trainers do not need it")
     known, _ = f5_module("model.utils").get_tokenizer(str(vocab.path), "custom")
     from sinhala_assets.train.batches import ClipDataset
 
-    if current_audit(run).identity != build.plan.inputs.get(AUDIT):
-        raise UserError(build.path, "was not made from the latest audit", run.store.remedy(DATASET))
     rows = 0
     for arrow in (build.folder / name for name in build.state.files if name.endswith("raw.arrow")):
         try:

@@ -98,8 +98,8 @@ def _checkpoints_of(run: Run, name: str, updates: list[int]) -> list[SavedModel]
 
 def _listener_for(store: Store, dataset: Build) -> Build | None:
     """Finds the listener that audited a dataset, or else the latest one that has learnt any speech."""
-    audit = store.find(AUDIT, dataset.plan.inputs.get(AUDIT))
-    own = audit and store.find(LISTENER, audit.plan.inputs.get(LISTENER))
+    audit = store.input_of(dataset, AUDIT)
+    own = audit and store.input_of(audit, LISTENER)
     intact = (build for build in ([own] if own else store.builds(LISTENER)) if not build.rehash())
     return next((build for build in intact if build.manifest(ListenerManifest).skill == Skill.LEARNT), None)
 

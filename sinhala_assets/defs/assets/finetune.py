@@ -1,6 +1,7 @@
 """finetuned_model. It lives in a folder of its own, which is resumed and never pruned."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import dagster as dg
@@ -93,7 +94,7 @@ def _train(context: dg.AssetExecutionContext, run: Run, config: FinetuneConfig, 
     settings = run.settings
     finetune = finetune_named(store, settings.name)
     if is_finetune(context):
-        run.publish(context, at_commit=True)
+        run.request_publication(context, with_settings=True)
     # Training can take days, so the store is locked only while the inputs are claimed.
     with store.lock():
         checkpoint, dataset = (run.input(asset, published=True) for asset in (CHECKPOINT, DATASET))
@@ -108,12 +109,14 @@ def _train(context: dg.AssetExecutionContext, run: Run, config: FinetuneConfig, 
         build = None
         curve = LiveCurve(context, finetune)
         try:
-            build = training.run(job, lock, lambda: run.commit(for_finetune=True), curve.show_when_due)
+            build = training.run(
+                job, lock, lambda: run.publish_and_save(for_finetune=True), curve.show_when_due
+            )
         finally:
             if not build:
                 curve.show()
     else:
-        training.use_finished(store, settings, lambda: run.commit(for_finetune=True))
+        training.use_finished(store, settings, lambda: run.publish_and_save(for_finetune=True))
     if build:
         with store.lock():
             run.record(build, reused=not job)
@@ -125,11 +128,13 @@ def _train(context: dg.AssetExecutionContext, run: Run, config: FinetuneConfig, 
 
 def _require_own_dataset(run: Run, dataset: Build) -> None:
     """Selected alone, the step gets the latest dataset, which may have been made for another fine-tune."""
-    try:
-        require_current_audit(run, run.store.open(AUDIT, dataset.plan.inputs.get(AUDIT)))
-    except UserError:
-        cause = f"was not made from the corpus and speakers of '{run.settings.name}' as they are now"
-        raise UserError(dataset.folder, cause, "Run the job finetune, which brings it up to date") from None
+    audit = run.store.input_of(dataset, AUDIT)
+    with suppress(UserError):
+        if audit and audit.is_usable:
+            require_current_audit(run, audit)
+            return
+    cause = f"was not made from the corpus and speakers of '{run.settings.name}' as they are now"
+    raise UserError(dataset.folder, cause, "Run the job finetune, which brings it up to date")
 
 
 def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
@@ -162,7 +167,7 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
 
 def _has_other_data(store: Store, build: Build, dataset: Build) -> bool:
     """A data folder that has moved has the same dataset under another key."""
-    own = store.find(DATASET, build.plan.inputs[DATASET])
+    own = store.input_of(build, DATASET)
     if not own or own.plan.inputs != dataset.plan.inputs:
         return True
     return any(key != "place" for key in own.plan.differences(dataset.plan.recipe))

@@ -40,11 +40,11 @@ def header_well_formed(run: Run, build: Build) -> Verdict:
 
 def decodes_to_source(run: Run, build: Build) -> Verdict:
     """Every group of 32 weights decodes to the checkpoint's, within 4-bit error."""
-    sources = [b for b in run.store.builds(CHECKPOINT) if b.identity == build.plan.inputs[CHECKPOINT]]
-    if not sources:
+    checkpoint = run.store.input_of(build, CHECKPOINT)
+    if not checkpoint:
         cause = f"the build that {Q4NX} was made from is gone"
         raise UserError(CHECKPOINT, cause, run.store.remedy(CHECKPOINT))
-    source = open_weights(run.store.verified(sources[0]).path)
+    source = open_weights(run.store.verified(checkpoint).path)
     packed = open_weights(build.path)
     found = measure_fidelity(packed, source, dict.fromkeys(packed.names(), _encoding(build)))
     if faults := found.problems + found.not_checked:

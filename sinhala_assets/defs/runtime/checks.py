@@ -91,7 +91,7 @@ def checked_asset(
                         yield from build(context, pipeline, **config)
                 yield from _run_checks(context, pipeline, checks)
                 if publishes:
-                    pipeline.publish(context)
+                    pipeline.request_publication(context)
 
         name = build.__name__
         return asset_step(name, checks, deps, version, group, kind, bool(skips))(step)
@@ -133,7 +133,7 @@ def _run_checks(context: dg.AssetExecutionContext, run: Run, checks: list[Check]
         )
         build.save()
         # A conversion's good builds are pruned once it is published.
-        if asset != PAIR_REPORT and not (build.state.passed and asset in CONVERSION):
+        if asset != PAIR_REPORT and not (build.is_usable and asset in CONVERSION):
             with run.store.lock():
                 run.store.prune(asset, run.settings.keep_builds)
     yield from report_checks(context, checks, known, earlier)

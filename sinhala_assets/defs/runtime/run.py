@@ -14,7 +14,7 @@ from sinhala_assets.defs.runtime.metadata import result_metadata, with_short_pat
 from sinhala_assets.errors import CircumstanceError, DamagedError, UserError, explained
 from sinhala_assets.files import log
 from sinhala_assets.model.architecture import load_architecture
-from sinhala_assets.names import AUDIT, CHECKPOINT, CONVERSION, DATASET, FINETUNED, REPORT, SNAPSHOT
+from sinhala_assets.names import CHECKPOINT, CONVERSION, FINETUNED, REPORT, SNAPSHOT
 from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings, load_settings, save_settings
 from sinhala_assets.store import Build, BuildPlan, Store
@@ -81,11 +81,8 @@ class Run:
     def _freeze(self, context: dg.AssetExecutionContext) -> None:
         with self.store.runs.editing(self.id) as state:
             if state.settings is None:
-                steps = steps_of(context)
-                if FINETUNED in steps:
+                if FINETUNED in steps_of(context):
                     self._restore_backup()
-                # With no audit of its own, a dataset is made from the one that the fine-tune left.
-                if FINETUNED in steps or (DATASET in steps and AUDIT not in steps):
                     state.own = own_settings(self.store, self._changes)
                 settings = load_settings(self.store.root, self._changes, state.own)
                 # A run may not read all that it is given, and must not save a path that leads nowhere.
@@ -109,14 +106,14 @@ class Run:
         with self.store.runs.editing(self.id) as state:
             state.done.append(step)
         if set(state.done) >= steps_of(context):
-            self.commit()
+            self.publish_and_save()
 
-    def commit(self, for_finetune: bool = False) -> None:
+    def publish_and_save(self, for_finetune: bool = False) -> None:
         """Publishes the run's conversion and saves its settings, so that the two stay in step.
 
         Settings are saved only once, or a long run would undo later edits.
         """
-        self._publish()
+        self._move_current()
         state = self.store.runs.read(self.id)
         changes = dict(self._changes)
         own = state.own if for_finetune else {}
@@ -130,17 +127,17 @@ class Run:
         with self.store.runs.editing(self.id) as state:
             state.saved = True
 
-    def publish(self, context: dg.AssetExecutionContext, at_commit: bool = False) -> None:
+    def request_publication(self, context: dg.AssetExecutionContext, with_settings: bool = False) -> None:
         """Moves `current` to the conversion that has passed: now, or when its settings are saved."""
         before = self.store.publication()
         # A run that did not look upstream has not fetched the revision that the settings now name.
         same = SNAPSHOT not in steps_of(context) and self.keys().get(SNAPSHOT) == before.builds.get(SNAPSHOT)
         with self.store.runs.editing(self.id) as state:
             state.to_publish = before.revision if same else self.settings.revision
-        if not at_commit and (state.saved or not state.has_changes):
-            self._publish()
+        if not with_settings and (state.saved or not state.has_changes):
+            self._move_current()
 
-    def _publish(self) -> None:
+    def _move_current(self) -> None:
         with self.store.runs.editing(self.id) as state:
             revision = state.to_publish
             state.to_publish = None
@@ -159,14 +156,14 @@ class Run:
     def input(self, asset: str, published: bool = False) -> Build:
         """Returns an input's build. It refuses one that has not passed, since Dagster does not."""
         build = self.store.read(asset, self.keys(published).get(asset))
-        if not build.state.passed:
+        if not build.is_usable:
             raise UserError(build.path, f"{asset} has not passed its checks", self.store.remedy(asset))
         return build
 
     def optional_input(self, asset: str) -> Build | None:
         """Returns an input's published or newer build, or None if it has none that has passed."""
         build = self.store.find(asset, self.keys(published=True).get(asset))
-        return self.store.verified(build) if build and build.state.passed else None
+        return self.store.verified(build) if build and build.is_usable else None
 
     def has_made(self, build: Build) -> bool:
         """Says whether this run built or reused a build, and so has just compared it with its inputs."""

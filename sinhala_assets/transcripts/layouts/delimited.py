@@ -28,7 +28,7 @@ def find_separator(sample: list[str]) -> str | None:
     body = [line for line in sample if has_sinhala(line) and not line.startswith("#")] or sample
     found: list[tuple[bool, int, int, str]] = []
     for separator in SEPARATORS:
-        rows = [cells for line in body if len(cells := split_row(line.strip(" "), separator)) > 1]
+        rows = [cells for line in body if len(cells := _split(line.strip(" "), separator)) > 1]
         if not rows:
             continue
         common = 2 * len(rows) >= len(body)
@@ -60,8 +60,8 @@ def unquote(cell: str) -> str:
     return parsed[0] if parsed else cell
 
 
-def split_row(line: str, separator: str) -> list[str]:
-    """Returns a line's cells. Only well-formed quotes count, so an unclosed one swallows nothing."""
+def _split(line: str, separator: str) -> list[str]:
+    """Quotes count only where they are well formed, so an unclosed one swallows nothing."""
     cells = line.split(separator)
     if '"' not in line:
         return cells
@@ -93,7 +93,7 @@ def _split_rows(path: Path, separator: str) -> Iterator[Cells]:
                     ahead.popleft()
                 yield number, cells
                 continue
-        yield number, split_row(line, separator)
+        yield number, _split(line, separator)
 
 
 def _starts_like(text: str, row: str, separator: str) -> bool:

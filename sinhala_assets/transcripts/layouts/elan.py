@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sinhala_assets.audio.io import AUDIO_SUFFIXES
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.tokens import has_sinhala
-from sinhala_assets.transcripts.layouts.delimited import split_row
-from sinhala_assets.transcripts.layouts.table import Cells, Table, fixed_table
+from sinhala_assets.transcripts.layouts.delimited import unquote
+from sinhala_assets.transcripts.layouts.table import Cells, Table, fixed_table, names_text
 
 # The user chooses one or more of hh:mm:ss.ms, seconds and milliseconds.
 _time = re.compile(r"(\d\d):(\d\d):(\d\d\.\d{3})|(\d{1,6}\.\d{1,3})|(\d{1,9})").fullmatch
@@ -33,12 +33,7 @@ def _seconds(time: re.Match[str]) -> float:
 
 
 def _annotation(line: str) -> _Annotation | None:
-    """ELAN writes tabs. A spreadsheet may have saved the file again with another separator."""
-    tables = (split_row(line, separator) for separator in "\t,;")
-    return next(filter(None, (_annotation_in([cell.strip() for cell in cells]) for cells in tables)), None)
-
-
-def _annotation_in(cells: list[str]) -> _Annotation | None:
+    cells = [unquote(cell).strip() for cell in line.split("\t")]
     first = next((at for at, cell in enumerate(cells) if _time(cell)), len(cells))
     times: list[re.Match[str]] = []
     while first + len(times) < len(cells) - 1 and (time := _time(cells[first + len(times)])):
@@ -55,14 +50,14 @@ def _annotation_in(cells: list[str]) -> _Annotation | None:
 
 
 def is_elan(sample: list[str]) -> bool:
-    """Says whether lines are ELAN's. A table with a clip's name in place of the tier is not."""
+    """Says whether lines are ELAN's. A table that names its clips, or has a header for its text, is not."""
     found = [one for one in map(_annotation, sample) if one and one.is_typical]
-    tiers = {one.tier for one in found}
-    return (
-        2 * len(found) >= len(sample) > 0
-        and len(tiers) <= max(2, len(found) / 2)
-        and not any(tier.lower().endswith(AUDIO_SUFFIXES) for tier in tiers)
-    )
+    tiers = {(one.tier, one.participant) for one in found}
+    cells = [unquote(cell).strip() for line in sample[:5] for cell in line.split("\t")]
+    has_header = any(names_text(cell) for cell in set(cells) - {tier for tier, _ in tiers})
+    names_clips = any(cell.lower().endswith(AUDIO_SUFFIXES) for cell in cells)
+    is_mostly_timed = 2 * len(found) >= len(sample) > 0
+    return is_mostly_timed and len(tiers) <= max(2, len(found) / 2) and not (has_header or names_clips)
 
 
 def read_elan(path: Path) -> Table:

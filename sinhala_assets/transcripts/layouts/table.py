@@ -1,8 +1,14 @@
 """What every layout's reader gives: rows of cells."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+names_text = re.compile(
+    r"(normali[sz]ed|raw|sinhala)?[ _-]?(text|sentence|transcript(ion)?|utterance|prompt|sinhala)s?"
+    r"|පෙළ|වාක්\u200d?යය?( පෙළ)?",
+    re.I,
+).fullmatch
 # A row's line, and its cells.
 Cells = tuple[int, list[str]]
 
