@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from sinhala_assets import UserError
+from sinhala_assets.audit.decision_file import Review, read_reviews, write_reviews
 from sinhala_assets.files import copy, write_json
 from sinhala_assets.records import write_record
 from sinhala_assets.settings import load_settings, save_settings
@@ -22,7 +23,9 @@ from sinhala_assets.train.budget import deadline_of, seconds_in
 from sinhala_assets.train.checkpoints import add_checkpoint, checkpoint_path, list_checkpoints
 from sinhala_assets.train.finetune import Finetune
 from sinhala_assets.train.journal import Loss, read_losses, write_losses
+from sinhala_assets.train.models import find_finetuned
 from sinhala_assets.train.own_settings import own_settings
+from sinhala_assets.transcripts.utterance import Choice
 from sinhala_assets_tests.support import ROOT, new_environment
 from sinhala_assets_tests.test_ownership import record
 
@@ -56,7 +59,7 @@ def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(
 
     paused = finetune("data dir", "--corpus", corpus, "--updates", 6, "--time-limit", "1s")
     assert (paused.status, "saved at update 1 of 6" in paused.out) == (0, True), paused.err
-    assert paused.out.endswith("--time-limit=1s\n")
+    assert paused.out.endswith("--name=default --time-limit=1s\n")
     assert project.instance.get_runs()[0].is_success
     first = read_losses(project.root / "finetunes/default/trainer")
 
@@ -169,7 +172,29 @@ def test_the_backup_keeps_the_best_checkpoint_that_the_data_folder_has_lost(tune
         sha256 = copy(folder / "model.safetensors", checkpoint_path(folder / "trainer", update))
         add_checkpoint(folder / "trainer", update, sha256, 3, FinetuneRecord())
     backups.back_up(folder, tmp_path / "backup")
-    assert [saved.update for saved in list_checkpoints(tmp_path / "backup/trainer")] == [2, 5, 6]
+    assert [saved.update for saved in list_checkpoints(tmp_path / "backup/trainer")] == [2, 4, 5, 6]
+
+
+def test_a_fresh_machine_starts_from_a_backup_and_keeps_both_machines_decisions(
+    cli, tuned, stand_in, tmp_path
+):
+    def dropped(name):
+        return Review(Choice.DROP, name, "", "මම", f"/{name}.wav", None, None, 1, "s0")
+
+    drive, fresh = tmp_path / "drive", Store(tmp_path / "fresh")
+    write_reviews(tuned.store, [dropped("there")])
+    assert tuned.train(backup=str(drive)).ok
+    write_reviews(fresh, [dropped("here")])
+    # The same weights, at another path.
+    save_settings(fresh.root, {"source": str(stand_in), "architecture": str(stand_in / "architecture.yaml")})
+    corpus = "--corpus", *tuned.settings().corpus, "--audio", tuned.settings().audio
+    place = "--data-dir", fresh.root
+    child = cli("finetune", *place, *corpus, "--backup", drive, "--from=default", "--name=b", "--updates=1")
+    assert "Starting from the fine-tune 'default' at update 4" in child.err
+    assert [review.id for review in read_reviews(fresh)] == ["there", "here"]
+    assert find_finetuned(fresh, "default").snapshot.key == fresh.latest()["indicf5_snapshot"]
+    with pytest.raises(UserError, match="Name one of b, default"):
+        find_finetuned(fresh, "nope")
 
 
 def test_a_backup_that_cannot_be_written_is_named(pristine_tuned, tmp_path):

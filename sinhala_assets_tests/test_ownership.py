@@ -96,11 +96,15 @@ def test_removing_another_fine_tune_does_not_change_how_one_resumes(tuned):
 def test_the_job_dataset_follows_the_settings_and_not_a_fine_tune(tuned, tmp_path):
     record(tmp_path / "one", "amal")
     corpus = record(tmp_path / "one", "bimal", first=5)
+    own = tuned.settings()
+    first = tuned.dataset().assets["training_dataset"]["path"]
     for settings in ({"corpus": str(corpus), "speaker": "bimal"}, None):
         made = tuned.run(job="dataset", settings=settings).assets["training_dataset"]["path"]
         clips = list_clips(tuned.store.open("training_dataset", Path(made).parent.name))
         assert {clip.speaker for clip in clips} == {"bimal"}
     assert tuned.check("training_dataset", "loads_in_f5_tts").failed == {}
+    # The other corpus's held-out sentences do not change the fine-tune's dataset.
+    assert tuned.dataset(corpus=own.corpus, speaker=[]).assets["training_dataset"]["path"] == first
 
 
 def test_a_moved_data_folder_has_the_same_data(tuned):

@@ -55,7 +55,9 @@ def test_the_held_out_sentences_stay_as_data_is_added(sentences, added):
     assert first == hold_out(clips[::-1], 0.2, 0, None)
     if first.sentences:
         assert (
-            hold_out([SpokenSentence(text, "new", "a") for text in added] + clips, 0.2, 0, first).sentences
+            hold_out(
+                [SpokenSentence(text, f"new {text}", "a") for text in added] + clips, 0.2, 0, first
+            ).sentences
             == first.sentences
         )
         corrected = hold_out([clip._replace(sentence=clip.sentence + "ව") for clip in clips], 0.2, 0, first)

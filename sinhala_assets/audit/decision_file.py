@@ -77,6 +77,12 @@ def read_reviews(store: Store) -> list[Review]:
     return reviews
 
 
+def add_earlier_reviews(store: Store, path: Path) -> None:
+    """Adds the decisions of another such file. Where both have one on a clip, the data folder's holds."""
+    reviews = [*(review for _, review in _read(path)), *read_reviews(store)]
+    write_reviews(store, {_identity(review): review for review in reviews}.values())
+
+
 def _copy_of(store: Store) -> Path:
     return store.state / "review/decisions.csv"
 

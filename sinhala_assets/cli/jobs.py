@@ -65,8 +65,10 @@ def finetune(arguments: Namespace) -> int:
     config = {FINETUNED: {"from": getattr(arguments, "from") or "", "time_limit": limit}}
     outcome = _execute(arguments, store, "finetune", changes_of(arguments), config)
     is_finished = FINETUNED in outcome.builds
-    again = store.command("finetune", *([f"--time-limit={limit}"] if limit else []))
-    following = store.command("evaluate") if is_finished else again
+    following = store.command("evaluate")
+    if not (is_finished or outcome.errors):
+        name = load_settings(store.root).name
+        following = store.command("finetune", f"--name={name}", f"--time-limit={limit}")
     return _print_summary(arguments, outcome, following, {"finished": is_finished})
 
 

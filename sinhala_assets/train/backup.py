@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sinhala_assets.audit.decision_file import add_earlier_reviews
 from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.files import copy, log, read_chunks, write_json
 from sinhala_assets.names import ARCHITECTURE, FINETUNED, VOCAB_FILE
@@ -140,6 +141,8 @@ def restore(store: Store, name: str, backup: Path) -> None:
         return
     log.info("Restoring the fine-tune '%s' from %s", name, backup)
     shared = backup / _SHARED
+    if store.decisions.exists() and (shared / store.decisions.name).exists():
+        add_earlier_reviews(store, shared / store.decisions.name)
     for path in (store.decisions, store.held_out):
         if (shared / path.name).exists() and not path.exists():
             copy(shared / path.name, path)

@@ -8,7 +8,7 @@ from pathlib import Path
 from sinhala_assets.errors import DamagedError, UserError, some
 from sinhala_assets.files import log
 from sinhala_assets.model.vocoder import Vocoder
-from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT
+from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, WEIGHTS
 from sinhala_assets.settings import Settings, checked
 from sinhala_assets.store import Build, FinetuneRecord, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips, recorded_clips
@@ -59,6 +59,9 @@ def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedM
     resume = f"Run `{store.command('finetune', f'--name={name}')}`"
     updates = finetune.updates()
     record = finetune.record()
+    others = [other.name for other in all_finetunes(store)]
+    if others and name not in others:
+        raise UserError(folder, "holds no finished fine-tune", f"Name one of {some(others, 20)}")
     if not updates or not record:
         raise UserError(folder, "holds no finished fine-tune, and no saved weights", resume)
     wanted = [checkpoint for checkpoint in finetune.checkpoints() if update in (None, checkpoint.update)]
@@ -77,9 +80,15 @@ def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedM
     finished = store.find(FINETUNED, name) and finetune.finished()
     if not finished or max([*losses, *updates]) > finished.update:
         about += ", whose training is not finished"
-    snapshot = store.find(SNAPSHOT, record.builds.get(SNAPSHOT))
+    snapshot = store.find(SNAPSHOT, record.builds.get(SNAPSHOT)) or _same_snapshot(store, record)
     clips = clips_of(store, folder, checkpoint.data)
     return SavedModel(name, about, folder, checkpoint, record, snapshot, clips)
+
+
+def _same_snapshot(store: Store, record: FinetuneRecord) -> Build | None:
+    """After a restore from a backup, local weights may be at another path, and so under another key."""
+    same = (build for build in store.builds(CHECKPOINT) if build.sha256 == record.start[WEIGHTS])
+    return next(filter(None, (store.input_of(build, SNAPSHOT) for build in same)), None)
 
 
 def clips_of(store: Store, folder: Path, data: list[str]) -> list[DatasetClip]:

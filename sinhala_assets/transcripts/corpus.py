@@ -63,7 +63,8 @@ def transcript_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path.with_name("text") if path.name in COMPANIONS else path]
     if not path.is_dir():
-        raise UserError(path, "is not a file or a folder that exists", "Check the path in `corpus`")
+        remedy = "Check the path in `corpus`. If an earlier run saved it and it has moved, give it again"
+        raise UserError(path, "is not a file or a folder that exists", remedy)
     if (path / _DATA_FOLDER_MARK).is_dir():
         raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
     inside = [file for file in walk(path) if _is_a_transcript(file)]

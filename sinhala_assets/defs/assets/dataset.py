@@ -77,10 +77,13 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
     vocab = pipeline.optional_input(VOCAB)
     rows = read_table(audited.path)
     earlier = find_record(store.held_out, HeldOut)
-    held_out = hold_out(readings_of(rows), settings.validation_share, settings.seed, earlier)
+    clips = readings_of(rows)
+    held_out = hold_out(clips, settings.validation_share, settings.seed, earlier)
+    # It also has the sentences of other corpora, which are nothing to this build.
+    own = sorted({clip.sentence for clip in clips}.intersection(held_out.sentences))
     how = Preparation(settings.resample, settings.trim_silence, settings.even_level)
     # f5-tts needs absolute paths, so a data folder that has moved needs another build.
-    recipe = asdict(how) | {"held_out": sha256_json(held_out.sentences), "place": str(store.root)}
+    recipe = asdict(how) | {"held_out": sha256_json(own), "place": str(store.root)}
     # The Arrow files hold tokens as text, so only the check depends on the vocab.
     plan = BuildPlan(DATASET, VERSION, recipe, {AUDIT: audited.identity})
     home = store.folder(DATASET, plan.key)
@@ -89,8 +92,8 @@ def training_dataset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> E
     )
     write_record(store.held_out, held_out)
     manifest = build.manifest(DatasetManifest)
-    clips = f"{manifest.clips['training']} clips to train on and {manifest.clips['validation']} held out"
-    pipeline.result(f"The dataset has {clips}: {build.folder / LJSPEECH_LIST}")
+    counts = f"{manifest.clips['training']} clips to train on and {manifest.clips['validation']} held out"
+    pipeline.result(f"The dataset has {counts}: {build.folder / LJSPEECH_LIST}")
     yield materialization(build, reused, _describe(store, settings, build), *filter(None, [vocab]))
 
 

@@ -23,7 +23,7 @@ def location_tags(module: str) -> dict[str, str]:
 
 
 def mute_warnings_of_missing_checks() -> None:
-    """Stops Dagster's warning that later steps go on unchecked, which is untrue after a cancel."""
+    """Stops Dagster's warning that later steps go on unchecked, which is untrue after a failure or cancel."""
     logging.getLogger("dagster._core.execution.plan.active").disabled = True
 
 

@@ -16,9 +16,9 @@ from sinhala_assets.files import log
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.names import CHECKPOINT, CONVERSION, FINETUNED, REPORT, SNAPSHOT
 from sinhala_assets.records import Contents
-from sinhala_assets.settings import Settings, load_settings, save_settings
+from sinhala_assets.settings import Settings, checked, load_settings, save_settings
 from sinhala_assets.store import Build, BuildPlan, Store
-from sinhala_assets.train.backup import backup_of, restore
+from sinhala_assets.train.backup import restore
 from sinhala_assets.train.own_settings import own_settings
 
 # On a run that would fail again with the same inputs.
@@ -57,6 +57,7 @@ class Run:
                 yield
                 self.finish(context, step)
         except (UserError, OSError) as caught:
+            mute_warnings_of_missing_checks()
             error = explained(caught)
             raise failure(context, str(error), isinstance(error, CircumstanceError | DamagedError)) from None
         except dg.DagsterExecutionInterruptedError as interruption:
@@ -82,7 +83,7 @@ class Run:
         with self.store.runs.editing(self.id) as state:
             if state.settings is None:
                 if FINETUNED in steps_of(context):
-                    self._restore_backup()
+                    self._restore_backups(context)
                     state.own = own_settings(self.store, self._changes)
                 settings = load_settings(self.store.root, self._changes, state.own)
                 # A run may not read all that it is given, and must not save a path that leads nowhere.
@@ -94,12 +95,16 @@ class Run:
         self.settings = Settings(**state.settings)
         self._is_last_step = steps_of(context) <= {*state.done, context.op_def.name}
 
-    def _restore_backup(self) -> None:
+    def _restore_backups(self, context: dg.AssetExecutionContext) -> None:
+        """Of the fine-tune, and of the one that it is to start from."""
         settings = load_settings(self.store.root, self._changes)
-        if backup := backup_of(settings):
+        ops: Any = context.run.run_config.get("ops") or {}
+        parent = ((ops.get(FINETUNED) or {}).get("config") or {}).get("from")
+        for name in filter(None, (settings.name, parent)) if settings.backup else ():
             # Not its parents: on a drive that is not mounted, the backup would end with the machine.
-            backup.parent.mkdir(exist_ok=True)
-            restore(self.store, settings.name, backup)
+            Path(settings.backup).mkdir(exist_ok=True)
+            checked({"name": name}, self.store.root, "the fine-tune")
+            restore(self.store, name, Path(settings.backup, name))
 
     def finish(self, context: dg.AssetExecutionContext, step: str) -> None:
         """Marks a step as done, and saves the settings after the last. Steps may run in several processes."""
