@@ -18,6 +18,7 @@ for name in ("DAGSTER_HOME", "SINHALA_ASSETS_DATA_DIR", "HF_TOKEN"):
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
+from sqlalchemy import create_engine  # noqa: E402
 
 from sinhala_assets.cli import main  # noqa: E402
 from sinhala_assets.demo.stand_in import write_stand_in  # noqa: E402
@@ -118,12 +119,30 @@ def kokoro_hub(hub, kokoro, tmp_path, monkeypatch):
     return publish(hub, kokoro)
 
 
-def _engine_for(engines, create, address, **options):
-    if address not in engines:
-        if len(engines) > 64:
-            engines.clear()
-        engines[address] = create(address, **options)
-    return engines[address]
+_ENGINES = {}
+
+
+def _kept_engine(address, connect_args, **_):
+    """Keeps its connection until the test ends. Tests that start the program use Dagster as it is."""
+    if address not in _ENGINES:
+        _ENGINES[address] = create_engine(address, connect_args=connect_args)
+        _ENGINES[address].dispose = lambda: None
+    return _ENGINES[address]
+
+
+@pytest.fixture(autouse=True)
+def closed_histories():
+    yield
+    while _ENGINES:
+        _ENGINES.popitem()[1].pool.dispose()
+
+
+@pytest.fixture
+def unpooled_history(instance_template, monkeypatch):
+    """For a test that replaces the history's files, which a kept connection would not see."""
+    monkeypatch.setattr(
+        "dagster._core.storage.event_log.sqlite.sqlite_event_log.create_engine", create_engine
+    )
 
 
 def _migrations_for(known, read, config):
@@ -139,8 +158,8 @@ def instance_template(tmp_path_factory):
 
     from sinhala_assets.defs.runtime.launch import instance_home, open_instance
 
-    # Dagster makes an engine for each event, and so compiles each statement again. They hold no connection.
-    sqlite_event_log.create_engine = partial(_engine_for, {}, sqlite_event_log.create_engine)
+    # Dagster makes an engine for each event, and so opens the database and compiles the statement again.
+    sqlite_event_log.create_engine = _kept_engine
     ScriptDirectory.from_config = partial(_migrations_for, {}, ScriptDirectory.from_config)
     home = instance_home(tmp_path_factory.mktemp("template"))
     open_instance(home).dispose()

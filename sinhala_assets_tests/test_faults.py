@@ -172,7 +172,7 @@ def test_an_interrupted_step_ends_in_one_line(built, stop, status):
 
 
 @pytest.mark.parametrize("name", ["history/runs.db", "history/runs/index.db", "schedules/schedules.db"])
-def test_a_damaged_history_is_named_and_the_remedy_works(cli, built, name):
+def test_a_damaged_history_is_named_and_the_remedy_works(unpooled_history, cli, built, name):
     home = built.root / "dagster"
     built.instance.dispose()
     (home / name).write_bytes(b"not a database" * 999)
