@@ -60,7 +60,7 @@ class Cache:
         items: Mapping[str, Item],
         compute: Callable[[list[Item]], Iterable[T]],
     ) -> dict[str, T]:
-        """As `remembered`, for many named items in one entry. Ctrl-C loses none that were computed."""
+        """Returns a value for each named item, and computes only the new ones. Ctrl-C loses none."""
         known = self.read(kind, key, dict[str, model]) or {}
         new = {name: item for name, item in items.items() if name not in known}
         if new:

@@ -39,7 +39,7 @@ class DamagedError(UserError):
     """A file is not what its writer wrote, so another copy may be sound."""
 
     def on_the_hub(self, subject: object) -> UserError:
-        """The same fault in the Hub's own copy, which no download can fix."""
+        """Returns the same error for the Hub's own copy, which no download can fix."""
         remedy = "The Hub's own copy is at fault: choose an earlier revision, or wait for upstream's fix"
         return UserError(subject, self.cause, remedy)
 
@@ -68,27 +68,27 @@ def encodable(text: str) -> str:
 
 
 def expectation(message: str) -> str:
-    """What one of pydantic's messages asks for, as in "a whole number"."""
+    """Extracts what a message of pydantic asks for, such as "a whole number"."""
     wanted = message.removeprefix("Input should be ").removeprefix("Value error, ")
     return _PLAIN_WORDS.get(wanted, wanted)
 
 
 def printable(text: str, limit: int = 300) -> str:
-    """Text from a file, made safe for one line of a terminal."""
+    """Shortens and escapes text from a file, so that it is safe on one line of a terminal."""
     shown = text[:limit]
     if not shown.isprintable():
         shown = "".join(c if c.isprintable() or c == "\u200d" else ascii(c)[1:-1] for c in shown)
     return shown + ("..." if len(text) > limit else "")
 
 
-def some(items: list[str], limit: int = 5) -> str:
+def first_few(items: list[str], limit: int = 5) -> str:
     """Lists the first few items, and counts the rest."""
     rest = len(items) - limit
     return ", ".join(map(printable, items[:limit])) + (f" and {rest} more" if rest > 0 else "")
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 clip" and "2,000 clips"."""
+    """Writes a count with its noun, as in "1 clip" and "2,000 clips"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -107,7 +107,7 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
 
 
 def as_time(hours: float) -> str:
-    """A length of speech, in the unit that people would use for it."""
+    """Writes a length of speech in hours, minutes or seconds."""
     if hours >= 1.5:
         return f"{hours:,.0f} hours" if hours >= 100 else f"{hours:.3g} hours"
     return f"{60 * hours:.3g} minutes" if hours >= 0.025 else f"{3600 * hours:.2g} seconds"

@@ -133,10 +133,10 @@ class Output:
             self._flushed = self.size
 
     def flush(self) -> None:
-        """Nothing is buffered; zipfile asks for this method."""
+        """Does nothing, since nothing is buffered. zipfile needs this method."""
 
     def close(self) -> None:
-        """`atomic_output` closes the file; zipfile asks for this method."""
+        """Does nothing, since `atomic_output` closes the file. zipfile needs this method."""
 
     @property
     def sha256(self) -> str:
@@ -168,14 +168,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def require_writable(path: Path) -> None:
-    """Raises at once what `replacing` would raise only after the work is done."""
+    """Raises an error now if a file could not be written later."""
     with suppress(CancelledError), replacing(path):
         raise CancelledError
 
 
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Output]:
-    """As `replacing`, but yields a file that is hashed as it is written."""
+    """Yields a file that is written atomically, and hashed as it is written."""
     with replacing(path) as file, ThreadPoolExecutor(1) as hasher, ThreadPoolExecutor(1) as flusher:
         yield Output(file.fileno(), hasher, flusher)
 
@@ -189,7 +189,7 @@ def write_chunks(path: Path, chunks: Iterable[Bytes]) -> str:
 
 
 def copy(source: Path, path: Path) -> str:
-    """Returns the sha256 of what was written."""
+    """Copies a file atomically, and returns its sha256."""
     return write_chunks(path, read_chunks(source))
 
 

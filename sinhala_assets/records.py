@@ -53,7 +53,7 @@ def read_record(path: Path, kind: type[T]) -> T:
 
 
 def find_record(path: Path, kind: type[T]) -> T | None:
-    """As `read_record`, but None where it is gone or damaged: the next run writes it again."""
+    """Reads a JSON file as that type, or returns None if it is gone or damaged."""
     with suppress(DamagedError):
         return read_record(path, kind)
     return None

@@ -154,7 +154,7 @@ class Settings(CorpusSettings, frozen=True):
                     raise UserError(path, "is not a file or a folder that exists", remedy)
 
     def page(self, name: str) -> str:
-        """The address at which `ui` serves a page."""
+        """Returns the address at which `ui` serves a page."""
         return f"http://127.0.0.1:{self.pages_port}/{name}"
 
     def read_lexicon(self) -> Lexicon:
@@ -197,14 +197,14 @@ def absolute(location: str, base: Path) -> str:
     return os.path.abspath(base / os.path.expanduser(location))
 
 
-def checked(values: Mapping[str, Any], base: Path, subject: object) -> dict[str, Any]:
+def validated(values: Mapping[str, Any], base: Path, subject: object) -> dict[str, Any]:
     """Validates some settings, and makes their paths absolute from `base`."""
     try:
         result = Settings.model_validate(_with_one_audio(values, subject)).model_dump(exclude_unset=True)
         for path, own in list(result.get("corpus_settings", {}).items()):
             del result["corpus_settings"][path]
             own = CorpusSettings.model_validate(own).model_dump(exclude_unset=True)
-            result["corpus_settings"][absolute(path, base)] = checked(own, base, subject)
+            result["corpus_settings"][absolute(path, base)] = validated(own, base, subject)
         for key in result.keys() & PATH_SETTINGS:
             if key == "corpus":
                 result[key] = [absolute(path, base) for path in result[key] if path]
@@ -251,12 +251,12 @@ def _is_a_name(key: str, value: str) -> bool:
 def load_settings(
     data_dir: Path, changes: Mapping[str, Any] | None = None, own: Mapping[str, Any] | None = None
 ) -> Settings:
-    """The saved settings, with a fine-tune's `own` and then a run's `changes` laid over them."""
+    """Reads the saved settings, and lays a fine-tune's `own` and then a run's `changes` over them."""
     path = data_dir / FILE_NAME
     demo = Store(data_dir).is_demo
     written = (_DEMO_DEFAULTS if demo else {}) | settings_document(data_dir).unwrap()
-    saved = checked(written, data_dir, path) | dict(own or {})
-    changed = checked(changes or {}, data_dir, "the run's settings")
+    saved = validated(written, data_dir, path) | dict(own or {})
+    changed = validated(changes or {}, data_dir, "the run's settings")
     if "source" in changed and changed["source"] != saved.get("source", Settings().source):
         # These belong to the source that they were given for.
         saved |= {"revision": "", "base_vocab": ""}
@@ -280,7 +280,7 @@ def load_cron(data_dir: Path) -> str:
     except (UserError, OSError):
         with suppress(UserError, OSError, tomlkit.exceptions.TOMLKitError):
             own = "\n".join(line for _, line in read_lines(path) if re.match(r"\s*cron\s*=", line))
-            cron = checked(tomlkit.parse(own).unwrap(), data_dir, path).get("cron", last)
+            cron = validated(tomlkit.parse(own).unwrap(), data_dir, path).get("cron", last)
     if cron != last:
         with suppress(UserError):
             write_text(memory, cron)

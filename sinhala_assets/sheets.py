@@ -29,7 +29,7 @@ def csv_output(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    """Returns the sha256."""
+    """Writes a table atomically, and returns the file's sha256."""
     with csv_output(path, header) as add:
         for row in rows:
             add(row)
@@ -37,7 +37,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
 
 
 def unescaped(cell: str) -> str:
-    """A cell without the mark that kept it from being a formula."""
+    """Removes the mark that kept a cell from being run as a formula."""
     return cell[1:] if cell.startswith("'") and _is_like_a_formula(cell) else cell
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from sinhala_assets.audio.activity import find_activity, trimmed
 from sinhala_assets.audio.io import read_clip
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 from sinhala_assets_tests.browsers import chromium
 from sinhala_assets_tests.recordings import TEXTS, write
 from sinhala_assets_tests.servers import serving
@@ -123,8 +123,8 @@ def test_the_audit_keeps_twenty_real_sentences(cli, shared, top, kokoro, tmp_pat
         samples, rate = read_clip(path)
         speech = find_activity(samples, rate)
         spoken = soxr.resample(trimmed(samples, rate, speech.start, speech.end, 0), rate, RATE)
-        speech[sentence_of(text)] = 0.5 * spoken / np.abs(spoken).max()
-    clips = [speech[sentence_of(prompt.text)] for prompt in prompts_in(corpus)]
+        speech[sentence_key(text)] = 0.5 * spoken / np.abs(spoken).max()
+    clips = [speech[sentence_key(prompt.text)] for prompt in prompts_in(corpus)]
     flags = microphone(tmp_path / "microphone.wav", clips)
     with chromium(*flags) as browser, serving(app_for(corpus, top / "wavs", kokoro)) as http:
         page = open_page(browser, http, clips)

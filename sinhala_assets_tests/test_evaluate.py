@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from sinhala_assets.audio.io import read_clip, resample
-from sinhala_assets.evaluate.scores import Ears, Heard, Score, character_error_rate, load_recogniser
+from sinhala_assets.evaluate.scores import Heard, Recognisers, Score, character_error_rate, load_recogniser
 from sinhala_assets.evaluate.verdict import best_of, verdict_on
 from sinhala_assets.model.f5 import f5_module
 from sinhala_assets.train.checkpoints import Checkpoint, best_first
@@ -125,5 +125,5 @@ def test_a_real_recogniser_on_real_speech():
     clip = Path(str(files("f5_tts") / "infer/examples/basic/basic_ref_en.wav"))
     speech, recogniser = resample(*read_clip(clip)), load_recogniser("openai/whisper-tiny", "en")
     text = ["Some call me nature, others call me mother nature."]
-    assert character_error_rate(text, [Ears(recogniser).hear(speech, "")]) < 0.1
-    assert character_error_rate(text, [Ears(recogniser).hear(speech[: len(speech) // 2], "")]) > 0.4
+    assert character_error_rate(text, [Recognisers(recogniser).hear(speech, "")]) < 0.1
+    assert character_error_rate(text, [Recognisers(recogniser).hear(speech[: len(speech) // 2], "")]) > 0.4

@@ -13,7 +13,7 @@ from sinhala_assets import UserError, Voice, open_weights
 from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.audit.examples import TrainingExample, still_serve
 from sinhala_assets.audit.listening import open_listener, read_examples
-from sinhala_assets.evaluate.scores import Ears, listeners_error_rate
+from sinhala_assets.evaluate.scores import Recognisers, listeners_error_rate
 from sinhala_assets.hub.encoder import Encoder, find_encoder
 from sinhala_assets.store import Store
 from sinhala_assets_tests.chords import say, sentence
@@ -189,12 +189,14 @@ def test_the_error_rate_orders_real_speech_damaged_speech_and_the_stand_in(
     voice = Voice.load(tmp_path / "voice")
     assert np.array_equal(voice.speak("මම").samples, voice.speak("මම", steps=7).samples)
 
-    ears = Ears(listener=open_listener(project.store.builds("sinhala_listener")[0], Encoder("mel")))
+    recognisers = Recognisers(
+        listener=open_listener(project.store.builds("sinhala_listener")[0], Encoder("mel"))
+    )
     a, b, c, d = sentence(7).split()
     rates = []
     for words in ((a, b, c, d), (a, c, d), (d, c, b, a)):
         say(tmp_path / "said.wav", " ".join(words))
         rates.append(
-            listeners_error_rate([ears.hear(resample(*read_clip(tmp_path / "said.wav")), sentence(7))])
+            listeners_error_rate([recognisers.hear(resample(*read_clip(tmp_path / "said.wav")), sentence(7))])
         )
     assert rates[0] < 0.1 < rates[1] < rates[2] < result["models"][1]["error_rate"]

@@ -12,7 +12,7 @@ from sinhala_assets.text.lexicon import read_lexicon
 from sinhala_assets.text.numbers import cardinal
 from sinhala_assets.text.structure import sentences_of
 from sinhala_assets.text.tokens import SINHALA, WORD
-from sinhala_assets.text.verbalize import Reader, expand
+from sinhala_assets.text.verbalize import Reader, spoken_form
 
 # Each is read as the other, which is how a careful writer would type it.
 ALIKE = r"""
@@ -107,7 +107,7 @@ def test_every_word_and_number_is_said_in_order_and_nothing_hidden(text):
     for hidden in HIDDEN:
         shown = shown.replace(hidden, "")
     wanted = WORD.findall(re.sub(r"\d+", lambda found: cardinal(int(found[0])), shown))
-    spoken = WORD.findall(expand(text))
+    spoken = WORD.findall(spoken_form(text))
     rest = iter(spoken)
     assert [word for word in wanted if word not in rest] == []
     assert "රහස" not in spoken
@@ -147,7 +147,7 @@ def test_no_line_of_the_corpora_is_a_legacy_font_and_the_misread_cases_are_read(
     for path in (*shared.glob("corpora/*"), shared / "speech/metadata.csv"):
         assert [line for line in path.read_text().splitlines() if legacy_text_in(line)] == []
     for row in (shared / "cases/misread.tsv").read_text().splitlines()[1:]:
-        assert not re.search(r"[\dA-Za-z]", expand(row.split("\t")[0])), row
+        assert not re.search(r"[\dA-Za-z]", spoken_form(row.split("\t")[0])), row
 
 
 @pytest.mark.parametrize(

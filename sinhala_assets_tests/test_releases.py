@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import dagster as dg
 import pytest
 import soundfile
+from safetensors.numpy import save_file
 
 from sinhala_assets import Voice
 from sinhala_assets.dataset.arrow import read_split
@@ -25,7 +26,7 @@ from sinhala_assets.train.journal import read_losses
 from sinhala_assets_tests.project import CONVERSION, Run
 from sinhala_assets_tests.recordings import TEXTS, clips, write
 from sinhala_assets_tests.servers import serving
-from sinhala_assets_tests.support import PROGRAM, ROOT, TINY, speech_like, write_clip
+from sinhala_assets_tests.support import PROGRAM, ROOT, TINY, normal, speech_like, write_clip
 from sinhala_assets_tests.test_ownership import last_job, record
 
 # The commits that released a format: data folders, then with audits, saves and voices, then a listener.
@@ -178,3 +179,29 @@ def test_released_decisions_hold_and_then_tell_a_new_take(cli, audited, top, tmp
     write_clip(top / "c1.wav", speech_like(1.6, 9))
     assert [row.decision for row in audited(corpus)] == ["drop", "", ""]
     assert (data / "decisions.csv").read_bytes() == written
+
+
+PAIR_WITH_795DBA7 = """
+import sys
+from pathlib import Path
+import dagster as dg
+from sinhala_assets.defs.project import build_definitions
+
+config = {"ops": {"q4nx_pair_report": {"config": {"converted": sys.argv[2], "reference": sys.argv[3]}}}}
+job = build_definitions(Path(sys.argv[1])).get_repository_def().get_job("__ASSET_JOB")
+job.execute_in_process(config, asset_selection=[dg.AssetKey("q4nx_pair_report")])
+"""
+
+
+@pytest.mark.large
+def test_a_released_pair_report_says_that_it_compared_no_weights(cli, tmp_path):
+    files = [tmp_path / f"{seed}.q4nx" for seed in (1, 2)]
+    for seed, file in enumerate(files):
+        save_file({"a.weight": normal(64, 256, seed=seed)}, tmp_path / "source.safetensors")
+        assert cli("pack", "--input", tmp_path / "source.safetensors", "--output", file).status == 0
+    data, code = tmp_path / "data", tmp_path / "code"
+    assert write_with_release("795dba7", code, "check", *files, "--json")["ok"]
+    subprocess.run([PROGRAM[0], "-c", PAIR_WITH_795DBA7, data, *files], cwd=code, check=True)
+    with serving(pages_app(Store(data))) as http:
+        page = http.get("/pair").text
+    assert ("no difference was found" in page, "It did not compare the two files" in page) == (True, True)

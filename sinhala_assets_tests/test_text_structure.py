@@ -12,7 +12,7 @@ from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.text.parts import cut_into_parts
 from sinhala_assets.text.structure import sentences_of
-from sinhala_assets.text.verbalize import Reader, expand
+from sinhala_assets.text.verbalize import Reader, spoken_form
 
 PROSE = [
     "මේ පොතේ මිල ලෙස අප ගෙවූ මුදල රු. 2,500 ක් වන අතර එය ගෙන එන්නේ ප.ව. 3.30 ට ය.",
@@ -41,7 +41,10 @@ def test_wrapping_a_paragraph_changes_nothing(sentences, width):
     text = " ".join(sentences)
     wrapped = "\n".join(lines := textwrap.wrap(text, width, break_on_hyphens=False))
     assert (words(wrapped), len(words(text))) == (words(text), len(sentences))
-    assert (expand(wrapped).split(), expand(wrapped).count("\n")) == (expand(text).split(), len(lines) - 1)
+    assert (spoken_form(wrapped).split(), spoken_form(wrapped).count("\n")) == (
+        spoken_form(text).split(),
+        len(lines) - 1,
+    )
     # Where every line ends a sentence, it may as well be a list of them.
     assert said(wrapped) == said(text) or all(line.endswith(tuple(sentences)) for line in lines)
 
@@ -49,7 +52,7 @@ def test_wrapping_a_paragraph_changes_nothing(sentences, width):
 @given(st.lists(st.sampled_from(PROSE), min_size=1, max_size=6))
 def test_the_space_after_a_full_stop_changes_nothing(sentences):
     assert said("".join(sentences)) == said(" ".join(sentences))
-    assert expand("".join(sentences)) == expand(" ".join(sentences))
+    assert spoken_form("".join(sentences)) == spoken_form(" ".join(sentences))
 
 
 def test_real_news_reads_the_same_when_wrapped_or_run_together(shared):
@@ -155,5 +158,5 @@ def test_the_shared_cases(shared):
         assert len(said(row.split("\t")[0].replace("\\n", "\n"))) == int(row.split("\t")[1]), row
     for row in (shared / "cases/readings.tsv").read_text().splitlines()[1:]:
         written, right, _ = row.split("\t")
-        assert (spoken := expand(normalize(written))) == right or re.search("[a-z]", right)
+        assert (spoken := spoken_form(normalize(written))) == right or re.search("[a-z]", right)
         assert not re.search(r"[\dA-Za-z]", spoken)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sinhala_assets import UserError, normalize, verbalize
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
 from sinhala_assets.text.numbers import cardinal
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.verbalize import spoken_form
 from sinhala_assets.text.wordlists import word_table
 from sinhala_assets_tests.google_numbers import CLASSES, DEPARTURES, cases
 from sinhala_assets_tests.support import ROOT, SENTENCES
@@ -146,19 +146,19 @@ def test_it_agrees_with_googles_tests(shared, name):
 
 def test_no_digit_is_left_in_the_news(shared):
     lines = (shared / "numbers/news_with_digits.txt").read_text(encoding="utf-8").splitlines()
-    assert (len(lines), [line for line in map(expand, lines) if re.search(r"\d", line)]) == (221, [])
+    assert (len(lines), [line for line in map(spoken_form, lines) if re.search(r"\d", line)]) == (221, [])
 
 
 def test_read_speech_is_untouched(shared):
     rows = (shared / "corpora/google_prompts.tsv").read_text(encoding="utf-8").splitlines()
     texts = [text for row in rows if not re.search(r"[\dA-Za-z]", text := row.split("\t")[-1])]
-    assert (len(texts) > 2000, [text for text in texts if expand(text) != text]) == (True, [])
+    assert (len(texts) > 2000, [text for text in texts if spoken_form(text) != text]) == (True, [])
 
 
 @given(st.text("කනරුලයටදිීාැ්\u200d .,!?-:/()\n\t\xa0"))
 def test_text_with_nothing_to_expand_is_untouched(text):
-    assert expand(text).replace(" ", "") == text.replace(" ", "")
-    assert expand(text) == text or re.search(r"[.!?]\)*[^\s.!?]", text)
+    assert spoken_form(text).replace(" ", "") == text.replace(" ", "")
+    assert spoken_form(text) == text or re.search(r"[.!?]\)*[^\s.!?]", text)
 
 
 _PIECES = [*"0123456789 .,:/-+%$^½²෧", "000", "2024", "ක්", " වන", "රු.", "ප.ව.", "km", " මැයි ", "pm", "A", "e"]
@@ -166,7 +166,7 @@ _PIECES = [*"0123456789 .,:/-+%$^½²෧", "000", "2024", "ක්", " වන", "
 
 @given(st.lists(st.sampled_from(_PIECES), max_size=30).map("".join))
 def test_no_digit_is_ever_left(text):
-    assert not re.search(r"\d", expand(text))
+    assert not re.search(r"\d", spoken_form(text))
 
 
 def value_of(words):
@@ -185,7 +185,7 @@ def value_of(words):
 @given(st.integers(0, 10**13))
 def test_a_number_reads_back(number):
     assert value_of(cardinal(number)) == number
-    assert expand(f"{number:,}") == cardinal(number)
+    assert spoken_form(f"{number:,}") == cardinal(number)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_a_number_reads_back(number):
 )
 def test_a_long_run_is_read(unit):
     """Time that grew with the square of the length would make this take hours."""
-    assert not re.search(r"\d", expand(unit * 8000 + "1"))
+    assert not re.search(r"\d", spoken_form(unit * 8000 + "1"))
 
 
 def test_the_tables_are_as_training_text_is():
@@ -233,7 +233,7 @@ def test_normalize_spoken(cli, tmp_path):
 def test_the_lexicon_comes_first_and_matches_whole_words(tmp_path):
     pairs = "WHO\tලෝක සෞඛ්‍ය සංවිධානය\n119\tඑකයි එකයි නවය\nNew\tනව\nNew York\tනිව් යෝක්\nමම\tමං\nC++\tසී ප්ලස්\n"
     (path := tmp_path / "words.tsv").write_text(pairs, encoding="utf-8")
-    said = expand("WHO who 119 1190 New  Yorkහි New මම මමත් C++ට", read_lexicon(path))
+    said = spoken_form("WHO who 119 1190 New  Yorkහි New මම මමත් C++ට", read_lexicon(path))
     assert said == "ලෝක සෞඛ්‍ය සංවිධානය හූ එකයි එකයි නවය එක් දහස් එක සිය අනූව නිව් යෝක්හි නව මං මමත් සී ප්ලස් ට"
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from sinhala_assets import UserError, normalize
 from sinhala_assets.model.f5 import f5_module
-from sinhala_assets.text.tokens import SINHALA, looked_up
+from sinhala_assets.text.tokens import SINHALA, f5_tokens
 from sinhala_assets.text.vocab import donor_table, donors, read_vocab
 from sinhala_assets_tests.support import SENTENCES
 
@@ -17,7 +17,7 @@ def f5_tokenizer(path):
 def test_tokens_are_what_f5_tts_looks_up(text):
     text = normalize(text)
     theirs = f5_module("model.utils").convert_char_to_pinyin([text])[0]
-    assert [token for token in looked_up(text) if token != " "] == [token for token in theirs if token != " "]
+    assert [token for token in f5_tokens(text) if token != " "] == [token for token in theirs if token != " "]
 
 
 @pytest.fixture

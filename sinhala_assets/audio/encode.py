@@ -57,7 +57,7 @@ def _wav_header(size: int) -> bytes:
 
 
 def format_of(path: Path) -> str | None:
-    """The format that a file's suffix names, if any."""
+    """Returns the format that a file's suffix names, or None."""
     suffix = path.suffix.lower().removeprefix(".")
     return "opus" if suffix in ("ogg", "oga") else suffix if suffix in FORMATS else None
 

@@ -171,7 +171,7 @@ def has_sound(path: Path) -> bool:
 
 
 def seconds_of(path: Path) -> float:
-    """The length of a recording. For one that must be decoded, any length over LONGEST may stand for more."""
+    """Returns a recording's length. For one that must be decoded, a length over LONGEST is a lower bound."""
     try:
         if can_seek_in(path):
             with path.open("rb") as file:
@@ -207,7 +207,7 @@ def decode_to_flac(path: Path, output: Path) -> None:
 
 
 def read_clip(path: Path, longest: float = LONGEST, times: Times = WHOLE) -> tuple[Floats, int]:
-    """As `read_audio`, but returns mono samples and their rate."""
+    """Reads a clip as `read_audio` does, and returns mono samples and their rate."""
     audio = read_audio(path, longest, times)
     return as_mono(audio.samples), audio.rate
 
@@ -219,7 +219,7 @@ def resample(samples: Floats, rate: int, to: int = SAMPLE_RATE) -> Floats:
 
 
 def as_pcm(samples: Floats) -> bytes:
-    """As 16-bit little-endian integers."""
+    """Encodes samples as 16-bit little-endian integers."""
     return np.rint(np.clip(samples * 32768, -32768, 32767)).astype("<i2").tobytes()
 
 

@@ -10,10 +10,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sinhala_assets.errors import UserError, printable, short_names, some
+from sinhala_assets.errors import UserError, first_few, printable, short_names
 from sinhala_assets.files import log, write_json
 from sinhala_assets.records import find_record
-from sinhala_assets.segments.clip_index import bare
+from sinhala_assets.segments.clip_index import clip_stem
 from sinhala_assets.store import Store
 from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.transcripts.utterance import Choice, Utterance
@@ -40,7 +40,7 @@ class RowKey(NamedTuple):
     def paths(self) -> tuple[str, ...]:
         """Returns the paths whose endings name the row."""
         folders = os.path.dirname(self.clip), os.path.dirname(self.file), self.file
-        return bare(self.clip), *(f"{folder}/{bare(self.id)}" for folder in folders)
+        return clip_stem(self.clip), *(f"{folder}/{clip_stem(self.id)}" for folder in folders)
 
 
 # Whether to keep each row that the list names.
@@ -66,7 +66,7 @@ class NameIndex:
 
     def find(self, name: str) -> list[RowKey]:
         """Returns every row that a name fits."""
-        ending = "/" + bare(name).removeprefix("./").lstrip("/")
+        ending = "/" + clip_stem(name).removeprefix("./").lstrip("/")
         rows = self.by_last_part.get(ending.rpartition("/")[2], []) if ending != "/" else []
         return [row for row in rows if any(f"/{path}".endswith(ending) for path in row.paths())]
 
@@ -76,7 +76,7 @@ class NameIndex:
 
     def similar(self, name: str) -> str | None:
         """Finds a name that differs only in case or in leading zeros, which a spreadsheet drops."""
-        plain = bare(name).casefold().lstrip("0")
+        plain = clip_stem(name).casefold().lstrip("0")
         return next((known for known in self.by_last_part if known.casefold().lstrip("0") == plain), None)
 
 
@@ -129,7 +129,7 @@ def _split(line: str, index: NameIndex) -> Iterator[str]:
 
 
 def _may_be_a_name(word: str, index: NameIndex) -> bool:
-    return bool(index.find(word) or re.search(r"[\d/_\\]", word) or bare(word) != word.strip(":"))
+    return bool(index.find(word) or re.search(r"[\d/_\\]", word) or clip_stem(word) != word.strip(":"))
 
 
 def _is_a_title(words: list[str], index: NameIndex) -> bool:
@@ -185,7 +185,7 @@ def resolve_decisions(path: Path, rows: list[RowKey], earlier: list[RowKey]) -> 
         clips = {row.clip: row for row in named if row in present or _is_another_clip(row, present)}
         if len(clips) > 1:
             paths = [row.paths()[1 if row.clip.startswith("/") else 2] for row in clips.values()]
-            options = some([*short_names(paths).values()])
+            options = first_few([*short_names(paths).values()])
             cause = f"{where} names {name}, which {len(clips)} clips share"
             raise UserError(path, cause, f"Write one of {options}")
         for row in present:

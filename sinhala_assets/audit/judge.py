@@ -10,7 +10,7 @@ import numpy as np
 
 from sinhala_assets.listen.hearing import SAME_TEXT_BELOW
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import letters, sentence_of
+from sinhala_assets.text.parts import letter_count, sentence_key
 from sinhala_assets.transcripts.utterance import Utterance
 from sinhala_assets.verdicts import MISMATCHES, Reason
 
@@ -38,7 +38,7 @@ _FEWEST_CLIPS = 5
 def judge(rows: list[Utterance]) -> None:
     """Drops or flags rows whose clips have been measured without a fault."""
     for row in rows:
-        row.letters_a_second = letters(row.spoken) / row.measured.speaking
+        row.letters_a_second = letter_count(row.spoken) / row.measured.speaking
         judge_quality(row)
         if row.hearing:
             judge_edges(row, row.hearing.lacks_start, row.hearing.lacks_end)
@@ -94,7 +94,7 @@ def _grouped(rows: Iterable[Utterance], key: Callable[[Utterance], Hashable]) ->
 
 def _drop_loops(rows: list[Utterance]) -> None:
     """A recogniser that made the transcript may have stuck on one text."""
-    for _, group in groupby(rows, lambda row: (row.file, row.speaker, sentence_of(row.spoken))):
+    for _, group in groupby(rows, lambda row: (row.file, row.speaker, sentence_key(row.spoken))):
         run = list(group)
         if len(run) >= _LOOP_ROWS:
             for row in run:
@@ -104,7 +104,7 @@ def _drop_loops(rows: list[Utterance]) -> None:
 def _judge_same_audio(rows: list[Utterance]) -> None:
     matching = [row for row in rows if row.cause not in MISMATCHES]
     for first, *others in _grouped(matching, lambda row: row.measured.digest):
-        differing = [row for row in others if sentence_of(row.spoken) != sentence_of(first.spoken)]
+        differing = [row for row in others if sentence_key(row.spoken) != sentence_key(first.spoken)]
         for row in others:
             if row in differing:
                 row.flag(Reason.SAME_AUDIO, other=row.place_of(first))
@@ -117,7 +117,7 @@ def _judge_same_audio(rows: list[Utterance]) -> None:
 def _flag_copies(rows: list[Utterance]) -> None:
     """A copy at another level or in another format keeps its length and its outline."""
     kept = [row for row in rows if not row.is_dropped]
-    for readings in _grouped(kept, lambda row: sentence_of(row.spoken)):
+    for readings in _grouped(kept, lambda row: sentence_key(row.spoken)):
         readings.sort(key=lambda row: row.measured.speaking)
         for at, row in enumerate(readings):
             for other in readings[max(0, at - 3) : at]:

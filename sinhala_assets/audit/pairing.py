@@ -10,10 +10,10 @@ from rapidfuzz.process import extractOne
 
 from sinhala_assets.audit.listening import ListenerManifest, Skill
 from sinhala_assets.audit.table import AuditTable
-from sinhala_assets.errors import counted, short_names, some
+from sinhala_assets.errors import counted, first_few, short_names
 from sinhala_assets.listen.hearing import SAME_TEXT_BELOW
 from sinhala_assets.listen.phonemes import listener_phonemes
-from sinhala_assets.text.parts import letters
+from sinhala_assets.text.parts import letter_count
 from sinhala_assets.verdicts import DROPPED_BY_USER, KEPT_BY_USER, MISMATCHES, Reason
 
 _WIDEST_OFFSET = 50
@@ -57,7 +57,7 @@ def check_pairing(table: AuditTable, listener: ListenerManifest) -> PairingResul
     """Judges a corpus by what the listener heard. With no listener, it is never found in step."""
     strays = table[table["cause"] == Reason.OTHER_SCRIPT]
     if strays["duration"].sum() > _MOST_WITH_OTHER_SCRIPTS * table["duration"].sum():
-        names = some([*short_names(strays["clip"]).values()])
+        names = first_few([*short_names(strays["clip"]).values()])
         return PairingResult(Pairing.OUT_OF_STEP, f"the sentences of its script were not found in {names}")
     if listener.skill == Skill.LEARNT:
         return _pairing_by_ear(table)
@@ -112,7 +112,7 @@ def slip_by_length(table: AuditTable) -> str:
     """Describes the rows whose lengths follow other texts than their own, if there are any."""
     is_measured = (table["speaking"] > 0) & ~table["cause"].isin(DROPPED_BY_USER)
     clips = table["speaking"].where(is_measured)
-    texts = table["spoken"].map(letters).astype(float)
+    texts = table["spoken"].map(letter_count).astype(float)
     # Takes each speaker's pace out, in a way that no pairing alters.
     clips = clips / clips.groupby(table["speaker"]).transform("median")
     windows = clips.rolling(_WINDOW_ROWS, min_periods=_WINDOW_ROWS * 3 // 4)

@@ -19,10 +19,10 @@ from sinhala_assets.audio.io import LONGEST, ClipError, read_clip
 from sinhala_assets.audio.takes import Fingerprint, fingerprint_of, is_same_take
 from sinhala_assets.audit.decision_file import Review, plain, read_reviews
 from sinhala_assets.files import replacing, sha256_json, stamp
-from sinhala_assets.segments.clip_index import bare
+from sinhala_assets.segments.clip_index import clip_stem
 from sinhala_assets.store import Store
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.tokens import SINHALA, looked_up
+from sinhala_assets.text.tokens import SINHALA, f5_tokens
 from sinhala_assets.transcripts.utterance import Choice, Utterance
 from sinhala_assets.verdicts import Reason, Status
 
@@ -110,7 +110,7 @@ class RowFinder:
         return self._hashes[path][1]
 
     def _is_there(self, review: Review, at: int) -> bool:
-        return bare(self._rows[at].clip) == bare(review.clip) and self._overlaps(review, at)
+        return clip_stem(self._rows[at].clip) == clip_stem(review.clip) and self._overlaps(review, at)
 
     def _has_its_bytes(self, review: Review, at: int) -> bool:
         return bool(review.sound) and self._overlaps(review, at) and self._hash_at(at) == review.sound[1:]
@@ -119,8 +119,8 @@ class RowFinder:
         found = [at for at in places if self._has_its_bytes(review, at)]
         if review.sound.startswith(_COPY):
             # Only its name and folder tell a copy from its original.
-            ending = Path(bare(review.clip)).parts[-2:]
-            return [at for at in found if Path(bare(self._rows[at].clip)).parts[-2:] == ending]
+            ending = Path(clip_stem(review.clip)).parts[-2:]
+            return [at for at in found if Path(clip_stem(self._rows[at].clip)).parts[-2:] == ending]
         return found
 
     def _is_its_take(self, review: Review, at: int) -> bool:
@@ -190,4 +190,4 @@ def apply_reviews(rows: list[Utterance], store: Store) -> None:
 def tokens_of_corrections(store: Store) -> list[str]:
     """Returns the non-Sinhala tokens that corrections add to the vocab."""
     texts = "".join(review.correction for review in read_reviews(store))
-    return sorted(set(looked_up(normalize(texts))).difference(SINHALA, " "))
+    return sorted(set(f5_tokens(normalize(texts))).difference(SINHALA, " "))

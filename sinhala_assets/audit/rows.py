@@ -12,12 +12,12 @@ from sinhala_assets.audit.judge import judge
 from sinhala_assets.audit.listening import hear_rows
 from sinhala_assets.audit.review import apply_reviews
 from sinhala_assets.cache import hash_of
-from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.errors import UserError, first_few, printable
 from sinhala_assets.files import Progress, log, sha256_json, stamp
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, Store
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 from sinhala_assets.text.verbalize import Reader
 from sinhala_assets.transcripts.corpus import corpus_recipe
 from sinhala_assets.transcripts.utterance import Choice, Utterance
@@ -82,7 +82,7 @@ def _read_texts(rows: list[Utterance], settings: Settings) -> None:
         row.guessed = len(reader.guesses)
         if reader.legacy:
             row.drop(Reason.LEGACY_FONT)
-        if not sentence_of(row.spoken):
+        if not sentence_key(row.spoken):
             row.drop(Reason.NO_TEXT)
 
 
@@ -90,7 +90,7 @@ def _drop_other_speakers(rows: list[Utterance], speakers: list[str]) -> None:
     known = list(dict.fromkeys(row.speaker for row in rows))
     for speaker in speakers:
         if speaker not in known:
-            remedy = f"Set `speaker` to one of {some(known, 20)}"
+            remedy = f"Set `speaker` to one of {first_few(known, 20)}"
             raise UserError("the corpus", f"has no speaker {printable(speaker)}", remedy)
     for row in rows:
         if speakers and row.speaker not in speakers:
@@ -104,7 +104,7 @@ def _drop_reused_clips(rows: list[Utterance]) -> None:
         if row.is_dropped:
             continue
         clip = row.audio, row.start
-        reading = *clip, sentence_of(row.spoken)
+        reading = *clip, sentence_key(row.spoken)
         # A row that the user dropped leaves its clip to a row with another text, but not to its own repeat.
         if row.decision == Choice.DROP:
             first_use.setdefault(reading, row)

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sinhala_assets.errors import UserError, encodable
-from sinhala_assets.settings import Settings, checked, default_data_dir
+from sinhala_assets.settings import Settings, default_data_dir, validated
 from sinhala_assets.store import Store
 from sinhala_assets.store.migration import migrate
 
@@ -30,7 +30,7 @@ def open_store(arguments: Namespace) -> Store:
 
 def changes_of(arguments: Namespace) -> dict[str, Any]:
     """Returns the settings that were given as flags, validated."""
-    return checked(given_options(arguments, Settings), Path.cwd(), "the flags")
+    return validated(given_options(arguments, Settings), Path.cwd(), "the flags")
 
 
 def given_options(arguments: Namespace, model: type[BaseModel]) -> dict[str, Any]:

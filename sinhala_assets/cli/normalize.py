@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import cast
 
-from sinhala_assets.errors import some
+from sinhala_assets.errors import first_few
 from sinhala_assets.files import log
 from sinhala_assets.text.decoding import decode_lines
 from sinhala_assets.text.documents import is_document, read_paragraphs
@@ -66,7 +66,7 @@ def _as_phonemes(lines: Iterable[str], name: str, lexicon: Lexicon) -> Iterator[
         left_out.update(filter(str.isalnum, WORD.sub("", text)))
         yield re.sub("[^\r\n]+", written, text)
     if left_out:
-        log.warning("%s has other scripts, which are left out: %s", name, some(sorted(left_out), 10))
+        log.warning("%s has other scripts, which are left out: %s", name, first_few(sorted(left_out), 10))
 
 
 def name_of(file: str) -> str:

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from sinhala_assets.cli.progress import heartbeat
 from sinhala_assets.cli.voices import default_voice
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, first_few
 from sinhala_assets.files import log
 from sinhala_assets.names import API_KEY_VARIABLE
 from sinhala_assets.options import Hardware, SpeechOptions
@@ -35,7 +35,7 @@ def main(arguments: Namespace) -> int:
         address = address_of(listener)
         print(next(iter(voices.values())).about)
         where = f"at {address}/v1, with a page at {address}"
-        print(f"Serving {some([*voices], 20)} {where}. Ctrl-C stops it.", flush=True)
+        print(f"Serving {first_few([*voices], 20)} {where}. Ctrl-C stops it.", flush=True)
         run(app, [listener], log_requests=True)
     return 0
 

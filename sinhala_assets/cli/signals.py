@@ -19,7 +19,7 @@ def listen() -> None:
 
 
 def received() -> int | None:
-    """The first of the two signals that has come."""
+    """Returns the number of the first SIGINT or SIGTERM, or None if neither has come."""
     with suppress(BlockingIOError):
         numbers = os.read(_pipe[0], 256) if _pipe else b""
         _received.extend(number for number in numbers if number in (signal.SIGINT, signal.SIGTERM))

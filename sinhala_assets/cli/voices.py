@@ -15,7 +15,7 @@ from sinhala_assets.text.lexicon import Lexicon
 
 
 def default_voice(arguments: Namespace, hardware: Hardware) -> Voice:
-    """The data folder's fine-tune, else its converted model, else the ready voice."""
+    """Opens the data folder's fine-tune, else its converted model, else the ready voice."""
     store = open_store(arguments)
     choice = VoiceChoice(**given_options(arguments, VoiceChoice))
     # An empty --lexicon leaves out the saved one too.

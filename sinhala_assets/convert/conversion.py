@@ -106,7 +106,7 @@ class Conversion:
 
 
 def f5_tts_flags(architecture: Architecture, checkpoint: str, vocab: str, config: str) -> F5Flags:
-    """The flags for f5-tts's commands. Without them it builds v1, which computes something else."""
+    """Returns the flags for f5-tts's commands. Without them it builds v1, which computes something else."""
     model = ["--model_cfg", config] if architecture.name == "custom" else ["--model", architecture.name]
     train = ["--exp_name", architecture.name, "--finetune", "--pretrain", checkpoint]
     train += ["--tokenizer", "custom", "--tokenizer_path", vocab]

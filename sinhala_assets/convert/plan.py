@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, first_few
 from sinhala_assets.model.architecture import EMBEDDING, VOCODER_PREFIX, Architecture, plain_name
 from sinhala_assets.weights.header import Layout
 from sinhala_assets.weights.q4nx.tiles import tile_size
@@ -43,7 +43,7 @@ class TensorPlan:
 
 
 def sort_tensors(source: WeightSource) -> tuple[dict[str, str], list[str]]:
-    """The tensors to keep, as {output name: input name}, and those to drop."""
+    """Returns the tensors to keep, as {output name: input name}, and those to drop."""
     kept: dict[str, str] = {}
     dropped = []
     for name in source.names():
@@ -53,7 +53,7 @@ def sort_tensors(source: WeightSource) -> tuple[dict[str, str], list[str]]:
             continue
         target = f"ema_model.{bare}" if bare.startswith("transformer.") else name
         if kept.setdefault(target, name) != name:
-            cause = f"holds one tensor under two names: {some([kept[target], name])}"
+            cause = f"holds one tensor under two names: {first_few([kept[target], name])}"
             raise UserError(source.path, cause, "Save the checkpoint with only one of them")
     for mark, sibling in _SIBLINGS.items():
         if PREFIX + EMBEDDING in kept and any(name.startswith(PREFIX + mark) for name in kept):
@@ -62,7 +62,7 @@ def sort_tensors(source: WeightSource) -> tuple[dict[str, str], list[str]]:
         cause = "is a q4nx file, whose tiles do not record their matrices' shapes"
         raise UserError(source.path, cause, "Use the checkpoint that it was packed from")
     if not any(name.startswith(PREFIX + "transformer_blocks.") for name in kept):
-        held = f"it holds {some(source.names(), 3)}" if source.names() else "it holds no tensors"
+        held = f"it holds {first_few(source.names(), 3)}" if source.names() else "it holds no tensors"
         cause = f"is not an F5 model: it has no DiT blocks ({PREFIX}transformer_blocks.*), and {held}"
         raise UserError(source.path, cause, _USE_F5)
     return kept, dropped
@@ -85,7 +85,7 @@ def make_plan(source: WeightSource, architecture: Architecture, tokens: int) -> 
         ],
         "not floats": [kept[name] for name in both if not is_float(source.dtype(kept[name]))],
     }
-    if found := [f"{len(names)} {kind}: {some(names, 15)}" for kind, names in faults.items() if names]:
+    if found := [f"{len(names)} {kind}: {first_few(names, 15)}" for kind, names in faults.items() if names]:
         cause = f"does not fit the architecture {architecture.name}; {'; '.join(found)}"
         remedy = "Set `architecture` to the one that these weights were trained with"
         raise UserError(source.path, cause, remedy)

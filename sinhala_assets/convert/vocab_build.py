@@ -10,7 +10,7 @@ from sinhala_assets.records import Contents
 from sinhala_assets.settings import Settings
 from sinhala_assets.sheets import csv_output
 from sinhala_assets.store import Build, SnapshotManifest, Store
-from sinhala_assets.text.tokens import looked_up
+from sinhala_assets.text.tokens import f5_tokens
 from sinhala_assets.text.vocab import build_vocab, donors, inspect_vocab, read_vocab, warn_if_stock
 from sinhala_assets.transcripts.corpus import parsed_corpus
 from sinhala_assets.transcripts.survey import REPORT_COLUMNS, survey_corpus
@@ -43,7 +43,7 @@ def write_vocab(folder: Path, store: Store, settings: Settings, snapshot: Build)
         raw = inspect_vocab(Path(settings.vocab)).raw
     else:
         readings = settings.read_lexicon().readings.values()
-        needed = {*survey.counts, *looked_up("".join(readings)), *tokens_of_corrections(store)}
+        needed = {*survey.counts, *f5_tokens("".join(readings)), *tokens_of_corrections(store)}
         raw, _ = build_vocab(None if settings.compact_vocab else base, needed)
     files = {
         "vocab.txt": write_chunks(folder / "vocab.txt", [raw]),

@@ -16,7 +16,7 @@ from sinhala_assets.files import Progress, sha256_file, write_text
 from sinhala_assets.records import Contents
 from sinhala_assets.sheets import write_csv
 from sinhala_assets.store.trained_data import CLIP_LIST
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 from sinhala_assets.verdicts import Status
 
 LJSPEECH_LIST = "metadata.csv"
@@ -36,7 +36,7 @@ def write_dataset(
     """Writes into `folder`. The paths in the Arrow files start at `home`, where the folder will be moved."""
     kept: list[Any] = list(usable(rows).itertuples())
     held = set(held_out.sentences)
-    splits = [Path("validation" if sentence_of(row.spoken) in held else "") for row in kept]
+    splits = [Path("validation" if sentence_key(row.spoken) in held else "") for row in kept]
     names = [split / CLIPS / f"{number:06}.wav" for number, split in enumerate(splits)]
     examples: dict[Path, list[Example]] = {}
     files = {}
@@ -81,4 +81,4 @@ def _as_ljspeech(examples: list[Example]) -> str:
 def readings_of(rows: AuditTable) -> list[SpokenSentence]:
     """Returns the kept rows as the split sees them."""
     kept = usable(rows)
-    return list(map(SpokenSentence, map(sentence_of, kept["spoken"]), kept["digest"], kept["speaker"]))
+    return list(map(SpokenSentence, map(sentence_key, kept["spoken"]), kept["digest"], kept["speaker"]))

@@ -33,7 +33,7 @@ def prepare_demo(folder: Path) -> None:
 
 
 def prepare_demo_audio(folder: Path) -> dict[Path, str]:
-    """A clip for each demo sentence, with one tone a letter. Returns each clip's text."""
+    """Writes a clip for each demo sentence, with one tone a letter. Returns each clip's text."""
     from sinhala_assets.audio.io import SAMPLE_RATE, write_wav
 
     rows = (line.split("|") for line in _CORPUS.read_text(encoding="utf-8").splitlines())

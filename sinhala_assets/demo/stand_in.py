@@ -28,7 +28,7 @@ _BASE_TOKENS = 2545
 
 
 def base_tokens() -> list[str]:
-    """As long as IndicF5's vocab, with the donor scripts, ZWJ, an empty line, and no Sinhala."""
+    """Makes up a vocab as long as IndicF5's, with the donor scripts, ZWJ, an empty line and no Sinhala."""
     points = [*range(0x20, 0x7F), *range(0x900, 0x980), *range(0xC00, 0xD80)]
     tokens = [*(c for c in map(chr, points) if unicodedata.ucd_3_2_0.category(c) != "Cn"), "", ZWJ]
     return tokens + [f"unused{n}" for n in range(_BASE_TOKENS - len(tokens))]

@@ -10,8 +10,8 @@ from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.audit.listening import ListenerManifest, open_listener
 from sinhala_assets.dataset.arrow import read_split
 from sinhala_assets.evaluate.scores import (
-    Ears,
     Heard,
+    Recognisers,
     character_error_rate,
     evaluate,
     listeners_error_rate,
@@ -26,7 +26,7 @@ from sinhala_assets.settings import Settings, absolute
 from sinhala_assets.speech.f5.reference import Reference, read_reference
 from sinhala_assets.store import Build, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 from sinhala_assets.train.finetune import VALIDATION_FRAMES, Finetune
 from sinhala_assets.train.models import SavedModel, heard_speakers
 
@@ -68,17 +68,19 @@ def compare(
     def fits(clip: DatasetClip) -> bool:
         return len(clip.text) <= reference_of(clip.speaker).most_letters(speed=1)
 
-    sentences = list({sentence_of(clip.text): clip for clip in clips}.values())
+    sentences = list({sentence_key(clip.text): clip for clip in clips}.values())
     spoken = _spread(sentences, config.sentences, fits)
     texts = [clip.text for clip in spoken]
     prompts = [(reference_of(clip.speaker), clip.text) for clip in spoken]
     vocoders = [model.vocoder(store, absolute(config.vocoder, store.root)) for model in models]
     encoder = find_encoder(store, listener.manifest(ListenerManifest).features) if listener else Encoder(MEL)
     recogniser = load_recogniser(config.asr_model) if config.asr_model else None
-    ears = Ears(recogniser, open_listener(listener, encoder) if listener else None)
-    real = [ears.hear(resample(*read_clip(dataset.folder / clip.prepared)), clip.text) for clip in spoken]
+    recognisers = Recognisers(recogniser, open_listener(listener, encoder) if listener else None)
+    real = [
+        recognisers.hear(resample(*read_clip(dataset.folder / clip.prepared)), clip.text) for clip in spoken
+    ]
     results = [
-        evaluate(model, vocoder, (folder, frames), prompts, options, ears)
+        evaluate(model, vocoder, (folder, frames), prompts, options, recognisers)
         for model, vocoder in zip(models, vocoders, strict=True)
     ]
     notes = [STAND_IN_NOTICE] if any(model.origin.stand_in for model in models) else []
@@ -109,7 +111,7 @@ def _spread(clips: list[DatasetClip], count: int, fits: Callable[[DatasetClip], 
 
 
 def _may_have_heard(model: SavedModel, clips: list[DatasetClip]) -> str | None:
-    heard = {sentence_of(clip.text) for clip in model.clips if not clip.held_out}
-    if count := sum(sentence_of(clip.text) in heard for clip in clips):
+    heard = {sentence_key(clip.text) for clip in model.clips if not clip.held_out}
+    if count := sum(sentence_key(clip.text) in heard for clip in clips):
         return f"'{model.name}' did not hold out {count} of these sentences, so its figures may flatter it."
     return None

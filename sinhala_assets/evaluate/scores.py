@@ -18,8 +18,8 @@ from sinhala_assets.options import DEFAULT_STEPS, Hardware, SpeechOptions
 from sinhala_assets.speech.f5.reference import Reference
 from sinhala_assets.speech.f5.sampler import Sampler, read_model_files
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import sentence_of
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.parts import sentence_key
+from sinhala_assets.text.verbalize import spoken_form
 from sinhala_assets.train.models import SavedModel
 from sinhala_assets.weights.source import Floats
 
@@ -88,7 +88,7 @@ def _for_a_recogniser(samples: Floats, rate: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Ears:
+class Recognisers:
     """The user's recogniser and the corpus's own listener. Either may be absent."""
 
     recogniser: Recogniser | None = None
@@ -108,10 +108,10 @@ def listeners_error_rate(heard: list[Heard]) -> float | None:
 
 
 def character_error_rate(texts: list[str], heard: list[Heard]) -> float | None:
-    """The error rate over all sentences, with numbers in words and without case, spaces or punctuation."""
+    """Returns the CER over all sentences, with numbers in words and no case, spaces or punctuation."""
 
     def plain(text: str) -> str:
-        return sentence_of(expand(normalize(text))).casefold()
+        return sentence_key(spoken_form(normalize(text))).casefold()
 
     if any(one.transcript is None for one in heard):
         return None
@@ -125,7 +125,7 @@ def evaluate(
     held_out: tuple[Path, int],
     prompts: list[tuple[Reference, str]],
     options: SpeechOptions,
-    ears: Ears,
+    recognisers: Recognisers,
 ) -> tuple[Score, list[Heard]]:
     """Measures a model's losses on a folder of clips in batches of so many frames, and has it speak."""
     f5_module("model")
@@ -137,21 +137,21 @@ def evaluate(
     sampler = Sampler(files, vocoder, prompts[0][0], Hardware())
     requests = [(sampler.prepare(reference), text) for reference, text in prompts]
 
-    def speak(steps: int, ears: Ears) -> list[Heard]:
+    def speak(steps: int, recognisers: Recognisers) -> list[Heard]:
         progress = Progress(f"Speaking with {model.name or model.about} in {steps} steps", len(texts))
         waves = sampler.sample(requests, replace(options, steps=steps))
         heard = []
         for wave, text in zip(waves, texts, strict=True):
-            heard.append(ears.hear(wave, text))
+            heard.append(recognisers.hear(wave, text))
             progress.advance(1)
         return heard
 
     usual_steps = options.steps or DEFAULT_STEPS
-    heard = speak(usual_steps, ears)
+    heard = speak(usual_steps, recognisers)
     rates = {}
-    if ears.listener and model.name:
+    if recognisers.listener and model.name:
         for steps in (steps for steps in _FEWER_STEPS if steps < usual_steps):
-            rates[steps] = listeners_error_rate(speak(steps, Ears(None, ears.listener))) or 0
+            rates[steps] = listeners_error_rate(speak(steps, Recognisers(None, recognisers.listener))) or 0
         rates[usual_steps] = listeners_error_rate(heard) or 0
     batches = load_batches(*held_out, sampler.model.vocab_char_map)
     shuffled = with_other_texts(batches, spare=sampler.tokens_of(prompts[0][0].text))

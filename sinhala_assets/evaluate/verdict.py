@@ -62,7 +62,7 @@ def verdict_on(score: Score, real_rate: float | None) -> Verdict:
 
 
 def fewest_steps(score: Score, real_rate: float | None) -> int:
-    """The fewest sampling steps that are as clear as the usual. An unclear voice is no evidence."""
+    """Returns the fewest sampling steps that are as clear as the default. An unclear voice keeps that."""
     usual = score.error_rates.get(DEFAULT_STEPS)
     if usual is None or not verdict_on(score, real_rate).passed:
         return DEFAULT_STEPS

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.errors import UserError, first_few, printable
 from sinhala_assets.export.reference_choice import choose_reference
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.options import DEFAULT_STEPS, Hardware, VoiceChoice
@@ -34,7 +34,8 @@ class ChosenVoice:
         others = [name for name in heard_speakers(self.model.clips) if name != self.speaker]
         if self.speaker is None or not others:
             return str(self.clip)
-        return f"{self.clip}, of the speaker {printable(self.speaker)} (--speaker also takes {some(others)})"
+        choices = f"--speaker also takes {first_few(others)}"
+        return f"{self.clip}, of the speaker {printable(self.speaker)} ({choices})"
 
     def load(self, hardware: Hardware, steps: int = DEFAULT_STEPS) -> Voice:
         """Returns the voice, ready to speak."""

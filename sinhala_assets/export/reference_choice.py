@@ -16,14 +16,14 @@ from sinhala_assets.audit.clip_list import excluded_rows, key_of
 from sinhala_assets.audit.decision_file import read_reviews
 from sinhala_assets.audit.review import RowFinder
 from sinhala_assets.audit.table import read_table
-from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.errors import UserError, first_few, printable
 from sinhala_assets.names import AUDIT, DATASET
 from sinhala_assets.settings import Settings
 from sinhala_assets.speech.f5.reference import LONGEST_REFERENCE
 from sinhala_assets.store import Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips
-from sinhala_assets.text.parts import letters, sentence_of
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.parts import letter_count, sentence_key
+from sinhala_assets.text.verbalize import spoken_form
 from sinhala_assets.train.models import SavedModel, distinct, heard_speakers
 from sinhala_assets.transcripts.utterance import Choice, Utterance
 from sinhala_assets.verdicts import Reason, Status
@@ -46,7 +46,7 @@ def choose_reference(
         raise UserError(model.folder, "has no dataset to take a reference clip from", _GIVE_ONE)
     if speaker and speaker not in speakers:
         cause = f"was not trained on the speaker {printable(speaker)}"
-        remedy = f"Set `speaker` to one of {some([*speakers], 20)}"
+        remedy = f"Set `speaker` to one of {first_few([*speakers], 20)}"
         raise UserError(model.about.partition(" (")[0], cause, remedy)
     speaker = speaker or next(iter(speakers))
     paths = _intact_files(store, [c for c in model.clips if c.speaker == speaker and not c.held_out])
@@ -79,12 +79,12 @@ def _identity(clip: DatasetClip) -> tuple[object, ...]:
 
 def _clearest(clips: list[DatasetClip], paths: dict[DatasetClip, Path]) -> DatasetClip | None:
     """Of the clips near the best length and at the usual pace, the least noisy."""
-    usual = median(letters(clip.text) / clip.duration for clip in clips) or 1
+    usual = median(letter_count(clip.text) / clip.duration for clip in clips) or 1
 
     def unusualness(clip: DatasetClip) -> float:
         # A question's tune, or a word that may have been read otherwise, would be copied into every sentence.
         doubtful = bool(re.search(r"[\dA-Za-z?!\"“]", clip.text))
-        pace = letters(clip.text) / clip.duration
+        pace = letter_count(clip.text) / clip.duration
         return abs(clip.duration / _BEST_SECONDS - 1) + 2 * abs(pace / usual - 1) + doubtful
 
     scores = {}
@@ -112,7 +112,7 @@ def still_accepted(store: Store, settings: Settings, clips: list[DatasetClip]) -
 
 
 def _differs(spoken: str, clip: DatasetClip) -> bool:
-    return sentence_of(spoken) != sentence_of(clip.text)
+    return sentence_key(spoken) != sentence_key(clip.text)
 
 
 def _latest_rows(store: Store, clips: list[DatasetClip]) -> list[_Match]:
@@ -139,6 +139,6 @@ def _rejected_in_review(store: Store, matches: list[_Match]) -> Iterator[Dataset
         # The dataset still has the take that was decided on, even where it was recorded again.
         for at in placed.rows + placed.recorded_again:
             clip = matches[at][1]
-            is_corrected = review.correction and _differs(expand(review.correction), clip)
+            is_corrected = review.correction and _differs(spoken_form(review.correction), clip)
             if review.decision == Choice.DROP or is_corrected:
                 yield clip

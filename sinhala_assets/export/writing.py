@@ -8,7 +8,7 @@ from pathlib import Path
 from sinhala_assets import files
 from sinhala_assets.audio.io import write_wav
 from sinhala_assets.convert.conversion import LICENCE_NOTE
-from sinhala_assets.errors import CircumstanceError, UserError, some
+from sinhala_assets.errors import CircumstanceError, UserError, first_few
 from sinhala_assets.export.choice import ChosenVoice
 from sinhala_assets.files import sha256_file
 from sinhala_assets.model.vocoder import VocoderSize
@@ -89,7 +89,7 @@ def refuse_unless_free(output: Path, ours: dict[str, str]) -> None:
 
     in_the_way = [path.name for path in sorted(output.glob("[!.]*")) if is_in_the_way(path)]
     if in_the_way:
-        cause = f"has files that no export wrote, or that were edited: {some(in_the_way)}"
+        cause = f"has files that no export wrote, or that were edited: {first_few(in_the_way)}"
         raise UserError(output, cause, "Move them away, or give a new folder as `output`")
 
 
@@ -110,7 +110,7 @@ def copy_out(build: Build, output: Path) -> None:
 
 
 def list_exports(store: Store) -> list[Path]:
-    """The folders that this data folder has exported to and that are still there, the latest first."""
+    """Lists the exported voice folders that still exist, the latest first."""
     folders = map(Path, find_record(store.state / _EXPORTS, list[str]) or [])
     return [folder for folder in folders if (folder / MANIFEST).is_file()]
 

@@ -39,7 +39,7 @@ class _TransientError(CircumstanceError):
 
 
 def parse_address(address: str) -> tuple[str, str | None, str]:
-    """The repository, revision and file of hf://OWNER/REPO[@REVISION]/FILE."""
+    """Splits hf://OWNER/REPO[@REVISION]/FILE into its repository, revision and file."""
     found = _address(address)
     if not found:
         raise UserError(address, "is not a Hub address", "Write it as hf://OWNER/REPO[@REVISION]/FILE")
@@ -52,7 +52,7 @@ class Hub:
         self._endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or hf.constants.ENDPOINT
 
     def listing(self, repo: str, revision: str | None) -> tuple[str, list[str]]:
-        """The commit that a revision names now, and its files."""
+        """Returns the commit that a revision names now, and its files."""
         api = hf.HfApi(self._endpoint)
         info = self._ask(repo, lambda: api.model_info(repo, revision=revision, timeout=TIMEOUT_SECONDS))
         return str(info.sha), [sibling.rfilename for sibling in info.siblings or ()]
@@ -68,7 +68,7 @@ class Hub:
         return RemoteFile(repo, found.commit_hash, name, str(found.etag), found.size)
 
     def read(self, file: RemoteFile, offset: int, count: int) -> bytes:
-        """A part of a file, fetched by Range. A part has no hash to check."""
+        """Fetches a range of a file's bytes. A range has no hash to check."""
         url = hf.hf_hub_url(file.repo, file.name, revision=file.commit, endpoint=self._endpoint)
         headers = {"Accept-Encoding": "identity", "Range": f"bytes={offset}-{offset + count - 1}"}
 

@@ -61,7 +61,7 @@ def offline_origin(store: Store, settings: Settings, error: UnreachableError) ->
 
 
 def published_origin(store: Store, settings: Settings) -> Origin | None:
-    """The published snapshot's origin, if it came from the configured source and revision."""
+    """Returns the published snapshot's origin, if that is the configured source and revision."""
     publication = store.publication()
     for build, manifest in _snapshots_of(store, settings.source):
         if build.key == publication.builds.get(SNAPSHOT) and publication.revision == settings.revision:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from sinhala_assets.errors import CircumstanceError, UserError, some
+from sinhala_assets.errors import CircumstanceError, UserError, first_few
 from sinhala_assets.files import log
 from sinhala_assets.hub.client import Hub, cached_file, online_or_cached
 
@@ -48,6 +48,6 @@ def _download(hub: Hub, repo: str, revision: str | None, names: Sequence[str]) -
     commit, present = hub.listing(repo, revision)
     if absent := [name for name in names if name not in present]:
         remedy = "Give a repository to which a folder of `sinhala-assets export` was uploaded"
-        raise UserError(f"hf://{repo}", f"is not a voice: it has no {some(absent, 3)}", remedy)
+        raise UserError(f"hf://{repo}", f"is not a voice: it has no {first_few(absent, 3)}", remedy)
     paths = [hub.cached(hub.file(repo, commit, name)) for name in names]
     return paths[0].parent

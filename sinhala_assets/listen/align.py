@@ -14,14 +14,14 @@ FRAMES_A_SECOND = 50
 
 
 def best_phonemes(scores: Floats) -> list[tuple[int, str]]:
-    """The phonemes that the head hears with no text to go by, each with its frame."""
+    """Decodes the scores greedily, with no text to go by. Returns each phoneme with its frame."""
     best = scores.argmax(axis=1)
     starts = np.flatnonzero((best != np.append(0, best[:-1])) & (best > 0))
     return [(int(frame), PHONEMES[best[frame] - 1]) for frame in starts]
 
 
 def phoneme_costs(scores: Floats) -> Floats:
-    """What each class costs in each frame, beyond the best one. The last column is for ANY."""
+    """Returns each class's cost in each frame, against the best class. The last column is for ANY."""
     own = scores.max(axis=1, keepdims=True) - scores
     costs = np.column_stack([own, np.full(len(own), _COST_OF_ANY, np.float32)])
     for pair in ALIKE:
@@ -49,7 +49,7 @@ class Viterbi:
         self.totals = self._totals[-1, 2:]
 
     def path_to(self, state: int) -> NDArray[np.intp]:
-        """The state before the first frame, and then that of each frame."""
+        """Traces the best path to a state: the state before the first frame, and then each frame's."""
         path = [state]
         for totals in self._totals[-2::-1]:
             jumped, stepped, stayed = totals[state : state + 3].tolist()

@@ -99,7 +99,7 @@ class Cutting:
 
 
 def passages_of(words: list[Word]) -> list[range]:
-    """The words of each sentence, or of each part of a very long one."""
+    """Returns the range of words of each sentence, or of each part of a very long one."""
     sentences = pairwise([0, *(at for at, word in enumerate(words, 1) if word.ending == Ending.SENTENCE)])
     passages = []
     for first, last in sentences:

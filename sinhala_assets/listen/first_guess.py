@@ -26,7 +26,7 @@ _MOST_PAUSES_IN_A_SENTENCE = 32
 
 
 def hiss_of(samples: Floats) -> Floats:
-    """Each frame's power above 3.75 kHz against that of 0.3 to 2.5 kHz, in dB. Very low where it is noise."""
+    """Returns each frame's power above 3.75 kHz against 0.3 to 2.5 kHz, in dB. Noise gets a low value."""
     size = RATE // FRAMES_A_SECOND
     power = np.abs(np.fft.rfft(samples.reshape(-1, size) * np.hanning(size))) ** 2
     low, high = (10 * np.log10(band.sum(axis=1) + 1e-9) for band in (power[:, 6:50], power[:, 75:]))

@@ -43,7 +43,7 @@ class Head(nn.Module):  # type: ignore[misc]
         self.last = nn.Linear(_WIDTH, 2 * _CLASSES)
 
     def forward(self, frames: Any, drop: Callable[[Any, float], Any] = lambda values, _: values) -> Any:
-        """From an even number of frames as [frame, feature], to log-probabilities as [frame, class]."""
+        """Maps an even number of frames as [frame, feature] to log-probabilities as [frame, class]."""
         pairs = ((frames - self.mean) / self.spread).reshape(len(frames) // 2, -1)
         states = self.first(drop(pairs, _DROPPED_FEATURES))
         for block, reach in zip(self.blocks, _DILATIONS, strict=True):

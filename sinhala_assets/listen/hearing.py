@@ -99,6 +99,6 @@ def compare_with_text(scores: Floats, text: str, unfamiliar: Sequence[str] = ())
 
 
 def distance(heard: str, text: str) -> float:
-    """The share of a text's phonemes that differ in what was heard."""
+    """Returns the phoneme error rate of what was heard against a text."""
     phonemes = listener_phonemes(text)
     return Levenshtein.distance(listener_phonemes(heard), phonemes) / max(1, len(phonemes))

@@ -67,7 +67,7 @@ class Architecture:
         return yaml.safe_dump({"model": model}, sort_keys=False)
 
     def shapes(self, tokens: int) -> dict[str, Shape]:
-        """The transformer's tensors, for a vocab of that many tokens."""
+        """Returns the shape of each of the transformer's tensors, for a vocab of that many tokens."""
         dit = self.dit
         mel = MEL_SPEC["n_mel_channels"]
         dim = dit.dim
@@ -161,7 +161,7 @@ def _fault(flags: dict[str, Any]) -> str | None:
 
 
 def plain_name(name: str) -> str:
-    """A tensor's name without wrappers, in f5-tts's current spelling."""
+    """Returns a tensor's name without wrappers, in f5-tts's current spelling."""
     for spelling, usual in _SPELLINGS.items():
         name = name.replace(spelling, usual)
     return _wrapper.sub("", name)

@@ -24,7 +24,7 @@ class Gpu(NamedTuple):
 
 
 def count_gpus() -> int:
-    """Raises an error for a GPU that torch sees and cannot use, rather than going on without it."""
+    """Counts the GPUs. It raises an error if torch sees one and cannot use it."""
     import torch
 
     with warnings.catch_warnings(record=True) as said:

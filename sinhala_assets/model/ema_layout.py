@@ -22,7 +22,7 @@ def ema_layout(store: Store, architecture: Architecture, tokens: int) -> EmaLayo
 
 
 def describe_ema(architecture: Architecture, tokens: int) -> EmaLayout:
-    """The tensors of f5-tts's own EMA(CFM(DiT)), built on the meta device, and which are embeddings."""
+    """Builds f5-tts's own EMA(CFM(DiT)) on the meta device, and lists its tensors and embeddings."""
     f5_module("model")
     import torch
     from ema_pytorch import EMA
@@ -38,7 +38,7 @@ def describe_ema(architecture: Architecture, tokens: int) -> EmaLayout:
 
 
 def q4nx_layout(ema: EmaLayout) -> Layout:
-    """The layout of that model as q4nx. It restates the tile rule, to stay independent of the packer."""
+    """Returns that model's layout as q4nx. It restates the tile rule, to be independent of the packer."""
     layout = dict(ema.tensors)
     for name, (dtype, shape) in layout.items():
         if len(shape) == 2 and shape[0] % 32 == shape[1] % 32 == 0 and name not in ema.embeddings:

@@ -9,7 +9,7 @@ from sinhala_assets.errors import UserError
 from sinhala_assets.files import sha256_json
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import cut_into_parts, sentence_of
+from sinhala_assets.text.parts import cut_into_parts, sentence_key
 from sinhala_assets.text.phonemes import PHONEMES, phonemes_of
 from sinhala_assets.text.structure import sentences_of
 from sinhala_assets.text.tokens import WORD, has_sinhala
@@ -36,7 +36,7 @@ def read_prompts(path: Path, reading: Reading, lexicon: Lexicon) -> list[Prompt]
     prompts: dict[str, Prompt] = {}
     for text in _spoken_sentences(path, reading, lexicon):
         # A question has another tune than a statement of the same words.
-        name = "s" + sha256_json(sentence_of(text) + "?" * text.endswith("?"))[:10]
+        name = "s" + sha256_json(sentence_key(text) + "?" * text.endswith("?"))[:10]
         prompts.setdefault(name, Prompt(name, text))
         if len(prompts) > MOST_PROMPTS:
             raise UserError(path, f"has over the limit of {MOST_PROMPTS:,} sentences", "Give a part of it")

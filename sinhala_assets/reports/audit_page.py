@@ -33,7 +33,7 @@ _MOST_SECONDS = 60
 
 
 def unusualness(table: AuditTable) -> "pd.Series[float]":
-    """How far each clip is from the others, in pace, in sound and in what it says."""
+    """Scores how far each clip is from the others, in pace, in sound and in what it says."""
     rate = (table["letters_a_second"] / usable(table)["letters_a_second"].median()).astype(float)
     sound = 10 * table["clipped"] - table["snr"] / 30
     total: pd.Series[float] = rate.fillna(1).map(np.log).abs() + sound + table["misfit"].fillna(0) / 10

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sinhala_assets.hub.upstream import BASE_VOCAB
 from sinhala_assets.store import Build
-from sinhala_assets.text.tokens import spell
+from sinhala_assets.text.tokens import show_token
 from sinhala_assets.text.vocab import inspect_vocab
 from sinhala_assets.weights.formats import open_weights
 from sinhala_assets.weights.layout import Comparison, describe
@@ -36,10 +36,10 @@ def token_changes(before: Build, after: Build) -> list[Change]:
     """Lists the base vocab's tokens that were added, removed or moved."""
     was = _indices(before)
     now = _indices(after)
-    changes = [Change("token added", spell(t), f"index {now[t]}") for t in now if t not in was]
-    changes += [Change("token removed", spell(t), f"index {was[t]}") for t in was if t not in now]
+    changes = [Change("token added", show_token(t), f"index {now[t]}") for t in now if t not in was]
+    changes += [Change("token removed", show_token(t), f"index {was[t]}") for t in was if t not in now]
     moved = [token for token in now if was.get(token, now[token]) != now[token]]
-    return changes + [Change("token moved", spell(t), f"index {was[t]} to {now[t]}") for t in moved]
+    return changes + [Change("token moved", show_token(t), f"index {was[t]} to {now[t]}") for t in moved]
 
 
 def _indices(snapshot: Build) -> dict[str, int]:

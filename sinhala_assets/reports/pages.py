@@ -55,7 +55,7 @@ def _as_text(value: str) -> str:
 
 
 def playable(samples: Floats) -> str:
-    """An address that holds the sound itself, from samples at SAMPLE_RATE."""
+    """Encodes samples at SAMPLE_RATE as a data URL that a browser can play."""
     buffer = io.BytesIO()
     soundfile.write(buffer, np.clip(samples, -1, 1), SAMPLE_RATE, format="MP3")
     return "data:audio/mpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -141,7 +141,7 @@ def _error_plot(report: Report) -> str:
 
 
 def svg_in(document: str) -> str:
-    """The plot in an SVG file or in a report's page, where users' text is escaped. Empty if there is none."""
+    """Returns the plot in an SVG file or a report's page, or '' if there is none."""
     found = re.search("<svg.*</svg>", document, re.DOTALL)
     return found[0] if found else ""
 

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from sinhala_assets.audio.io import AUDIO_SUFFIXES, has_sound
-from sinhala_assets.transcripts.corpus import TRANSCRIPT_SUFFIXES, walk
+from sinhala_assets.transcripts.corpus import TRANSCRIPT_SUFFIXES, files_below
 
 # Label Studio puts eight digits of its own before the name of a file that is uploaded.
 _uploaded = re.compile(r"/data/upload/(?:\d+/)?[\da-f]{8}-(.+)").fullmatch
@@ -14,7 +14,7 @@ _uploaded = re.compile(r"/data/upload/(?:\d+/)?[\da-f]{8}-(.+)").fullmatch
 
 def audio_files(folder: Path) -> list[Path]:
     """Lists the recordings below a folder. A suffix that is not known counts if such files have sound."""
-    files = walk(folder)
+    files = files_below(folder)
     others: dict[str, list[Path]] = {}
     for file in files:
         if file.suffix.lower() not in (*AUDIO_SUFFIXES, *TRANSCRIPT_SUFFIXES):
@@ -28,8 +28,8 @@ def _preference(file: Path) -> int:
     return AUDIO_SUFFIXES.index(suffix) if suffix in AUDIO_SUFFIXES else len(AUDIO_SUFFIXES)
 
 
-def bare(name: str) -> str:
-    """A clip's name without its quotes, its suffix or Windows' backslashes."""
+def clip_stem(name: str) -> str:
+    """Returns a clip's name without its quotes, its suffix or Windows' backslashes."""
     name = name.strip("\"': ").replace("\\", "/")
     return name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
 
@@ -66,7 +66,7 @@ class ClipIndex:
         for folder in folders:
             for file in sorted(audio_files(folder), key=_preference):
                 # One recording may be there in several formats.
-                stem = bare(str(file))
+                stem = clip_stem(str(file))
                 self._formats.setdefault(stem, []).append(str(file))
                 if len(self._formats[stem]) == 1:
                     relative = file.relative_to(folder)
@@ -84,8 +84,8 @@ class ClipIndex:
         if not name:
             return []
         beside = path_beside(transcript, name)
-        parts = [part for part in bare(name).split("/")[-20:] if part != "."]
-        stems = [bare(beside)] if bare(beside) in self._formats else self._exact.find(parts)
+        parts = [part for part in clip_stem(name).split("/")[-20:] if part != "."]
+        stems = [clip_stem(beside)] if clip_stem(beside) in self._formats else self._exact.find(parts)
         stems = stems or self._in_any_case.find([part.casefold() for part in parts])
         if not stems and name.lower().endswith(AUDIO_SUFFIXES) and os.path.isfile(beside):
             return [beside]
@@ -117,7 +117,7 @@ class Nearness:
         self._ranks: dict[str, tuple[bool, int]] = {}
 
     def rank(self, clip: str) -> tuple[bool, int]:
-        """Whether no other transcript is nearer, and the depth of the folder that it shares with this one."""
+        """Returns whether no other transcript is nearer to a clip, and the depth of the shared folder."""
         folder = os.path.dirname(clip)
         if folder not in self._ranks:
             parents = Path(clip).parents

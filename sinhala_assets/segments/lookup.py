@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from sinhala_assets.audio.io import AUDIO_SUFFIXES, LONGEST, seconds_of
 from sinhala_assets.errors import UserError, encodable
-from sinhala_assets.segments.clip_index import ClipIndex, Nearness, audio_files, bare, path_beside
+from sinhala_assets.segments.clip_index import ClipIndex, Nearness, audio_files, clip_stem, path_beside
 from sinhala_assets.settings import Settings
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 from sinhala_assets.transcripts.corpus import parsed_corpus, transcript_files
 from sinhala_assets.transcripts.layouts.kaldi import is_kaldi_text
 from sinhala_assets.transcripts.layouts.parquet import EMBEDDED
@@ -41,7 +41,7 @@ class Lookup(NamedTuple):
 
 
 def audio_folders(batch: Path, audio: str) -> tuple[Path, ...]:
-    """Where to look for the clips of one path of `corpus`. Kaldi keeps them a folder above its `text`."""
+    """Returns the folders of the clips of one path of `corpus`. Kaldi's are a folder above its `text`."""
     if audio and not Path(audio).is_dir():
         raise UserError(audio, "is not a folder", "Set `audio` to the folder of the clips")
     if audio:
@@ -113,7 +113,7 @@ def _is_a_script(rows: list[Utterance], recording: str) -> bool:
 
 
 def _id_of(row: Utterance, written: str, rows_in_file: int) -> str:
-    name = bare(written) or Path(row.file).stem
+    name = clip_stem(written) or Path(row.file).stem
     if row.start is not None:
         # By its time, which stays when the lines above it are edited.
         return f"{name}_{row.start:.2f}"
@@ -125,10 +125,11 @@ def _without_strays(
 ) -> list[list[str]]:
     """A row whose own clip is missing must not take another batch's clip of the same name."""
     usual = mode([nearness.rank(found[0]) for found in clips if found] or [(False, 0)])
-    return [
-        [c for c in found if nearness.rank(c) >= usual or bare(c) == bare(path_beside(transcript, name))]
-        for found, name in zip(clips, names, strict=True)
-    ]
+    kept = []
+    for found, name in zip(clips, names, strict=True):
+        named = clip_stem(path_beside(transcript, name))
+        kept.append([clip for clip in found if nearness.rank(clip) >= usual or clip_stem(clip) == named])
+    return kept
 
 
 def _refuse_shared_clips(rows: list[Utterance]) -> None:
@@ -137,7 +138,7 @@ def _refuse_shared_clips(rows: list[Utterance]) -> None:
     clashes: Counter[tuple[str, str]] = Counter()
     for row in (row for row in rows if row.audio):
         first = first_use.setdefault((row.audio, row.start), row)
-        if first.file != row.file and sentence_of(first.text) != sentence_of(row.text):
+        if first.file != row.file and sentence_key(first.text) != sentence_key(row.text):
             clashes[first.file, row.file] += 1
     sizes = Counter(row.file for row in rows)
     for (one, other), count in clashes.items():
@@ -192,8 +193,8 @@ def _mostly_audio_names(names: list[str]) -> bool:
 
 def unnamed_recordings(folders: Iterable[Path], clips: Iterable[str]) -> list[str]:
     """Lists the audio files that no row names. One recording in several formats counts once."""
-    named = set(map(bare, clips))
-    found = {bare(str(file)): encodable(str(file)) for folder in folders for file in audio_files(folder)}
+    named = set(map(clip_stem, clips))
+    found = {clip_stem(str(file)): encodable(str(file)) for folder in folders for file in audio_files(folder)}
     return [file for stem, file in found.items() if stem not in named]
 
 

@@ -12,7 +12,7 @@ from sinhala_assets.text.markup import LINE_END
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.structure import sentences_in
 from sinhala_assets.text.tokens import LETTER
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.verbalize import spoken_form
 from sinhala_assets.transcripts.layouts.lines import WHOLE_FILE, read_prose
 from sinhala_assets.transcripts.transcript import TranscriptFile
 from sinhala_assets.transcripts.utterance import Utterance
@@ -31,7 +31,7 @@ class Phrase(NamedTuple):
 
 def spoken_phonemes(text: str, lexicon: Lexicon | None) -> str:
     """Returns the listener's phonemes for a written text, as it would be read aloud."""
-    return listener_phonemes(expand(normalize(text), lexicon))
+    return listener_phonemes(spoken_form(normalize(text), lexicon))
 
 
 def read_script(file: TranscriptFile, rows: list[Utterance], lexicon: Lexicon | None) -> list[Phrase]:

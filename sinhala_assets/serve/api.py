@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from sinhala_assets.audio.encode import FORMATS
 from sinhala_assets.audio.io import SAMPLE_RATE
-from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.errors import UserError, first_few, printable
 from sinhala_assets.options import SpeechOptions
 from sinhala_assets.serve.refusals import RefusalError, read_json
 from sinhala_assets.serve.streaming import Reply, SpeechQueue, SpeechResponse
@@ -56,7 +56,7 @@ def _voice_for(name: str | None, offers: dict[str, Offer]) -> Voice:
     if not name or name.lower() in _OPENAI_VOICES:
         return next(iter(offers.values())).load()
     cause = f"`voice` is '{printable(name, 60)}', which is no voice here"
-    message = f"{cause}. Give one of {some([*offers], 20)}."
+    message = f"{cause}. Give one of {first_few([*offers], 20)}."
     raise RefusalError(400, message, "invalid_value", "voice")
 
 

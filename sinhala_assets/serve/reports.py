@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from sinhala_assets.audit.table import read_table
-from sinhala_assets.errors import UserError, encodable, some
+from sinhala_assets.errors import UserError, encodable, first_few
 from sinhala_assets.evaluate.verdict import EvaluationManifest
 from sinhala_assets.files import stamp
 from sinhala_assets.names import AUDIT, EVALUATION, PAIR_REPORT, Q4NX, REPORT, SEGMENTS
@@ -32,6 +32,8 @@ _REPORTS = {
     "validation": (REPORT, "report.html"),
     "pair": (PAIR_REPORT, "report.html"),
 }
+# Stored pair reports of these versions say "no difference was found" of files with other weights too.
+_PAIRS_OF_LAYOUTS_ONLY = ("1", "2")
 
 
 def report_page(store: Store, name: str, request: Request) -> Response:
@@ -68,7 +70,7 @@ def _changes_since(store: Store, build: Build, made: float) -> Iterator[str]:
     if build.asset == PAIR_REPORT:
         with suppress(UserError, OSError):
             if [stamp(file) for file in local_pair_files(recipe)] == recipe.get("stamps"):
-                if "no difference was found" in (build.folder / "report.html").read_text(encoding="utf-8"):
+                if build.plan.version in _PAIRS_OF_LAYOUTS_ONLY:
                     yield "It did not compare the two files' weights."
                 return
         yield "Its files have changed or are gone."
@@ -96,7 +98,7 @@ def _changed_finetunes(store: Store, build: Build, made: float) -> Iterator[str]
             if is_gone or any(_written_after(checkpoint.path, made) for checkpoint in checkpoints):
                 changed[score.name] = None
     if changed:
-        yield f"The saved weights of {some([*changed])} have changed since."
+        yield f"The saved weights of {first_few([*changed])} have changed since."
 
 
 def _corpus_changed(store: Store, build: Build, made: float) -> bool:

@@ -11,7 +11,7 @@ from sinhala_assets.files import locked, stamp
 from sinhala_assets.reports.audit_page import unusualness
 from sinhala_assets.store import Build, Store
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 from sinhala_assets.text.verbalize import LEGACY_REMEDY, Reader
 from sinhala_assets.transcripts.utterance import Choice
 from sinhala_assets.verdicts import LEFT_OUT_BY_CHOICE, Reason, Status
@@ -62,7 +62,7 @@ class ReviewedAudit:
         return {at: review for review, placed in self._reviews() if review.decision for at in placed.rows}
 
     def earlier_takes(self) -> dict[int, Review]:
-        """The decisions on rows that have been recorded again since."""
+        """Returns the decisions on rows that have been recorded again since."""
         reviews = [(review, placed) for review, placed in self._reviews() if review.decision]
         return {at: review for review, placed in reviews for at in placed.recorded_again}
 
@@ -112,7 +112,7 @@ def _require_possible(row: Any, decision: Choice, correction: str) -> None:
     if correction:
         reader = Reader()
         spoken = reader.read(normalize(correction[:MOST_CHARACTERS]))
-        if len(correction) > MOST_CHARACTERS or not sentence_of(spoken):
+        if len(correction) > MOST_CHARACTERS or not sentence_key(spoken):
             cause = f"needs a text with words, of {MOST_CHARACTERS:,} characters at most"
             raise UserError(row.id, cause, "Correct it")
         if reader.legacy:

@@ -12,7 +12,7 @@ from sinhala_assets.serve.server import new_app, page
 from sinhala_assets.serve.streaming import SpeechQueue
 from sinhala_assets.speech.kokoro.synthesizer import KokoroSynthesizer
 from sinhala_assets.speech.voice import Voice
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.verbalize import spoken_form
 
 
 def name_of(place: str) -> str:
@@ -40,7 +40,7 @@ def voices_app(voices: dict[str, Voice], access: Access) -> FastAPI:
     queue = SpeechQueue()
     offers = {name: _warm_offer(voice, queue) for name, voice in voices.items()}
     # The reader's tables and the encoder are loaded on first use too.
-    expand("Google Amali xkcd 2")
+    spoken_form("Google Amali xkcd 2")
     b"".join(encode([SILENCE], "mp3"))
     app.include_router(speech_api(lambda: offers, queue))
 

@@ -5,16 +5,16 @@ import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sinhala_assets.errors import UserError, printable, some
+from sinhala_assets.errors import UserError, first_few, printable
 from sinhala_assets.files import log
 from sinhala_assets.options import SpeechOptions
 from sinhala_assets.speech.synthesizer import Synthesizer
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.parts import Part, cut_into_parts, grown
+from sinhala_assets.text.parts import Part, cut_into_parts, next_opening
 from sinhala_assets.text.structure import sentences_of
-from sinhala_assets.text.tokens import LATIN, spell
+from sinhala_assets.text.tokens import LATIN, show_tokens
 from sinhala_assets.text.verbalize import LEGACY_REMEDY, Reader
 
 # What a WAV file can hold.
@@ -64,7 +64,7 @@ def write_script(text: str, lexicon: Lexicon, synthesizer: Synthesizer, options:
         if any(map(str.isalnum, words)):
             parts = cut_into_parts(words, sentence.pause if cut else 0, most, opening)
             cut.append(CutSentence(sentence.text, parts))
-            opening = opening and grown(opening, words)
+            opening = opening and next_opening(opening, words)
             seconds += sum(part.pause + synthesizer.seconds_for(part.text, options.speed) for part in parts)
     if seconds > _MOST_HOURS * 3600:
         raise UserError("the text", f"is over the limit of {_MOST_HOURS} hours of speech", "Divide it")
@@ -80,9 +80,8 @@ def _unknown_in(spoken: str, synthesizer: Synthesizer, as_written: bool) -> list
     """Finds the characters that the model cannot say, and warns of them."""
     unread = re.findall(rf"\d+|[{LATIN}]+", spoken)
     if as_written and unread:
-        log.warning("The text has digits or Latin words (%s), which a voice cannot say.", some(unread))
+        log.warning("The text has digits or Latin words (%s), which a voice cannot say.", first_few(unread))
     unknown = sorted(c for c in set(spoken) if not synthesizer.can_say(c))
     if unknown:
-        shown = some([*map(spell, unknown)], 10)
-        log.warning("The text has unknown characters, which are left out: %s", shown)
+        log.warning("The text has unknown characters, which are left out: %s", show_tokens(unknown))
     return unknown

@@ -68,7 +68,7 @@ class Voice:
         precision: str = "auto",
         threads: int = 0,
     ) -> Self:
-        """From a folder or hf://OWNER/REPO[@REVISION], which `export` wrote or which has the ready voice.
+        """Opens an exported voice or the ready voice, from a folder or hf://OWNER/REPO[@REVISION].
 
         `lexicon` is laid over the voice's own. `speaker` chooses among the ready voice's speakers, and a clip
         with its text takes the place of an exported voice's reference.
@@ -98,7 +98,7 @@ class Voice:
 
     @classmethod
     def ready(cls, place: str, speaker: str, lexicon: Lexicon, hardware: Hardware) -> Self:
-        """The ready voice, which needs none of its files until it speaks."""
+        """Returns the ready voice, which needs none of its files until it speaks."""
         synthesizer = KokoroSynthesizer(place, speaker, lexicon, hardware)
         return cls(synthesizer, lexicon, synthesizer.about)
 
@@ -134,7 +134,7 @@ class Voice:
         as_written: bool = False,
         cancel: threading.Event | None = None,
     ) -> Iterator[Floats]:
-        """As `speak`, but yields the samples in pieces. A text that cannot be said is refused at once."""
+        """Yields the samples of `speak` in pieces. A text that cannot be said is refused at once."""
         script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return self.perform(script, cancel)
 
@@ -150,7 +150,7 @@ class Voice:
         as_written: bool = False,
         cancel: threading.Event | None = None,
     ) -> Iterator[SpokenSentence]:
-        """As `stream`, but yields each sentence with its written text and its times."""
+        """Yields the samples of `speak` a sentence at a time, with its written text and its times."""
         script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return _with_times(script.sentences, self.perform(script, cancel))
 
@@ -167,7 +167,7 @@ class Voice:
         as_written: bool = False,
         cancel: threading.Event | None = None,
     ) -> Iterator[bytes]:
-        """As `stream`, but yields the bytes of mp3, opus, aac, flac, wav or pcm."""
+        """Yields the speech of `stream` as the bytes of mp3, opus, aac, flac, wav or pcm."""
         script = self.script(text, SpeechOptions(speed, seed, steps, cfg, quick_start, as_written))
         return encode(self.perform(script, cancel), format, is_one_piece=len(script.parts) == 1)
 

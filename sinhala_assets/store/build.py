@@ -69,7 +69,7 @@ class Build:
             Build.seal(folder, BuildPlan(folder.name, "1", recipe, {}), Contents(self.state.main, hashes))
 
     def touched(self) -> list[str]:
-        """The files that may have changed, going by their stamps. After `rehash`, those that have."""
+        """Lists the files whose stamps have changed. After `rehash`, only the damaged ones are left."""
         return [name for name, was in self.state.stamps.items() if stamp(self.folder / name) != was]
 
     def rehash(self, everything: bool = False) -> list[str]:

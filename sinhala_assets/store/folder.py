@@ -15,7 +15,7 @@ from typing import Any
 
 from sinhala_assets import files
 from sinhala_assets.cache import Cache
-from sinhala_assets.errors import DamagedError, UserError, explained, some
+from sinhala_assets.errors import DamagedError, UserError, explained, first_few
 from sinhala_assets.files import log, sha256_file, sha256_json, stamp
 from sinhala_assets.names import (
     AUDITING,
@@ -76,12 +76,12 @@ class Store:
         return sha256_json(str(self.root.resolve()))[:8]
 
     def command(self, name: str, *flags: str) -> str:
-        """A command on this data folder, ready to paste anywhere."""
+        """Returns a shell command on this data folder, which works from any directory."""
         place = ["--demo", "--data-dir", self.root.parent] if self.is_demo else ["--data-dir", self.root]
         return shlex.join(["sinhala-assets", name, *map(str, place), *flags])
 
     def remedy(self, asset: str, key: str = "") -> str:
-        """How to build an asset again, in the UI or a shell."""
+        """Tells the user how to build an asset again, in the UI or a shell."""
         flags = ["--name", key] if asset == FINETUNED and key else []
         command = f", or run `{self.command(_COMMANDS[asset], *flags)}`" if asset in _COMMANDS else ""
         return f"Materialize {asset}{command}"
@@ -95,7 +95,7 @@ class Store:
         return files.locked(self.state / f"{asset}.lock")
 
     def conversion_lock(self) -> AbstractContextManager[int]:
-        """The lock that lets one conversion run at a time."""
+        """Returns the lock that lets one conversion run at a time."""
         return files.locked(self.state / "turn.lock")
 
     def folder(self, asset: str, key: str) -> Path:
@@ -109,12 +109,12 @@ class Store:
         return None
 
     def find_intact(self, asset: str, key: str | None) -> Build | None:
-        """As `find`, but also None if one of its files has changed."""
+        """Returns a build, or None if it is gone or one of its files has changed."""
         build = self.find(asset, key)
         return build if build and not build.rehash() else None
 
     def open(self, asset: str, key: str | None) -> Build:
-        """As `find`, but raises an error that says how to build it."""
+        """Returns a build, or raises an error that says how to build it."""
         if key is None:
             raise UserError(asset, "has not been built in this data folder", self.remedy(asset))
         try:
@@ -148,7 +148,7 @@ class Store:
         return (build for build in self.builds(asset) if not build.rehash())
 
     def get_or_build(self, plan: BuildPlan, write: Callable[[Path], Contents]) -> tuple[Build, bool]:
-        """The build for a plan, written if it is absent or damaged, and whether it was reused."""
+        """Returns a plan's build, and whether it was reused. An absent or damaged one is written."""
         partial = self.root / f"builds/.{plan.asset}.partial"
         shutil.rmtree(partial, ignore_errors=True)
         build = self.find_intact(plan.asset, plan.key)
@@ -241,14 +241,14 @@ class Store:
     def outdated(
         self, recipes: dict[str, dict[str, Any]], versions: dict[str, str], revision: str
     ) -> list[str]:
-        """The ways in which the published builds are not those wanted. Hashes nothing."""
+        """Lists how the published builds differ from those wanted. It hashes nothing."""
         reasons = []
         for asset, recipe in recipes.items():
             build = self.published(asset)
             if not build:
                 reasons.append(f"{asset}: not built")
             elif touched := build.touched():
-                reasons.append(f"{asset}: {some(touched)} was deleted or written to")
+                reasons.append(f"{asset}: {first_few(touched)} was deleted or written to")
             elif changed := build.plan.differences(recipe):
                 reasons.append(f"{asset}: {', '.join(changed)} changed")
             elif build.plan.version != versions[asset]:

@@ -22,8 +22,8 @@ from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import FINETUNE_RECORD, Store
 from sinhala_assets.store.schema import Doubt, FinetuneManifest, FinetuneRecord, Verdict
 from sinhala_assets.store.trained_data import arrow_rows, list_clips, record_clips, recorded_clips
-from sinhala_assets.text.parts import sentence_of
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.parts import sentence_key
+from sinhala_assets.text.verbalize import spoken_form
 from sinhala_assets.verdicts import Reason
 
 _OLD_CACHES = {
@@ -132,7 +132,7 @@ def _add_held_out_record(store: Store) -> None:
     if last and last.plan.version == "1" and not store.held_out.exists() and not last.rehash():
         texts = [clip.text for clip in list_clips(last) if clip.held_out]
         split = {key: last.plan.recipe[key] for key in ("share", "seed")}
-        write_json(store.held_out, split | {"sentences": [sentence_of(expand(text)) for text in texts]})
+        write_json(store.held_out, split | {"sentences": [sentence_key(spoken_form(text)) for text in texts]})
 
 
 def _add_origin(store: Store, folder: Path, record: FinetuneRecord) -> None:
@@ -200,6 +200,6 @@ def _record_dataset(store: Store, folder: Path, key: str | None) -> list[str]:
     if not dataset:
         return []
     own = folder / "trainer/held_out"
-    unheard = {sentence_of(row["text"]) for row in arrow_rows(own)} if (own / "raw.arrow").exists() else ()
+    unheard = {sentence_key(row["text"]) for row in arrow_rows(own)} if (own / "raw.arrow").exists() else ()
     record_clips(folder, dataset.key, list_clips(dataset), unheard)
     return [dataset.key]

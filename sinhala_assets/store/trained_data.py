@@ -11,7 +11,7 @@ from sinhala_assets.records import find_record, write_record
 from sinhala_assets.sheets import read_csv
 from sinhala_assets.store.build import Build
 from sinhala_assets.store.folder import Store
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 
 CLIP_LIST = "clips.csv"
 _DATA = "trainer/data"
@@ -62,7 +62,7 @@ def list_clips(dataset: Build) -> list[DatasetClip]:
 
 def record_clips(finetune: Path, key: str, clips: list[DatasetClip], held_out: Container[str] = ()) -> None:
     """Keeps a dataset's clips in a fine-tune's folder. It never trains on the `held_out` sentences."""
-    marked = [replace(clip, held_out=True) if sentence_of(clip.text) in held_out else clip for clip in clips]
+    marked = [replace(clip, held_out=True) if sentence_key(clip.text) in held_out else clip for clip in clips]
     write_record(finetune / _DATA / f"{key}.json", _ClipList(marked))
 
 

@@ -19,7 +19,7 @@ _is_blank = re.compile(r"\s*(```\w*\s*)?").fullmatch
 def decode_lines(
     stream: io.BufferedReader, subject: object, limit: int = MAX_LINE
 ) -> Iterator[tuple[int, str]]:
-    """Numbered lines, with their line ends as they were. A file is UTF-8 unless its BOM says otherwise."""
+    """Yields numbered lines with their line ends. A file is UTF-8 unless its BOM says otherwise."""
     # The library's guess from content is not used: it takes some short UTF-8 Sinhala for UTF-16.
     codec = _CODECS.get(identify_sig_or_bom(stream.peek(4))[0], "UTF-8-sig")
     text = io.TextIOWrapper(stream, codec, "surrogateescape", newline="")
@@ -40,7 +40,7 @@ def decode_lines(
 
 
 def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
-    """Numbered lines that are not blank, without their line ends."""
+    """Yields a file's numbered lines that are not blank, without their line ends."""
     with path.open("rb") as stream:
         for number, line in decode_lines(stream, path, limit):
             # Files joined with `cat` have a BOM inside, and old DOS tools end a file with Ctrl-Z.

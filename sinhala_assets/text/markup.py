@@ -93,7 +93,7 @@ def html_as_lines(line: str) -> list[str]:
 
 
 def without_heading_marks(line: str) -> str | None:
-    """The words of a heading, or None for another line."""
+    """Returns the words of a heading, or None for another line."""
     found = _HEADING.match(line)
     return found[1].strip("#= ") if found else None
 

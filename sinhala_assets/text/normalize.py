@@ -66,7 +66,7 @@ _suspect = re.compile(
 
 
 def repair(text: str) -> tuple[str, list[str]]:
-    """The repaired text, and the kinds of repair that it needed."""
+    """Returns the repaired text, and the kinds of repair that it needed."""
     kinds: list[str] = []
     while _suspect(text) or not unicodedata.is_normalized("NFC", text):
         before = text

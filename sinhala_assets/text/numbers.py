@@ -37,7 +37,7 @@ def _with_last(words: str, forms: dict[str, str]) -> str:
 
 
 def stem(words: str) -> str:
-    """A number as it stands before a word that it counts."""
+    """Returns the form that a number's words take before a word that they count."""
     return _with_last(words, _STEMS)
 
 
@@ -49,7 +49,7 @@ def ordinal_stem(words: str) -> str:
 
 
 def joined(*parts: str) -> str:
-    """As the parts of a decimal, a time or a price are."""
+    """Joins the parts of a decimal, a time or a price with "and"."""
     return f"{WORDS['and']} ".join(parts)
 
 

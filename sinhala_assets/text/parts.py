@@ -19,8 +19,8 @@ class Part(NamedTuple):
     pause: float
 
 
-def letters(text: str) -> int:
-    """The length that speaking time follows: letters, signs and spaces, but no punctuation or ZWJ."""
+def letter_count(text: str) -> int:
+    """Counts what takes time to say: letters, signs and spaces, but no punctuation or ZWJ."""
     return sum(unicodedata.category(c)[0] in "LMNZ" for c in text.strip())
 
 
@@ -33,14 +33,14 @@ def cut_into_parts(spoken: str, pause: float, most: int, opening: int = 0) -> li
     pieces = []
     while 0 < opening < most and 0 < (cut := _end_of_opening(rest, opening)) <= most:
         pieces.append(rest[:cut])
-        opening = grown(opening, rest[:cut])
+        opening = next_opening(opening, rest[:cut])
         rest = rest[cut + 1 :]
     pieces += _pieces(rest, most)
     return [Part(piece, 0.0 if number else pause) for number, piece in enumerate(pieces)]
 
 
-def grown(opening: int, said: str) -> int:
-    """The length of a quick start's next part, which has to be made while those before it play."""
+def next_opening(opening: int, said: str) -> int:
+    """Returns the length of a quick start's next part, which is made while those before it play."""
     return opening + len(said) // 2
 
 
@@ -75,6 +75,6 @@ def _between_letters(window: str) -> list[int]:
     return whole or [len(window) - 1]
 
 
-def sentence_of(spoken: str) -> str:
-    """A sentence without its spaces and punctuation, as a key to compare it by."""
+def sentence_key(spoken: str) -> str:
+    """Returns a sentence without its spaces and punctuation, as a key to compare it by."""
     return "".join(c for c in spoken if unicodedata.category(c)[0] in "LMN")

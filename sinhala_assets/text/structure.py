@@ -61,7 +61,7 @@ class Sentence(NamedTuple):
 
 
 def shown_lines(text: str) -> list[list[str]]:
-    """For each line of a text, the lines that a browser would make of it. Most make one."""
+    """Returns, for each line of a text, the lines that a browser would make of it. Most make one."""
     return [html_as_lines(line) for line in LINE_BREAK.split(without_hidden(text))]
 
 

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from sinhala_assets.errors import first_few
+
 SINHALA = tuple(c for c in map(chr, range(0x0D80, 0x0E00)) if unicodedata.category(c) != "Cn")
 # For character classes: what Sinhala words and Latin words are made of.
 LETTER = "\u0d80-\u0de5\u0df2\u0df3\u200d"
@@ -20,8 +22,8 @@ _rewritten = re.compile(f"[{''.join(_REWRITES)}]").sub
 _may_have_pinyin = re.compile("[\u3007\u3100-\u9fff\ue815-\ue864\uf900-\ufaff]").search
 
 
-def looked_up(text: str) -> str | list[str]:
-    """The tokens in order, less the spaces that f5-tts inserts: space is always in a vocab."""
+def f5_tokens(text: str) -> str | list[str]:
+    """Returns the tokens that f5-tts looks up for a text, without the spaces that it inserts."""
     text = _rewritten(lambda match: _REWRITES[match[0]], text)
     return list(_with_pinyin(text)) if _may_have_pinyin(text) else text
 
@@ -41,7 +43,7 @@ def _with_pinyin(text: str) -> Iterable[str]:
 
 
 def visible(text: str, around: int = 0, limit: int = 40) -> str:
-    """A part of a text for a narrow table. What cannot be seen is spelled out, but for a ZWJ that joins."""
+    """Cuts a text for a narrow table, and spells out invisible characters other than a joining ZWJ."""
     start = max(0, min(around - limit // 2, len(text) - limit))
     shown = [
         c if c.isprintable() or text[at - 1 : at + 1] == _JOINED else f"<U+{ord(c):04X}>"
@@ -55,7 +57,12 @@ def on_a_circle(letter: str) -> str:
     return "\u25cc" + letter if unicodedata.category(letter).startswith("M") else letter
 
 
-def spell(token: str) -> str:
-    """A token for a message, readable even where it is invisible."""
+def show_token(token: str) -> str:
+    """Writes a token with its code points, so that a message shows even an invisible one."""
     points = " ".join(f"U+{ord(c):04X}" for c in token[:8]) or "an empty line"
     return f"{token[:20]} ({points})" if token.strip() and token.isprintable() else points
+
+
+def show_tokens(tokens: Iterable[str]) -> str:
+    """Lists the first few tokens for a message."""
+    return first_few([*map(show_token, tokens)], 15)

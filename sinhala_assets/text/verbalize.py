@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from itertools import islice
 
-from sinhala_assets.errors import printable, some
+from sinhala_assets.errors import first_few, printable
 from sinhala_assets.files import log
 from sinhala_assets.text.addresses import read_addresses
 from sinhala_assets.text.english import by_letter, in_sinhala, is_english
@@ -22,7 +22,7 @@ from sinhala_assets.text.structure import (
     split_sentences,
     wrapped_groups,
 )
-from sinhala_assets.text.tokens import LATIN, LETTER, has_sinhala, spell
+from sinhala_assets.text.tokens import LATIN, LETTER, has_sinhala, show_tokens
 from sinhala_assets.text.wordlists import LETTER_NAMES, WORDS, any_of, readings, word_table
 
 _LATIN = f"{LATIN}\u1e00-\u1eff"
@@ -147,11 +147,11 @@ class Reader:
             fact = f"{subject} looks like a legacy FM font, and is left as it is: {shown}"
             log.warning("%s. %s.", fact, LEGACY_REMEDY)
         if self.guesses:
-            shown = some([f"{word} as {said}" for word, said in self.guesses.items()], 20)
+            shown = first_few([f"{word} as {said}" for word, said in self.guesses.items()], 20)
             fact = f"{subject} has Latin words, whose readings are guessed: {shown}"
             log.warning("%s. A lexicon can correct them.", fact)
         if self.left_out:
-            log.warning("%s has signs that are not read: %s", subject, some([*map(spell, self.left_out)], 10))
+            log.warning("%s has signs that are not read: %s", subject, show_tokens(self.left_out))
 
 
 def _by_letter(found: re.Match[str]) -> str:
@@ -168,8 +168,8 @@ def _as_words(found: re.Match[str]) -> str:
     return found[0].lower() if all(map(is_english, words)) and max(map(len, words)) > 3 else found[0]
 
 
-def expand(text: str, lexicon: Lexicon | None = None) -> str:
-    """`verbalize`, without its warnings."""
+def spoken_form(text: str, lexicon: Lexicon | None = None) -> str:
+    """Returns a text's spoken form as `verbalize` does, and logs nothing."""
     return Reader(lexicon).read(text)
 
 

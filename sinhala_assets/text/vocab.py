@@ -12,7 +12,7 @@ from pathlib import Path
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
 from sinhala_assets.text.normalize import ZWJ
-from sinhala_assets.text.tokens import SINHALA, spell
+from sinhala_assets.text.tokens import SINHALA, show_token
 
 # Where a base vocab lies, relative to its weights.
 BASE_VOCAB_NAMES = ("checkpoints/vocab.txt", "vocab.txt")
@@ -67,7 +67,7 @@ def inspect_vocab(path: Path) -> Vocab:
     first: dict[str, int] = {}
     for number, token in enumerate(tokens, 1):
         if first.setdefault(token, number) != number:
-            cause = f"line {number} is a duplicate of line {first[token]}, {spell(token)}"
+            cause = f"line {number} is a duplicate of line {first[token]}, {show_token(token)}"
             traps.append((cause, "Remove the duplicate, which puts indices out of range"))
     return Vocab(raw, tokens, traps)
 
@@ -99,7 +99,7 @@ def warn_if_stock(base: Vocab, subject: object) -> str | None:
 
 
 def build_vocab(base: Vocab | None, needed: Iterable[str]) -> tuple[bytes, list[str]]:
-    """The file, and the tokens added to the base. With no base, the compact vocab.
+    """Returns a vocab's bytes, and the tokens added to the base. With no base, it is the compact vocab.
 
     All of Sinhala comes before anything of the corpus, so a letter's index never moves as the corpus grows.
     """
@@ -120,7 +120,7 @@ def is_built_vocab(path: Path) -> bool:
 
 @cache
 def donor_table() -> dict[str, dict[str, list[str]]]:
-    """For each Sinhala letter, its donors in each script."""
+    """Returns each Sinhala letter's donors in each script."""
     with Path(__file__).with_name("donors.tsv").open(encoding="utf-8", newline="") as file:
         rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
         return {row["sinhala"]: {script: row[script].split() for script in SCRIPTS} for row in rows}

@@ -19,7 +19,7 @@ def word_table(name: str) -> list[dict[str, str]]:
 
 
 def readings(name: str, written: str = "written") -> dict[str, str]:
-    """What is said for each of the spellings in a table's column. A _ inside one is a space."""
+    """Maps each spelling in a table's column to what is said. A _ inside a spelling is a space."""
     return {
         re.sub("(?<=.)_(?=.)", " ", spelling): row["said"]
         for row in word_table(name)
@@ -38,7 +38,7 @@ WORDS = {row["name"]: row["said"] for row in word_table("grammar")}
 
 
 def any_of(words: Iterable[str]) -> str:
-    """A pattern for any of the words, the longest first. A * in one stands for any ending."""
+    """Returns a pattern for any of the words, the longest first. A * in one stands for any ending."""
     longest_first = sorted(words, key=len, reverse=True)
     patterns = (re.escape(word).replace(r"\*", f"[{LETTER}]{{0,12}}") for word in longest_first)
     return f"(?:{'|'.join(patterns)})"

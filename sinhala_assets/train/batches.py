@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader, SequentialSampler
 from sinhala_assets.audio.io import read_clip, resample
 from sinhala_assets.dataset.arrow import clip_in, read_split
 from sinhala_assets.model.architecture import MEL_SPEC
-from sinhala_assets.text.parts import sentence_of
+from sinhala_assets.text.parts import sentence_key
 
 _MOST_CLIPS_A_BATCH = 64
 
@@ -36,8 +36,8 @@ class ClipDataset(CustomDataset):  # type: ignore[misc]
         self._folder = folder
         rows = Dataset.from_file(str(folder / "raw.arrow"))
         durations = json.loads((folder / "duration.json").read_bytes())["duration"]
-        if unheard := set(map(sentence_of, without)):
-            sentences = [sentence_of(example.text) for example in read_split(folder)]
+        if unheard := set(map(sentence_key, without)):
+            sentences = [sentence_key(example.text) for example in read_split(folder)]
             kept = [at for at, sentence in enumerate(sentences) if sentence not in unheard]
             rows = rows.select(kept, keep_in_memory=True)
             durations = [durations[at] for at in kept]

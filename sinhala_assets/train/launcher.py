@@ -73,7 +73,7 @@ class TrainerArguments:
 
 
 def warmup_of(updates: int) -> int:
-    """The number of warm-up updates: a tenth of the run. f5-tts's 20,000 exceed most fine-tunes."""
+    """Returns the number of warm-up updates: a tenth of the run. f5-tts's 20,000 exceed most fine-tunes."""
     return max(1, min(updates // 10, 2000))
 
 

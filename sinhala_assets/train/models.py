@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sinhala_assets.errors import DamagedError, UserError, some
+from sinhala_assets.errors import DamagedError, UserError, first_few
 from sinhala_assets.files import log
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.names import CHECKPOINT, DATASET, FINETUNED, SNAPSHOT, WEIGHTS
-from sinhala_assets.settings import Settings, checked
+from sinhala_assets.settings import Settings, validated
 from sinhala_assets.store import Build, FinetuneRecord, Store
 from sinhala_assets.store.trained_data import DatasetClip, list_clips, recorded_clips
 from sinhala_assets.train.checkpoints import Checkpoint
@@ -53,7 +53,7 @@ def find_converted(store: Store) -> SavedModel:
 
 def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedModel:
     """Finds a fine-tune's checkpoint of the given update, or else its best. It need not be finished."""
-    checked({"name": name}, store.root, "the fine-tune")
+    validated({"name": name}, store.root, "the fine-tune")
     finetune = finetune_named(store, name)
     folder = finetune.folder
     resume = f"Run `{store.command('finetune', f'--name={name}')}`"
@@ -61,12 +61,12 @@ def find_finetuned(store: Store, name: str, update: int | None = None) -> SavedM
     record = finetune.record()
     others = [other.name for other in all_finetunes(store)]
     if others and name not in others:
-        raise UserError(folder, "holds no finished fine-tune", f"Name one of {some(others, 20)}")
+        raise UserError(folder, "holds no finished fine-tune", f"Name one of {first_few(others, 20)}")
     if not updates or not record:
         raise UserError(folder, "holds no finished fine-tune, and no saved weights", resume)
     wanted = [checkpoint for checkpoint in finetune.checkpoints() if update in (None, checkpoint.update)]
     if not wanted:
-        remedy = f"Set `update` to one of {some([*map(str, updates)], 20)}"
+        remedy = f"Set `update` to one of {first_few([*map(str, updates)], 20)}"
         raise UserError(folder, f"has no weights of update {update}", remedy)
     checkpoint = next(filter(Checkpoint.is_intact, wanted), None)
     if not checkpoint:
@@ -105,7 +105,7 @@ def distinct(clips: Iterable[DatasetClip]) -> list[DatasetClip]:
 
 
 def heard_speakers(clips: list[DatasetClip]) -> dict[str, float]:
-    """The hours that each speaker was trained on, the most first."""
+    """Returns the hours that each speaker was trained on, the most first."""
     hours: dict[str, float] = defaultdict(float)
     for clip in distinct(clip for clip in clips if not clip.held_out):
         hours[clip.speaker] += clip.duration / 3600
@@ -124,7 +124,7 @@ def default_name(store: Store, last_named: str) -> str | None:
             log.warning("%s. `%s` goes on with it.", fact, resume)
     chosen = last_named if last_named in saved else max(saved, key=saved.__getitem__, default=None)
     if others := sorted(saved.keys() - {chosen}):
-        log.info("Other fine-tunes, which can be chosen by name: %s", some(others))
+        log.info("Other fine-tunes, which can be chosen by name: %s", first_few(others))
     return chosen
 
 

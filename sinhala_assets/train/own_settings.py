@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sinhala_assets.records import find_record
-from sinhala_assets.settings import CorpusSettings, checked, load_settings
+from sinhala_assets.settings import CorpusSettings, load_settings, validated
 from sinhala_assets.store import FINETUNE_RECORD, Store
 from sinhala_assets.train.finetune import finetune_named
 
@@ -36,4 +36,4 @@ def own_settings(store: Store, changes: Mapping[str, Any]) -> dict[str, Any]:
     if "corpus" in own:
         for path in saved["corpus_settings"].keys() - set(own["corpus"]):
             own["corpus_settings"][path] = saved["corpus_settings"][path]
-    return checked(own, store.root, finetune.folder / FINETUNE_RECORD)
+    return validated(own, store.root, finetune.folder / FINETUNE_RECORD)

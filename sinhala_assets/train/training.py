@@ -9,7 +9,7 @@ from typing import Any
 
 from sinhala_assets.convert.conversion import LICENCE_NOTE, Conversion
 from sinhala_assets.dataset.arrow import read_split
-from sinhala_assets.errors import CircumstanceError, UserError, some
+from sinhala_assets.errors import CircumstanceError, UserError
 from sinhala_assets.files import copy, log, sha256_file, write_chunks, write_json
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.device import claimed_gpus
@@ -19,8 +19,8 @@ from sinhala_assets.records import write_record
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import FINETUNE_RECORD, Build, BuildPlan, FinetuneManifest, FinetuneRecord, Store
 from sinhala_assets.store.trained_data import list_clips, record_clips, recorded_clips
-from sinhala_assets.text.parts import sentence_of
-from sinhala_assets.text.tokens import looked_up, spell
+from sinhala_assets.text.parts import sentence_key
+from sinhala_assets.text.tokens import f5_tokens, show_tokens
 from sinhala_assets.text.vocab import build_vocab, read_vocab
 from sinhala_assets.train.backup import back_up, back_up_choices, backup_of, require_own_backup
 from sinhala_assets.train.budget import plan_training
@@ -92,7 +92,7 @@ def prepare_finetune(
         raise UserError(folder, f"has begun, and not from {parent}", "Set `name` to a new one")
     if record and find_finished(store, settings):
         return None
-    needed = {token for clip in list_clips(dataset) for token in looked_up(clip.text)}
+    needed = {token for clip in list_clips(dataset) for token in f5_tokens(clip.text)}
     parent = parent or (record.parent if record else "")
     weights = None
     if record and has_begun:
@@ -131,7 +131,7 @@ def _start_from(store: Store, parent: str, needed: set[str], seed: int, folder: 
 
 
 def _needs_tokens(store: Store, finetune: Finetune, unknown: list[str], has_begun: bool) -> UserError:
-    cause = f"has a vocab without tokens that the kept rows need: {some([*map(spell, unknown)], 15)}"
+    cause = f"has a vocab without tokens that the kept rows need: {show_tokens(unknown)}"
     remedy = f"Run `{store.command('finetune')}`, which converts again first"
     if has_begun:
         old, new = map(shlex.quote, (finetune.name, f"{finetune.name[:58]}-2"))
@@ -230,8 +230,8 @@ def _write_arguments(job: Job, done: int, weights: Path, gpus: int) -> int:
     work = job.finetune.work
     work.mkdir(exist_ok=True)
     held_out = job.finetune.keep_held_out(job.dataset, is_new=not done)
-    unheard = {sentence_of(example.text) for example in read_split(held_out.folder)} if held_out else set()
-    durations = [e.duration for e in read_split(job.dataset.folder) if sentence_of(e.text) not in unheard]
+    unheard = {sentence_key(example.text) for example in read_split(held_out.folder)} if held_out else set()
+    durations = [e.duration for e in read_split(job.dataset.folder) if sentence_key(e.text) not in unheard]
     if not durations:
         cause = "has only sentences that this fine-tune holds out"
         raise UserError(job.dataset.path, cause, "Set another `name`")

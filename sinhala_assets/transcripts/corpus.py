@@ -33,8 +33,8 @@ class Corpus:
     left_out: list[str] = field(default_factory=list)
 
 
-def walk(folder: Path) -> list[Path]:
-    """The files below a folder, less hidden ones and data folders. A linked folder is entered once."""
+def files_below(folder: Path) -> list[Path]:
+    """Lists the files below a folder, except hidden ones and data folders. A link is followed once."""
     files: list[Path] = []
     entered: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -67,7 +67,7 @@ def transcript_files(path: Path) -> list[Path]:
         raise UserError(path, "is not a file or a folder that exists", remedy)
     if (path / _DATA_FOLDER_MARK).is_dir():
         raise UserError(path, "is the pipeline's data folder", "Name the transcripts' own file or folder")
-    inside = [file for file in walk(path) if _is_a_transcript(file)]
+    inside = [file for file in files_below(path) if _is_a_transcript(file)]
     if not inside:
         cause = f"holds no transcript ({', '.join(TRANSCRIPT_SUFFIXES)})"
         raise UserError(path, cause, "Name the file itself")
@@ -75,7 +75,7 @@ def transcript_files(path: Path) -> list[Path]:
 
 
 def corpus_files(paths: list[Path]) -> list[Path]:
-    """Every file that parsing reads."""
+    """Lists every file that is read for these paths of `corpus`."""
     files = [file for path in paths for file in transcript_files(path)]
     beside = [file.with_name(name) for file in files if is_kaldi_text(file) for name in COMPANIONS]
     return files + [file for file in beside if file.is_file()]
@@ -119,7 +119,7 @@ def parsed_corpus(settings: Settings) -> Corpus:
 
 
 def corpus_recipe(store: Store, settings: Settings) -> dict[str, str | None]:
-    """What the corpus's texts depend on, for the recipe of a build."""
+    """Returns what the corpus's texts depend on, for the recipe of a build."""
     hashes = corpus_hashes(store, settings)
     batches = settings.batches.values() or [settings]
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from sinhala_assets.errors import some
+from sinhala_assets.errors import first_few
 from sinhala_assets.files import log
 from sinhala_assets.text.legacy import legacy_text_in
 from sinhala_assets.text.normalize import misplaced_sign, repair, spot_of_repair
-from sinhala_assets.text.tokens import SINHALA, looked_up
+from sinhala_assets.text.tokens import SINHALA, f5_tokens
 from sinhala_assets.transcripts.corpus import Corpus
 
 RARE_BELOW = 5
@@ -81,7 +81,7 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
         survey.rows += 1
         if survey.rows % 200_000 == 0:
             log.info("Reading transcripts: %d rows", survey.rows)
-        counts.update(looked_up(text))
+        counts.update(f5_tokens(text))
         for kind in kinds:
             note(survey.repairs, kind, file, line, row.text, f"became {text}")
         if _has_digit(text):
@@ -104,7 +104,7 @@ def survey_corpus(corpus: Corpus, report: Callable[[list[object]], None] | None 
     for file in corpus.left_out:
         note(survey.findings, "file with no Sinhala", file, 1, "", "left out")
     if corpus.left_out:
-        log.warning("Left out, as they have no Sinhala: %s", some(corpus.left_out))
+        log.warning("Left out, as they have no Sinhala: %s", first_few(corpus.left_out))
     survey.counts = dict(counts.most_common())
     if survey.rows:
         survey.absent, survey.rare = absent_and_rare(survey.counts)

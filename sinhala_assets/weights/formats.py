@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from sinhala_assets.errors import DamagedError, UserError, from_os_error, printable, some
+from sinhala_assets.errors import DamagedError, UserError, first_few, from_os_error, printable
 from sinhala_assets.weights.header import MAX_HEADER_BYTES, read_header
 from sinhala_assets.weights.source import Stored, WeightSource, map_file
 
@@ -52,7 +52,7 @@ def open_weights(path: str | os.PathLike[str], prefix: str = "") -> WeightSource
 
 
 def local_files(path: Path) -> list[Path]:
-    """All the files of the model that a path names, its main file first."""
+    """Lists all files of the model that a path names, its main file first."""
     folder, named = (path, "") if path.is_dir() else (path.parent, path.name)
     if named and not (path.is_file() and (_part(named) or named.endswith(INDEX_SUFFIX))):
         return [path]
@@ -67,7 +67,7 @@ def local_files(path: Path) -> list[Path]:
 def model_files(
     named: str, listed: list[str], shards_of: Callable[[str], list[str]], subject: object
 ) -> list[str]:
-    """As `local_files`, among a folder's or a repository's names. With none `named`, it chooses the model."""
+    """Picks a model's files from the names in a folder or a repository: the `named` one's, or the usual."""
     main = named or _choose([name for name in listed if not name.startswith(".")], shards_of, subject)
     if part := _part(main):
         index = part["stem"] + part["suffix"] + INDEX_SUFFIX
@@ -81,7 +81,7 @@ def model_files(
             # Most count from 1, and some from 0.
             parts = names if names[0] in listed else names[1:]
             if absent := [name for name in parts if name not in listed]:
-                cause = f"is a model in {len(parts)} parts, and {some(absent)} is missing"
+                cause = f"is a model in {len(parts)} parts, and {first_few(absent)} is missing"
                 raise DamagedError(subject, cause, "Put all its parts in one folder")
             return parts
     if not main.endswith(INDEX_SUFFIX):
@@ -102,7 +102,8 @@ def _choose(names: list[str], shards_of: Callable[[str], list[str]], subject: ob
     if len(models) == 1:
         return models.popitem()[1]
     others = [*models.values(), *(name for name in names if name.endswith(_UNREAD_SUFFIXES))]
-    cause = "has no model.safetensors and no index of shards" + (f", only {some(others)}" if others else "")
+    only = f", only {first_few(others)}" if others else ""
+    cause = f"has no model.safetensors and no index of shards{only}"
     raise UserError(subject, cause, "Name the weight file itself")
 
 

@@ -61,7 +61,7 @@ def _type_of(tensor: gguf.ReaderField) -> int:
 
 
 def read_gguf(parts: list[Path]) -> dict[str, Stored]:
-    """A whole model, from all of its parts in order."""
+    """Reads a model's tensors from all of its parts, which must be in order."""
     tensors: dict[str, Stored] = {}
     counts = []
     for number, path in enumerate(parts):

@@ -113,7 +113,7 @@ class WeightSource:
         return np.frombuffer(self.raw(name), np.uint8).reshape(*stored.shape[:-1], -1 if stored.nbytes else 0)
 
     def load_optional(self, name: str) -> NDArray[Any] | None:
-        """As `load`, but None if there is no such tensor."""
+        """Loads a tensor as `load` does, or returns None if there is no such tensor."""
         return self.load(name) if self.exists(name) else None
 
     def load_float32(self, name: str) -> Floats:
@@ -129,7 +129,7 @@ class WeightSource:
         return self._fuse(first, second)
 
     def chunks(self, name: str, step: int = CHUNK) -> Iterator[memoryview]:
-        """The raw bytes, `step` at a time. Pages are given back behind the reader, so memory stays flat."""
+        """Yields the raw bytes, `step` at a time. Pages are freed behind it, so memory stays flat."""
         raw = self.raw(name)
         for offset in range(0, len(raw), step):
             yield raw[offset : offset + step]
@@ -150,7 +150,7 @@ class WeightSource:
             stored.buffer.madvise(mmap.MADV_DONTNEED, begin, size + 2 * _HUGE_PAGE)
 
     def float32_chunks(self, name: str, size: int = CHUNK) -> Iterator[Floats]:
-        """Flat runs of values. Their lengths depend on the shape alone, never on the stored dtype."""
+        """Yields the values in flat chunks, whose lengths depend on the shape and never on the dtype."""
         stored = self._find(name)
         count = int(np.prod(stored.shape))
         for chunk in self.chunks(name, max(1, size // 4 * stored.nbytes // max(count, 1))):

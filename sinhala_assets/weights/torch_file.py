@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from sinhala_assets.errors import DamagedError, UserError, printable, some
+from sinhala_assets.errors import DamagedError, UserError, first_few, printable
 from sinhala_assets.weights.source import TYPE_NAMES, Stored, map_file
 
 _NESTED_UNDER = ("ema_model_state_dict", "model_state_dict", "state_dict")
@@ -34,7 +34,7 @@ def _is_plain(path: Path) -> bool:
             if "constants.pkl" in records:
                 raise UserError(path, "is a TorchScript program, not a checkpoint", "Save its state_dict()")
             if "data.pkl" not in records:
-                cause = f"is a zip of something else than a .pt ({some(archive.namelist(), 3)})"
+                cause = f"is a zip of something else than a .pt ({first_few(archive.namelist(), 3)})"
                 raise UserError(path, cause, "Unzip it, and name the weight file inside")
             little = "byteorder" not in records or archive.read(records["byteorder"]) == b"little"
             return little and not any(record.compress_type for record in archive.infolist())

@@ -13,7 +13,7 @@ from sinhala_assets.defs.assets.sources import finetune_command
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal, well_formed
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, first_few
 from sinhala_assets.hub.upstream import BASE_VOCAB
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.model.ema_layout import ema_layout
@@ -61,7 +61,7 @@ def weights_preserved(run: Run, build: Build) -> Verdict:
             snapshot.rehash(everything=True)
             run.store.verified(snapshot)
             remedy = f"{run.store.remedy(CHECKPOINT)}; if this recurs, check the disk"
-            raise UserError(path, some(faults), remedy)
+            raise UserError(path, first_few(faults), remedy)
     return Verdict(True, "every kept weight equals its source bit for bit, and all are finite")
 
 

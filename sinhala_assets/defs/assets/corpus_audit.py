@@ -16,7 +16,7 @@ from sinhala_assets.defs.assets.segments import current_segments, skipped_traini
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, as_time, counted, some
+from sinhala_assets.errors import UserError, as_time, counted, first_few
 from sinhala_assets.names import AUDIT, LISTENER, SEGMENTS
 from sinhala_assets.reports import audit_page
 from sinhala_assets.reports.audit_page import PAGE, ROWS, write_audit
@@ -143,7 +143,7 @@ def _describe(run: Run, build: Build) -> Metadata:
     run.result(f"To hear and decide, run `{run.store.command('ui')}` and open {run.settings.page('review')}")
     metadata: Metadata = {"review": link(run, "review"), "audit": link(run, "audit", build=build.key)}
     if manifest.ignored:
-        metadata["warning"] = run.notice(f"Ignored in your decisions: {some(manifest.ignored)}")
+        metadata["warning"] = run.notice(f"Ignored in your decisions: {first_few(manifest.ignored)}")
     reviews = sum(bool(review.decision) for review in read_reviews(run.store))
     if reviews:
         obeyed = int((rows["decision"] != "").sum())

@@ -19,7 +19,7 @@ from sinhala_assets.defs.assets.segments import skipped_training
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, short_names, some
+from sinhala_assets.errors import UserError, short_names
 from sinhala_assets.files import sha256_json
 from sinhala_assets.model.f5 import f5_module, tokenise
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, VOCAB
@@ -28,7 +28,7 @@ from sinhala_assets.reports.plots import bars
 from sinhala_assets.settings import Settings
 from sinhala_assets.sheets import read_csv
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
-from sinhala_assets.text.tokens import spell, visible
+from sinhala_assets.text.tokens import show_tokens, visible
 from sinhala_assets.transcripts.corpus import corpus_files
 
 VERSION = "3"
@@ -55,7 +55,7 @@ def loads_in_f5_tts(run: Run, build: Build) -> Verdict:
         except (ValueError, LookupError, OSError) as error:
             raise UserError(arrow, f"does not load in f5-tts ({error})", run.store.remedy(DATASET)) from None
         if unknown := sorted(tokens - known.keys()):
-            cause = f"has tokens that the vocab lacks: {some([*map(spell, unknown)], 15)}"
+            cause = f"has tokens that the vocab lacks: {show_tokens(unknown)}"
             remedy = f"Materialize {VOCAB} and {CHECKPOINT} too, as the job finetune does"
             if run.settings.vocab:
                 remedy = f"Add them to {run.settings.vocab}, or unset `vocab`. Then run it again"

@@ -12,7 +12,7 @@ from sinhala_assets.defs.runtime.checks import Check, asset_step, report_checks,
 from sinhala_assets.defs.runtime.curve import LiveCurve, loss_metadata
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, is_finetune
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, first_few
 from sinhala_assets.files import log
 from sinhala_assets.names import AUDIT, CHECKPOINT, DATASET, FINETUNED, STAND_IN_NOTICE
 from sinhala_assets.records import find_record
@@ -157,7 +157,7 @@ def _describe(run: Run, build: Build, dataset: Build) -> Metadata:
     return metadata | {
         "try it": link(run, "try", voice=name_of_checkpoint(build.key, finetune.checkpoints()[0].update)),
         "updates": manifest.updates,
-        "speakers": some([*heard_speakers(clips_of(run.store, build.folder, manifest.data))], 20),
+        "speakers": first_few([*heard_speakers(clips_of(run.store, build.folder, manifest.data))], 20),
         "warm-up updates": manifest.warmup,
         **loss_metadata(finetune, manifest.updates),
         "checkpoints": table(("update", "validation loss"), saved),

@@ -10,7 +10,7 @@ from sinhala_assets.convert.checkpoint import CheckpointManifest
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, well_formed
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, first_few
 from sinhala_assets.names import CHECKPOINT, Q4NX
 from sinhala_assets.records import Contents
 from sinhala_assets.reports.validation import NO_RUNTIME
@@ -48,7 +48,7 @@ def decodes_to_source(run: Run, build: Build) -> Verdict:
     packed = open_weights(build.path)
     found = measure_fidelity(packed, source, dict.fromkeys(packed.names(), _encoding(build)))
     if faults := found.problems + found.not_checked:
-        cause = f"does not decode to the checkpoint: {some(faults)}"
+        cause = f"does not decode to the checkpoint: {first_few(faults)}"
         raise UserError(build.path, cause, run.store.remedy(Q4NX))
     message = f"the worst group's relative error is {found.worst_group:.3f}; the limit is {GROUP_LIMIT}"
     return Verdict(True, message, {"errors": found.errors})

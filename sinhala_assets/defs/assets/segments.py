@@ -8,7 +8,7 @@ from sinhala_assets.defs.assets.sources import observe_corpus, observe_recording
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
-from sinhala_assets.errors import as_time, short_names, some
+from sinhala_assets.errors import as_time, first_few, short_names
 from sinhala_assets.files import log, write_text
 from sinhala_assets.names import CORPUS, RECORDINGS, REPORT, SEGMENTS, TRAINING
 from sinhala_assets.reports.pages import render
@@ -44,7 +44,7 @@ def follows_its_script(run: Run, build: Build) -> Verdict:
         elif one.unscripted_seconds > _MOST_LEFT_OUT * (one.unscripted_seconds + one.seconds):
             faults.append(f"{one.unscripted_seconds:.0f} s of {name} are not in its script")
     if faults:
-        return Verdict(False, f"{some(faults)}. See {build.folder / PAGE}")
+        return Verdict(False, f"{first_few(faults)}. See {build.folder / PAGE}")
     if not scripts:
         return Verdict(True, "there is no long recording with a script")
     return Verdict(True, f"{sum(one.sentences for one in scripts)} sentences were cut")
@@ -96,15 +96,15 @@ def _describe(run: Run, build: Build, lookup: Lookup) -> Metadata:
     metadata: Metadata = {"segments": link(run, "segments", build=build.key)}
     unnamed = [*short_names(unnamed_recordings(folders, (row.clip for row in rows))).values()]
     if unnamed:
-        fact = f"Recordings that no row names: {len(unnamed)} ({some(unnamed)})"
+        fact = f"Recordings that no row names: {len(unnamed)} ({first_few(unnamed)})"
         metadata["recordings with no row"] = run.notice(fact)
     names = short_names(lookup.files)
     skipped = [f"{names[name]} line {line}" for name, file in lookup.files.items() for line in file.skipped]
     if skipped:
-        metadata["lines left out"] = run.notice(f"Left out, as titles or for want of a text: {some(skipped)}")
+        metadata["lines left out"] = run.notice(f"Left out, as titles or with no text: {first_few(skipped)}")
     gaps = [f"{Path(row.clip).name} {row.reason}" for row in rows if row.cause in SCRIPT_GAPS]
     if gaps:
-        metadata["left out of long recordings"] = run.notice(f"Left out: {some(gaps)}")
+        metadata["left out of long recordings"] = run.notice(f"Left out: {first_few(gaps)}")
     cut = [(names[one.script], one.sentences, as_time(one.seconds / 3600)) for one in manifest.scripts]
     return metadata | {
         "page": build.folder / PAGE,

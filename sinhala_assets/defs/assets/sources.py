@@ -44,7 +44,7 @@ def observe_upstream(origin: Origin, settings: Settings) -> dg.AssetObservation:
 
 
 def with_recordings(store: Store, settings: Settings) -> Settings:
-    """The settings for an audit. It needs a corpus, and the demo's has tones for its clips."""
+    """Returns the settings for an audit, which needs a corpus. The demo's gets tones for its clips."""
     if not settings.corpus:
         remedy = f"Set `corpus` and `audio`, as in `{finetune_command(store, settings)}`"
         raise UserError(store.root / FILE_NAME, "an audit or a fine-tune needs a corpus", remedy)
@@ -57,14 +57,14 @@ def with_recordings(store: Store, settings: Settings) -> Settings:
 
 
 def finetune_command(store: Store, settings: Settings) -> str:
-    """With a word in capitals for what only the user knows."""
+    """Returns the command that fine-tunes, with a placeholder for each path that is not set."""
     corpus = [] if settings.corpus else ["--corpus", "TRANSCRIPTS"]
     audio = [] if settings.has_audio or store.is_demo else ["--audio", "CLIPS"]
     return store.command("finetune", *corpus, *audio)
 
 
 def observe_recordings(store: Store, settings: Settings) -> dg.AssetObservation:
-    """By stamps and not hashes, since there may be hours of audio."""
+    """Records the audio files, by their stamps, since hashing hours of audio is slow."""
     folders = all_audio_folders(with_recordings(store, settings))
     stamps = [(str(file), stamp(file)) for folder in folders for file in audio_files(folder)]
     size = sum(found[0] for _, found in stamps if found)

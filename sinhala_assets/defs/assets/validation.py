@@ -11,7 +11,7 @@ from sinhala_assets.defs.assets.sources import IMPLIED, observe_reference
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, require_equal
 from sinhala_assets.defs.runtime.metadata import Metadata, image, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run, steps_of
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, first_few
 from sinhala_assets.files import log, sha256_json, stamp
 from sinhala_assets.hub.q4nx import read_side
 from sinhala_assets.model.architecture import load_architecture
@@ -68,13 +68,13 @@ def reference_layout(run: Run, build: Build) -> Verdict:
             raise UserError(converted.location, tiles.encoding, remedy)
         decoded = tiles.fidelity
         if decoded and decoded.problems:
-            cause = f"does not decode to {source}: {some(decoded.problems)}"
+            cause = f"does not decode to {source}: {first_few(decoded.problems)}"
             remedy = "Check that `source` is this model, with the same names"
             raise UserError(converted.location, cause, remedy)
         message += f"; {tiles.encoding}" + (f"; {decoded.lines()[-1]}" if decoded else "")
     _require_up_to_date(run, build, converted, reference)
     if decoded and decoded.not_checked:
-        return Verdict(False, f"{message}. {some(decoded.not_checked)}", doubt=Doubt.CANNOT_TELL)
+        return Verdict(False, f"{message}. {first_few(decoded.not_checked)}", doubt=Doubt.CANNOT_TELL)
     if differing := read_record(build.path, Report).other_weights:
         message += f"; the weights of {differing} differ, and only a `source` can show whether they are right"
     return Verdict(True, message)

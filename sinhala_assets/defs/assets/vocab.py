@@ -11,14 +11,14 @@ from sinhala_assets.defs.assets.sources import observe_corpus
 from sinhala_assets.defs.runtime.checks import Check, checked_asset
 from sinhala_assets.defs.runtime.metadata import Metadata, materialization, plot, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, encodable, short_names, some
+from sinhala_assets.errors import UserError, encodable, first_few, short_names
 from sinhala_assets.names import CORPUS, SNAPSHOT, VOCAB
 from sinhala_assets.records import read_record
 from sinhala_assets.reports.plots import bars
 from sinhala_assets.settings import Settings
 from sinhala_assets.store import Build, BuildPlan, Store, Verdict
 from sinhala_assets.text.normalize import normalize
-from sinhala_assets.text.tokens import SINHALA, on_a_circle, spell, visible
+from sinhala_assets.text.tokens import SINHALA, on_a_circle, show_token, visible
 from sinhala_assets.text.vocab import inspect_vocab
 from sinhala_assets.transcripts.corpus import corpus_recipe, parsed_corpus
 from sinhala_assets.transcripts.survey import RARE_BELOW, Survey, spot_in, survey_corpus
@@ -38,8 +38,8 @@ def covers_corpus(run: Run, build: Build) -> Verdict:
     """No character of the corpus, as it is now, would map to the unknown index."""
     counts = _survey_now(run, build).counts
     known = set(inspect_vocab(build.path).tokens)
-    if unknown := [f"{spell(token)} x{count}" for token, count in counts.items() if token not in known]:
-        cause = f"lacks {len(unknown)} of the corpus's tokens, read as spaces: {some(unknown, 15)}"
+    if unknown := [f"{show_token(token)} x{count}" for token, count in counts.items() if token not in known]:
+        cause = f"lacks {len(unknown)} of the corpus's tokens, read as spaces: {first_few(unknown, 15)}"
         by_hand = f"Add each on a line of its own, or unset `vocab`. Then materialize {VOCAB}"
         remedy = by_hand if run.settings.vocab else run.store.remedy(VOCAB)
         raise UserError(_original(run, build), cause, remedy)
@@ -109,7 +109,7 @@ def _describe(store: Store, build: Build) -> Metadata:
         }
     else:
         metadata["next"] = "No corpus is set. Set `corpus` in the launchpad or in settings.toml."
-    new = ((new.index, spell(new.token), " ".join(new.donors)) for new in manifest.new_tokens)
+    new = ((new.index, show_token(new.token), " ".join(new.donors)) for new in manifest.new_tokens)
     return metadata | {"new tokens and their donors": table(("index", "token", "donors"), new)}
 
 

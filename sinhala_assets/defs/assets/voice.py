@@ -14,7 +14,7 @@ from sinhala_assets.defs.assets.finetune import TRIAL_FLAGS
 from sinhala_assets.defs.runtime.checks import Check, checked_asset, verdict_of
 from sinhala_assets.defs.runtime.metadata import Metadata, link, materialization, table
 from sinhala_assets.defs.runtime.run import Events, Pipeline, Run
-from sinhala_assets.errors import UserError, some
+from sinhala_assets.errors import UserError, first_few
 from sinhala_assets.evaluate.verdict import steps_for
 from sinhala_assets.export.choice import ChosenVoice, choose_voice
 from sinhala_assets.export.writing import (
@@ -107,7 +107,7 @@ def sinhala_voice(context: dg.AssetExecutionContext, pipeline: Pipeline, config:
 
 
 def voice_commands(folder: str) -> tuple[str, str]:
-    """How to speak with an exported voice, and how to serve it."""
+    """Returns the commands that speak with an exported voice, and that serve it."""
     voice = f"--voice {shlex.quote(folder)}"
     return f"sinhala-assets speak {voice} --text 'ආයුබෝවන්' --output out.wav", f"sinhala-assets serve {voice}"
 
@@ -137,7 +137,7 @@ def _describe(run: Run, build: Build, voice: ChosenVoice) -> Metadata:
         "fine-tune": manifest.training.name,
         "update": manifest.training.update,
         "sampling steps": manifest.steps,
-        "speakers": some([*manifest.training.speakers], 20),
+        "speakers": first_few([*manifest.training.speakers], 20),
         "reference speaker": manifest.training.reference_speaker or "a clip of your own",
         "folder": build.folder,
         "model card": build.folder / CARD,

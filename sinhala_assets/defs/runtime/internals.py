@@ -13,12 +13,12 @@ def version_of(seen: dg.AssetObservation) -> str:
 
 
 def input_tag(asset: str) -> str:
-    """The tag in which Dagster looks for the version of an input that an asset was made from."""
+    """Returns the tag in which Dagster looks for the version of one input of an asset."""
     return f"dagster/input_data_version/{asset}"
 
 
 def location_tags(module: str) -> dict[str, str]:
-    """The tags without which the UI does not list a run on its job's page."""
+    """Returns the tags that make the UI list a run on its job's page."""
     return {".dagster/repository": f"__repository__@{module}"}
 
 
@@ -46,7 +46,7 @@ def checks_of_job(context: dg.AssetExecutionContext) -> set[dg.AssetCheckKey]:
 
 
 def last_evaluation(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
-    """A check's last result, past any runs that planned it and did not get to it."""
+    """Finds a check's last result, skipping runs that planned the check and did not get to it."""
     history = instance.event_log_storage.get_asset_check_execution_history(key, limit=50)
     results = (record.evaluation for record in history)
     return next((result for result in results if isinstance(result, dg.AssetCheckEvaluation)), None)

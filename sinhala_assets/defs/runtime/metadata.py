@@ -76,7 +76,7 @@ def image(svg: str) -> dg.MarkdownMetadataValue:
 
 
 def plot(store: Store, build: Build, draw: Callable[[], str]) -> dg.MarkdownMetadataValue:
-    """A build's one plot, drawn once."""
+    """Shows a build's plot in the UI. It is drawn once, and then read from the cache."""
     return image(store.cache.remembered("plots", build.state.files, str, draw))
 
 

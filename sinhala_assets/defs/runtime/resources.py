@@ -10,7 +10,7 @@ import dagster as dg
 from sinhala_assets.defs.automation.history import clear_ended_runs
 from sinhala_assets.defs.runtime.run import Run
 from sinhala_assets.errors import UserError
-from sinhala_assets.settings import Settings, checked
+from sinhala_assets.settings import Settings, validated
 from sinhala_assets.store import Store
 from sinhala_assets.store.migration import migrate
 
@@ -40,7 +40,7 @@ def _validated(config: dict[str, Any]) -> dict[str, Any]:
     """Dagster calls this before it creates a run, so a bad value launches nothing."""
     data_dir = Path(config["data_dir"]).absolute()
     try:
-        changes = checked(config["settings"] or {}, data_dir, "the launchpad")
+        changes = validated(config["settings"] or {}, data_dir, "the launchpad")
     except UserError as error:
         # Any other kind of error is shown below a page of Dagster's own stack.
         raise dg.DagsterInvalidConfigError(str(error), [], config) from None  # type: ignore[no-untyped-call]

@@ -16,7 +16,7 @@ from sinhala_assets.files import log
 from sinhala_assets.model.architecture import load_architecture
 from sinhala_assets.names import CHECKPOINT, CONVERSION, FINETUNED, REPORT, SNAPSHOT
 from sinhala_assets.records import Contents
-from sinhala_assets.settings import Settings, checked, load_settings, save_settings
+from sinhala_assets.settings import Settings, load_settings, save_settings, validated
 from sinhala_assets.store import Build, BuildPlan, Store
 from sinhala_assets.train.backup import restore
 from sinhala_assets.train.own_settings import own_settings
@@ -103,7 +103,7 @@ class Run:
         for name in filter(None, (settings.name, parent)) if settings.backup else ():
             # Not its parents: on a drive that is not mounted, the backup would end with the machine.
             Path(settings.backup).mkdir(exist_ok=True)
-            checked({"name": name}, self.store.root, "the fine-tune")
+            validated({"name": name}, self.store.root, "the fine-tune")
             restore(self.store, name, Path(settings.backup, name))
 
     def finish(self, context: dg.AssetExecutionContext, step: str) -> None:
@@ -154,7 +154,7 @@ class Run:
                     self.store.prune(asset, self.settings.keep_builds)
 
     def keys(self, published: bool = False) -> dict[str, str]:
-        """The builds that this run made, else the published ones if those are asked for, else the latest."""
+        """Returns each asset's build key: this run's, else the published one if asked, else the latest."""
         earlier = self.store.latest() | (self.store.publication().builds if published else {})
         return earlier | self.store.runs.read(self.id).builds
 

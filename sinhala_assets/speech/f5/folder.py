@@ -55,7 +55,7 @@ class VoiceManifest(ModelManifest):
 
 
 def locate(place: str | PathLike[str]) -> Path:
-    """The folder itself, or for hf://OWNER/REPO[@REVISION] its copy in the Hugging Face cache."""
+    """Returns a voice's folder. One at hf://OWNER/REPO[@REVISION] is downloaded first."""
     if not str(place).startswith("hf://"):
         return Path(place)
     from sinhala_assets.hub.voice import download_voice

@@ -7,7 +7,7 @@ from sinhala_assets.audio.activity import find_activity, trimmed
 from sinhala_assets.audio.io import SAMPLE_RATE, SHORTEST, read_clip, resample
 from sinhala_assets.errors import UserError
 from sinhala_assets.files import log
-from sinhala_assets.text.parts import letters
+from sinhala_assets.text.parts import letter_count
 from sinhala_assets.text.tokens import has_sinhala
 from sinhala_assets.weights.source import Floats
 
@@ -43,8 +43,8 @@ class Reference:
 
     def seconds_for(self, text: str, speed: float) -> float:
         """Estimates how long a text takes. f5-tts's own estimate counts bytes, and slows very short texts."""
-        more = _MORE_SECONDS * max(0, 1 - letters(text) / _SHORT_TEXT)
-        return (letters(text) / self.pace + _EDGE_SECONDS + more) / speed
+        more = _MORE_SECONDS * max(0, 1 - letter_count(text) / _SHORT_TEXT)
+        return (letter_count(text) / self.pace + _EDGE_SECONDS + more) / speed
 
     def most_letters(self, speed: float) -> int:
         """Returns how many letters fit in one sampling beside it."""
@@ -60,11 +60,11 @@ def read_reference(clip: Path, text: str) -> Reference:
         seconds = activity.end - activity.start
         cause = f"outside {SHORTEST}-{LONGEST_REFERENCE} s, with {seconds:.1f} s of speech"
         raise UserError(clip, cause, "Give a clip of one whole sentence")
-    if not letters(text):
+    if not letter_count(text):
         raise UserError("the reference's text", "is empty", f"Give the words that {clip} says")
-    pace = letters(text) / activity.speaking
+    pace = letter_count(text) / activity.speaking
     going_on = f"Speaking at {_USUAL_PACE:g} letters a second"
-    if 2 * sum(bool(has_sinhala(c)) for c in text) < letters(text):
+    if 2 * sum(bool(has_sinhala(c)) for c in text) < letter_count(text):
         log.warning("The reference's text is not in Sinhala script, so it tells no pace. %s.", going_on)
         pace = _USUAL_PACE
     elif not _SLOWEST <= pace <= _FASTEST:

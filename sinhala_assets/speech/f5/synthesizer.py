@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from sinhala_assets.errors import some
 from sinhala_assets.files import log
 from sinhala_assets.model.vocoder import Vocoder
 from sinhala_assets.names import STAND_IN_NOTICE, WEIGHTS
@@ -18,15 +17,15 @@ from sinhala_assets.text.decoding import read_lines
 from sinhala_assets.text.lexicon import Lexicon
 from sinhala_assets.text.normalize import normalize
 from sinhala_assets.text.parts import Part
-from sinhala_assets.text.tokens import has_sinhala, looked_up, spell
-from sinhala_assets.text.verbalize import expand
+from sinhala_assets.text.tokens import f5_tokens, has_sinhala, show_tokens
+from sinhala_assets.text.verbalize import spoken_form
 from sinhala_assets.weights.source import Floats
 
 
 def as_reference_text(text: str, lexicon: Lexicon | None = None) -> str:
     """Turns a reference's text into its spoken form. Text in another script is left as it is."""
     text = " ".join(normalize(text.encode(errors="replace").decode()).split())
-    return expand(text, lexicon) if has_sinhala(text) else text
+    return spoken_form(text, lexicon) if has_sinhala(text) else text
 
 
 class F5Synthesizer:
@@ -48,8 +47,9 @@ class F5Synthesizer:
         self.steps = steps
         self.reference = read_reference(clip, as_reference_text(clip_text))
         if unknown := sorted(c for c in set(self.reference.text) if not self.can_say(c)):
-            shown = some([*map(spell, unknown)], 10)
-            log.warning("The reference's text has unknown characters, which are left out: %s", shown)
+            log.warning(
+                "The reference's text has unknown characters, which are left out: %s", show_tokens(unknown)
+            )
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -65,11 +65,11 @@ class F5Synthesizer:
         return [self._model.weights, self._clip, *self._vocoder.files, *files_of(self._model.weights.parent)]
 
     def check(self, options: SpeechOptions) -> None:
-        """An F5 voice has every option."""
+        """Refuses nothing, since an F5 voice has every option."""
 
     def can_say(self, character: str) -> bool:
         """Says whether the vocab has the character."""
-        return character.isspace() or self._tokens.issuperset(looked_up(character))
+        return character.isspace() or self._tokens.issuperset(f5_tokens(character))
 
     def longest_part(self, speed: float) -> int:
         """Returns the letters that fit beside the reference."""

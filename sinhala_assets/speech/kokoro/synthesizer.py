@@ -16,7 +16,7 @@ from sinhala_assets.speech.kokoro.files import find_model, find_style, read_styl
 from sinhala_assets.speech.kokoro.model import shared_model
 from sinhala_assets.speech.kokoro.symbols import IDS, symbols_of
 from sinhala_assets.text.lexicon import Lexicon
-from sinhala_assets.text.parts import Part, cut_into_parts, letters
+from sinhala_assets.text.parts import Part, cut_into_parts, letter_count
 from sinhala_assets.text.tokens import WORD
 from sinhala_assets.weights.source import Floats
 
@@ -61,7 +61,7 @@ class KokoroSynthesizer:
 
     @staticmethod
     def refusal(option: str) -> UserError:
-        """The error for an option that only an F5 model has."""
+        """Returns the error for an option that only an F5 model has."""
         cause = "is for a fine-tuned F5 voice, and the ready voice has no such choice"
         return UserError(f"`{option}`", cause, "Leave it out")
 
@@ -109,7 +109,7 @@ class KokoroSynthesizer:
 
     def seconds_for(self, text: str, speed: float) -> float:
         """Estimates a part's length at the model's usual pace."""
-        return letters(text) / _LETTERS_A_SECOND / speed
+        return letter_count(text) / _LETTERS_A_SECOND / speed
 
     def synthesize(
         self, parts: Sequence[Part], options: SpeechOptions, cancel: threading.Event | None

@@ -69,7 +69,7 @@ class Rule:
 
 
 def set_apart(words: str, found: Found) -> str:
-    """The words that replace a match, with a space wherever they would touch another word."""
+    """Adds a space to the words that replace a match, wherever they would touch another word."""
     text = found.string
     start, end = found.span()
     before = " " if start and _is_in_word(text, start - 1) else ""
@@ -86,7 +86,7 @@ class Rules(list[Rule]):
 
 
 def unit_ahead(words: str, found: Found) -> str:
-    """A unit with its space, unless the writer has put it there too."""
+    """Returns a unit to put before a number, or '' if the writer has put it there too."""
     return "" if found.string.endswith(f"{words} ", 0, found.start()) else f"{words} "
 
 

@@ -138,7 +138,7 @@ def _table(layout: str, path: Path, rows: Iterator[list[Any]]) -> Table:
 
 
 def read_whisper(path: Path) -> Table:
-    """As openai-whisper, WhisperX and OpenAI's verbose_json write it."""
+    """Reads the segments that openai-whisper, WhisperX and OpenAI's verbose_json write."""
 
     def rows(document: Any) -> Iterator[list[Any]]:
         for segment in document["segments"]:

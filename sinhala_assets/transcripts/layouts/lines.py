@@ -53,7 +53,7 @@ def read_sentences(path: Path) -> Table:
 
 
 def read_prose(path: Path) -> list[tuple[int, str]]:
-    """The numbered lines of a text file, or paragraphs of a document, that are not blank."""
+    """Reads the numbered lines of a text file or a document, without the blank ones."""
     return read_paragraphs(path) if is_document(path) else list(read_lines(path))
 
 

@@ -55,7 +55,7 @@ def _records(file: Any, columns: list[str], at_once: int) -> Iterator[dict[str, 
 
 
 def embedded_audio(path: Path) -> Iterator[bytes | None]:
-    """Each row's audio file, a few in memory at a time."""
+    """Yields each row's audio file, with only a few in memory at a time."""
     with _opened(path) as file:
         column = str(_audio_column(file))
         yield from (record[column] for record in _records(file, [column], 16))

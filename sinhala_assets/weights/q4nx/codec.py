@@ -41,7 +41,7 @@ def tiled_shape(shape: Shape) -> Shape:
 
 
 def by_tile(strip: NDArray[Any], size: int = GROUP) -> NDArray[Any]:
-    """A copy of rows that hold `size` items a group, as [tile, item, group], padded with zeros."""
+    """Copies rows of `size` items a group into [tile, item, group], padded with zeros."""
     if padding := -strip.shape[1] % (8 * size):
         strip = np.pad(strip, ((0, 0), (0, padding)))
     # Two copies, each with a long inner loop, are twice as quick as one without.
@@ -51,7 +51,7 @@ def by_tile(strip: NDArray[Any], size: int = GROUP) -> NDArray[Any]:
 
 @np.errstate(all="ignore")
 def quantise(strip: Floats, flavour: str) -> Groups:
-    """GGUF's Q4_1 or Q4_0 arithmetic, in float32. What float16 cannot hold gives a non-finite scale."""
+    """Quantises as GGUF's Q4_1 or Q4_0 does, in float32. A scale too large for float16 is not finite."""
     weights = by_tile(strip)
     low = weights.min(axis=1, keepdims=True)
     high = weights.max(axis=1, keepdims=True)
@@ -120,7 +120,7 @@ def from_tiles(raw: Bytes) -> Groups:
 
 @np.errstate(all="ignore")
 def decode(groups: Groups, flavour: str) -> Floats:
-    """The weights, as `by_tile` arranges them."""
+    """Decodes the weights, arranged as `by_tile` arranges them."""
     codes = groups.codes if flavour == "q4_1" else (groups.codes ^ 8).view(np.int8) - np.int8(8)
     weights = codes.astype(np.float32)
     weights *= groups.scales

@@ -42,7 +42,7 @@ def is_tiled(name: str, dtype: str, shape: Shape) -> bool:
 
 
 def natural_flavour(source: WeightSource) -> str:
-    """q4_0 for a GGUF that is mostly Q4_0, as the official converter has it; else q4_1."""
+    """Returns q4_0 for a GGUF that is mostly Q4_0, as the official converter does, and else q4_1."""
     dtypes = Counter(dtype for dtype, _ in source.layout().values())
     return "q4_0" if dtypes["Q4_0"] > dtypes["Q4_1"] else "q4_1"
 
@@ -53,7 +53,7 @@ def map_strips(
     names: list[str],
     work: Callable[[str, int, memoryview], T],
 ) -> Iterator[T]:
-    """`work(name, first row, raw bytes)` for whole rows of tiles, in order, with a few always under way."""
+    """Yields `work(name, first row, raw bytes)` for each strip of tiles, in order, a few at once."""
 
     def finish() -> T:
         future, name, offset, size = pending.popleft()
@@ -77,7 +77,7 @@ def map_strips(
 
 
 def pack(source: WeightSource, output: Path, flavour: str, order: str = "bands") -> str:
-    """Returns the sha256 of the file."""
+    """Writes weights as a q4nx file, and returns its sha256."""
     layout: Layout = {}
     tiled = set()
     for name, (dtype, shape) in source.layout().items():

@@ -61,7 +61,7 @@ def tile_grid(matrix: Shape, size: int) -> tuple[int, int]:
 
 
 def reordered(tiles: Tiles, to: str) -> Tiles:
-    """Four-bit tiles, from the other order. Eight bytes hold 16 rows of a column, and move as one word."""
+    """Converts 4-bit tiles from the other order. Eight bytes hold 16 rows of a column, and move as one."""
     result = tiles.copy()
     width = WIDTHS[tiles.shape[1]]
     words = result[:, 4 * width :].view(np.uint64)
@@ -91,7 +91,7 @@ def _spread(numbers: NDArray[np.generic]) -> Floats:
 
 @np.errstate(all="ignore")
 def decode(tiles: Tiles, flavour: str, order: str) -> Floats:
-    """The weights, as [tile, row, column]. The 8,704- and 4,736-byte tiles have one encoding each."""
+    """Decodes weights as [tile, row, column]. The 8,704- and 4,736-byte tiles have one encoding each."""
     if tiles.shape[1] == EIGHT_BIT:
         signed = tiles[:, 512:].view(np.int8).reshape(-1, 256, 32).swapaxes(1, 2)
         return _spread(_floats(tiles[:, :512])) * signed
@@ -107,7 +107,7 @@ def decode(tiles: Tiles, flavour: str, order: str) -> Floats:
 
 
 def sample(name: str, shape: Shape, read: Read) -> Tiles:
-    """A few tiles from the middle of a tensor, whose first and last rows may be unused."""
+    """Reads a few tiles from the middle of a tensor, since its first and last rows may be unused."""
     total = math.prod(shape[:-1])
     size = shape[-1]
     count = min(total, _SAMPLE_TILES)
@@ -128,8 +128,8 @@ def lookalike(tiles: Tiles) -> str | None:
 
 
 def infer(tiles: Tiles) -> Encoding:
-    """Symmetric tiles have no offsets. The order shows in the groups: a quantiser gives each group its
-    extreme codes, and the wrong order joins halves of two groups, which often lack them."""
+    """Tells the flavour and order of tiles from their values. Symmetric tiles have no offsets."""
+    # Each group has its extreme codes. The wrong order joins halves of two groups, which often lack them.
     width = WIDTHS[tiles.shape[1]]
     live = _spread(_floats(tiles[:, : 2 * width]))[:, :, ::32] != 0
     if not live.any() or lookalike(tiles):
