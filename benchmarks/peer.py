@@ -37,10 +37,10 @@ class Peer:
         ).log_softmax(1)
 
     def tokens(self, text: str) -> list[int]:
-        words = ("".join(ROMAN.get(sound, "") for sound in listener_phonemes(word)) for word in text.split())
+        words = ("".join(ROMAN.get(one, "") for one in listener_phonemes(word)) for word in text.split())
         return [self.vocab[letter] for letter in "|".join(filter(None, words))]
 
-    def misfit(self, scores: torch.Tensor, text: str) -> float:
+    def mismatch(self, scores: torch.Tensor, text: str) -> float:
         """As ours: the text's cost against the free path's, in its worst 0.8 s."""
         try:
             _, own = forced_align(scores[None], torch.tensor([self.tokens(text)], dtype=torch.int32))

@@ -86,9 +86,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a scratch folder; a trained model in it is used again")
     parser.add_argument("--words", type=int, default=2000)
     parser.add_argument("--updates", type=int, default=2500)
-    parser.add_argument(
-        "--more-updates", type=int, default=60, help="in each number type, on the trained model"
-    )
+    parser.add_argument("--more-updates", type=int, default=60, help="in each dtype, on the trained model")
     arguments = parser.parse_args()
     work, updates = arguments.work.absolute(), arguments.updates
     examples = spoken(work / "clips", "si", arguments.words)

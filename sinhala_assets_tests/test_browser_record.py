@@ -121,8 +121,8 @@ def test_the_audit_keeps_twenty_real_sentences(cli, shared, top, kokoro, tmp_pat
     speech = {}
     for path, text in single:
         samples, rate = read_clip(path)
-        speech = find_activity(samples, rate)
-        spoken = soxr.resample(trimmed(samples, rate, speech.start, speech.end, 0), rate, RATE)
+        found = find_activity(samples, rate)
+        spoken = soxr.resample(trimmed(samples, rate, found.start, found.end, 0), rate, RATE)
         speech[sentence_key(text)] = 0.5 * spoken / np.abs(spoken).max()
     clips = [speech[sentence_key(prompt.text)] for prompt in prompts_in(corpus)]
     flags = microphone(tmp_path / "microphone.wav", clips)

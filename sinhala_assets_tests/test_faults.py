@@ -23,7 +23,7 @@ from sinhala_assets_tests.support import PROGRAM, ROOT, TINY
 # removals in the data folder. Forking pays for the imports once.
 KILLER = """
 import os, sys
-import jinja2, matplotlib.figure, pandas, sinhala_assets.cli.run, sinhala_assets.cli.jobs
+import jinja2, matplotlib.figure, pandas, sinhala_assets.cli.jobs
 from sinhala_assets.cli import main
 
 def count(event, arguments):
