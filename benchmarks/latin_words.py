@@ -57,7 +57,7 @@ def main() -> None:
         "loanwords and brands, model-labelled": dict(zip(*[iter(LOANWORDS.split())] * 2, strict=True)),
         "Sinhala names and places, model-labelled": dict(zip(*[iter(NAMES.split())] * 2, strict=True)),
     }
-    print("| words | count | exact | sounds wrong | without vowel length |\n|---|---|---|---|---|")
+    print("| words | count | exact | phonemes wrong | without vowel length |\n|---|---|---|---|---|")
     for name, known in lists.items():
         pairs = [
             (listener_phonemes(in_sinhala(word)), listener_phonemes(said)) for word, said in known.items()

@@ -39,17 +39,17 @@ def speech(work: Path, weights: Path, tokens: list[str]) -> None:
     """Each held-out word is made from its text and length alone, since the model never heard two in a row."""
     model = load_model(weights, ARCHITECTURE, tokens, "cpu").requires_grad_(False)
     clips, held = ClipDataset(work / "data"), ClipDataset(work / "data/validation")
-    lessons = [
+    examples = [
         (even(clip["mel_spec"].T), listener_phonemes("".join(clip["text"])))
         for clip in map(clips.__getitem__, range(len(clips)))
     ]
-    head = train_head(lessons, 600, 0, "cpu", lambda: None).requires_grad_(False)
+    head = train_head(examples, 600, 0, "cpu", lambda: None).requires_grad_(False)
     words = [load_batch(held, [at], model.vocab_char_map) for at in range(len(held))]
-    sounds = [listener_phonemes("".join(held[at]["text"])) for at in range(len(held))]
+    phonemes = [listener_phonemes("".join(held[at]["text"])) for at in range(len(held))]
 
     def error_rate(mels: list[torch.Tensor]) -> float:
         heard = ("".join(sound for _, sound in best_phonemes(head(even(mel)).numpy())) for mel in mels)
-        return sum(map(Levenshtein.distance, heard, sounds)) / sum(map(len, sounds))
+        return sum(map(Levenshtein.distance, heard, phonemes)) / sum(map(len, phonemes))
 
     def sample(precision: str, steps: int, seed: int) -> list[torch.Tensor]:
         generator, flow = torch.Generator().manual_seed(seed), Flow(model.transformer, precision)
@@ -63,7 +63,7 @@ def speech(work: Path, weights: Path, tokens: list[str]) -> None:
         sample("fp32", 32, 0),
         Probe(Flow(model.transformer, "fp32"), words[0].mel[0], words[0].tokens[0]),
     )
-    print("| speech | sounds misheard | distance, dB | added error |\n|---|---|---|---|")
+    print("| speech | phonemes misheard | distance, dB | added error |\n|---|---|---|---|")
     print(f"| the real clips | {error_rate([word.mel[0] for word in words]):.1%} | | |")
     for precision, steps, seed in (
         ("fp32", 32, 0),
