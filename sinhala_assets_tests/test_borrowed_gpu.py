@@ -86,6 +86,7 @@ def test_a_fresh_machine_resumes_from_the_backup_and_the_corpus(
     assert exported.status == 0, exported.err
 
 
+@pytest.mark.large
 def test_a_restored_fine_tune_keeps_its_own_settings_and_leaves_the_users(cli, project, in_process, tmp_path):
     def finetune(data, *flags):
         done = cli("finetune", "--data-dir", data, "--name", "b", "--backup", drive, *flags)
@@ -122,6 +123,7 @@ def test_a_restored_fine_tune_keeps_its_own_settings_and_leaves_the_users(cli, p
     assert (restored["corpus"], restored["updates"]) == (own["corpus"], 2)
 
 
+@pytest.mark.large
 def test_it_stops_after_a_slow_checkpoint_and_says_why_it_stopped(
     cli, project, in_process, tmp_path, monkeypatch
 ):
@@ -144,6 +146,7 @@ def test_it_stops_after_a_slow_checkpoint_and_says_why_it_stopped(
     assert "its trainer was told to stop" in finetune().err
 
 
+@pytest.mark.large
 def test_freeing_the_disk_costs_the_backup_nothing(tuned, tmp_path):
     def backed_up():
         return {

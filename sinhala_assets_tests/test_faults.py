@@ -108,6 +108,7 @@ def assert_survives_full_disk(project, make_room, **options):
 
 
 @pytest.mark.parametrize("refused", ["model.safetensors", "run history"])
+@pytest.mark.large
 def test_a_write_that_is_refused_half_way(built, tmp_path, refused):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
@@ -197,6 +198,7 @@ def test_a_damaged_dagster_yaml_is_named_and_the_remedy_works(cli, project, text
     open_instance(instance_home(project.root)).dispose()
 
 
+@pytest.mark.large
 def test_dagsters_own_command_line_shares_the_history(built, tmp_path):
     shutil.copy(ROOT / "dagster.yaml", tmp_path)
     (tmp_path / "data").symlink_to(built.root)
@@ -208,6 +210,7 @@ def test_dagsters_own_command_line_shares_the_history(built, tmp_path):
     assert (seed_of_whole_set(built), len(built.instance.get_runs())) == (1, 2)
 
 
+@pytest.mark.large
 def test_a_torchaudio_that_does_not_load(project, stand_in, tmp_path):
     (tmp_path / "torchaudio.py").write_text("raise OSError('libc10_cuda.so: cannot open shared object file')")
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}

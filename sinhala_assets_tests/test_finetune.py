@@ -78,6 +78,7 @@ def test_it_trains_from_the_checkpoint(ready, in_process):
     assert ready.run(job="finetune").built == []
 
 
+@pytest.mark.large
 def test_a_fine_tunes_settings_are_saved_once_when_training_starts(
     cli, ready, in_process, tmp_path, monkeypatch
 ):
@@ -127,6 +128,7 @@ def test_finetune_is_one_run_with_no_q4nx(cli, project, in_process, top, monkeyp
     assert project.stale() == []
 
 
+@pytest.mark.large
 def test_a_fine_tune_fetches_no_newer_weights(on_hub, hub, stand_in, in_process):
     on_hub.with_recordings()
     built = on_hub.store.publication().builds

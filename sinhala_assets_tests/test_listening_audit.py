@@ -140,6 +140,7 @@ def test_with_too_little_speech_it_says_how_much_is_needed(ready, hub):
     assert "needs 8 minutes of speech" in run.failed["sinhala_listener.learnt_the_speech"]
 
 
+@pytest.mark.large
 def test_offline_it_goes_on_with_mel_and_says_so(audit, project, monkeypatch, hub):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
     result = audit((), "--listener", "openai/whisper-tiny")

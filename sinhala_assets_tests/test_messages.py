@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import dagster as dg
+import pytest
 
 from sinhala_assets.settings import load_settings
 from sinhala_assets_tests.loopback_hub import REPO
@@ -45,6 +46,7 @@ def test_a_path_that_is_not_utf_8(cli, project, tmp_path):
     assert settled(project)
 
 
+@pytest.mark.large
 def test_the_demo_stays_off_the_hub_and_keeps_a_remembered_audio(cli, hub, in_process, tmp_path):
     from sinhala_assets.defs.project import build_definitions
     from sinhala_assets.defs.runtime.launch import open_instance

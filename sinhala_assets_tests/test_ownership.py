@@ -86,6 +86,7 @@ def test_another_fine_tune_does_not_change_how_one_resumes(finetune, export, pro
     assert (last_job(project, "b")["updates"], last_job(project, "b")["speakers"]) == (3, {"bimal"})
 
 
+@pytest.mark.large
 def test_removing_another_fine_tune_does_not_change_how_one_resumes(tuned):
     own = own_settings(tuned.store, {})
     assert tuned.train(name="b", updates=1, learning_rate=0.002).ok

@@ -30,7 +30,7 @@ from sinhala_assets_tests.support import PROGRAM, ROOT, TINY, normal, speech_lik
 from sinhala_assets_tests.test_ownership import last_job, record
 
 # The commits that released a format: data folders, then with audits, saves and voices, then a listener.
-RELEASES = [*(pytest.param(commit, marks=pytest.mark.large) for commit in ("1d305bc", "74ae409")), "795dba7"]
+RELEASES = ["1d305bc", "74ae409", "795dba7"]
 
 
 def write_with_release(commit, code, *arguments):
@@ -51,6 +51,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("commit", RELEASES)
+@pytest.mark.large
 def test_a_released_data_folder_opens_whole(cli, in_process, tmp_path, commit):
     place, demo = ("--demo", "--data-dir", tmp_path / "data"), tmp_path / "data/demo"
     # The demo's own stand-in is ten times as deep, and only slower.

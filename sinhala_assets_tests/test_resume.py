@@ -93,6 +93,7 @@ def test_going_on_keeps_a_finished_voice_that_has_no_other_save(tuned, capsys):
     assert (folder_of(tuned) / "trainer/saves/4.safetensors").read_bytes() == voice
 
 
+@pytest.mark.large
 def test_a_full_disk_leaves_the_last_save(tuned, capsys, monkeypatch):
     import torch
 
@@ -144,6 +145,7 @@ def test_new_tokens_are_named_and_from_grows_the_vocab(cli, tuned, tmp_path):
     assert "has begun, and not from" in cli(*command[:3], "--name=default", "--from=default-2").err
 
 
+@pytest.mark.large
 def test_the_data_folder_needs_no_links(cli, tuned, monkeypatch, tmp_path):
     def refuse(*_, **__):
         raise OSError(errno.EOPNOTSUPP, "Operation not supported")

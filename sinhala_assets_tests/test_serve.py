@@ -260,6 +260,7 @@ def test_the_command_refuses_before_it_serves(cli, folders, tmp_path, monkeypatc
     assert [*map(name_of, ("hf://me/amali@refs/pr/1", "voices/amali/"))] == ["amali", "amali"]
 
 
+@pytest.mark.large
 def test_the_command_needs_no_data_folder_and_logs_no_text(folders, tmp_path):
     port, log = free_port(), tmp_path / "log"
     command = [

@@ -8,6 +8,8 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
+
 from sinhala_assets_tests.support import ROOT
 
 PACKAGE = ROOT / "sinhala_assets"
@@ -86,6 +88,7 @@ def test_every_imported_package_is_declared():
         assert declared & {name.lower().replace("_", "-") for name in providers[module]}, module
 
 
+@pytest.mark.large
 def test_it_is_a_dg_project(tmp_path):
     command = [Path(sys.executable).with_name("dg"), "list", "defs", "--json"]
     environment = os.environ | {"SINHALA_ASSETS_DATA_DIR": str(tmp_path), "DAGSTER_HOME": str(tmp_path)}

@@ -87,6 +87,7 @@ def test_checkpointing_gives_the_same_weights(train, monkeypatch):
     assert np.allclose(flat(plain["model_state_dict"]), flat(saving["model_state_dict"]), atol=1e-6)
 
 
+@pytest.mark.large
 def test_8_bit_adam_trains_and_can_be_switched(train, capsys):
     folder = train(adam_8bit=True)
     moments = state_of(folder)["optimizer_state_dict"]["state"].values()

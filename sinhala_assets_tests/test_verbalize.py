@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sinhala_assets import UserError, normalize, verbalize
 from sinhala_assets.text.lexicon import Lexicon, read_lexicon
 from sinhala_assets.text.numbers import cardinal
-from sinhala_assets.text.verbalize import spoken_form
+from sinhala_assets.text.verbalize import Reader, spoken_form
 from sinhala_assets.text.wordlists import word_table
 from sinhala_assets_tests.google_numbers import CLASSES, DEPARTURES, cases
 from sinhala_assets_tests.support import ROOT, SENTENCES
@@ -166,7 +166,15 @@ _PIECES = [*"0123456789 .,:/-+%$^½²෧", "000", "2024", "ක්", " වන", "
 
 @given(st.lists(st.sampled_from(_PIECES), max_size=30).map("".join))
 def test_no_digit_is_ever_left(text):
-    assert not re.search(r"\d", spoken_form(text))
+    """Except in text that is reported as a legacy font, which is left as it is."""
+    reader = Reader()
+    assert not re.search(r"\d", reader.read(text)) or reader.legacy
+
+
+@pytest.mark.parametrize("text", ["0රු.km", "දුර 5යි,km වලින්", "අංක 5යි;e"])
+def test_a_mark_after_a_sinhala_word_is_no_sign_of_a_legacy_font(text):
+    reader = Reader()
+    assert (re.findall(r"\d", reader.read(text)), reader.legacy) == ([], [])
 
 
 def value_of(words):

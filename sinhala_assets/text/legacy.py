@@ -6,7 +6,8 @@ from sinhala_assets.text.english import is_english, is_pronounceable
 from sinhala_assets.text.numerals.units import UNITS
 from sinhala_assets.text.tokens import has_sinhala
 
-_runs = re.compile("[^\u0d80-\u0dff\n]+").findall
+# A mark that ends a Sinhala word is no part of the Latin word after it, even with no space between them.
+_runs = re.compile("(?:(?<=[\u0d80-\u0dff])[,;.]+)?([^\u0d80-\u0dff\n]+)").findall
 _marks_inside = re.compile(r"[A-Za-z][%;=<>\[\]{}][A-Za-z]|^[,;.][a-zA-Z]|[a-z],[a-zA-Z]|[a-z];[,.%]").search
 _capital_inside = re.compile(r"[a-z][A-Z](?![a-z]{2}|[A-Z])").search
 _is_romanised = re.compile("[A-Z]?(?:(?:[bcdgj-nprstvwy]h?|h){0,2}[aeiou]++){2,20}+[klmnrst]?h?").fullmatch
