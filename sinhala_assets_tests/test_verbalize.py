@@ -162,16 +162,18 @@ def test_text_with_nothing_to_expand_is_untouched(text):
 
 
 _PIECES = [*"0123456789 .,:/-+%$^½²෧", "000", "2024", "ක්", " වන", "රු.", "ප.ව.", "km", " මැයි ", "pm", "A", "e"]
+# Legacy text is left as it is. Its signs are keys, so they touch Latin letters and follow no Sinhala.
+_SIGN = r"(?<![අ-ෟ])[^\d\sA-Za-zඅ-ෟ]"
+_like_a_legacy_font = re.compile(f"{_SIGN}[A-Za-z]|[A-Za-z]{_SIGN}").search
 
 
 @given(st.lists(st.sampled_from(_PIECES), max_size=30).map("".join))
 def test_no_digit_is_ever_left(text):
-    """Except in text that is reported as a legacy font, which is left as it is."""
     reader = Reader()
-    assert not re.search(r"\d", reader.read(text)) or reader.legacy
+    assert not re.search(r"\d", reader.read(text)) or (reader.legacy and _like_a_legacy_font(text))
 
 
-@pytest.mark.parametrize("text", ["0රු.km", "දුර 5යි,km වලින්", "අංක 5යි;e"])
+@pytest.mark.parametrize("text", ["0රු.km", "අංක 5යි,e", "අංක 5යි;e"])
 def test_a_mark_after_a_sinhala_word_is_no_sign_of_a_legacy_font(text):
     reader = Reader()
     assert (re.findall(r"\d", reader.read(text)), reader.legacy) == ([], [])
